@@ -1,0 +1,22 @@
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+
+/** The programs that tests and benchmarks run, and the packages that hold them. */
+export const PROGRAMS = {
+  'redis-server': { apt: 'redis-server', brew: 'redis' },
+  memcached: { apt: 'memcached', brew: 'memcached' },
+  nginx: { apt: 'nginx', brew: 'nginx' },
+  caddy: { apt: 'caddy', brew: 'caddy' },
+  promtool: { apt: 'prometheus', brew: 'prometheus' },
+  chromium: { apt: 'chromium', brew: 'chromium' },
+  openssl: { apt: 'openssl', brew: 'openssl' },
+  python3: { apt: 'python3', brew: 'python' },
+  wrk: { apt: 'wrk', brew: 'wrk' },
+};
+
+/** The path of a program. A variable such as REDIS_SERVER_BIN chooses another build of it. */
+export function findProgram(name) {
+  const chosen = process.env[`${name.toUpperCase().replaceAll('-', '_')}_BIN`];
+  const folders = [...process.env.PATH.split(delimiter), '/usr/sbin'];
+  return chosen ?? folders.map((folder) => join(folder, name)).find((path) => existsSync(path));
+}
