@@ -1,0 +1,73 @@
+import { ArgumentError } from './arguments.js';
+import { DAY_MS } from './units.js';
+
+export type CalendarUnit = 'day' | 'week' | 'month';
+
+/** Longer than any period, whatever the clocks do in it. */
+const LONGEST_MS = 33 * DAY_MS;
+const MAX_CACHED = 4096;
+const calendars = new Map<string, Calendar>();
+
+/** Where days, weeks or months begin in one time zone. */
+export class Calendar {
+  readonly timeZone: string;
+  readonly #unit: CalendarUnit;
+  readonly #dates: Intl.DateTimeFormat;
+  #boundaries: readonly number[] = [0, 0, 0, 0];
+
+  /** Calendars are slow to build and limits may be made per call, so they are shared. */
+  static of(unit: CalendarUnit, timeZone: string): Calendar {
+    const key = `${unit} ${timeZone}`;
+    if (calendars.size >= MAX_CACHED) calendars.clear();
+    if (!calendars.has(key)) calendars.set(key, new Calendar(unit, timeZone));
+    return calendars.get(key)!;
+  }
+
+  private constructor(unit: CalendarUnit, timeZone: string) {
+    try {
+      this.#dates = new Intl.DateTimeFormat('en-US', { timeZone, year: 'numeric', month: 'numeric', day: 'numeric' });
+    } catch {
+      throw new ArgumentError('timeZone', timeZone, 'Use an IANA name, such as UTC or Europe/Paris.');
+    }
+    this.timeZone = this.#dates.resolvedOptions().timeZone;
+    this.#unit = unit;
+  }
+
+  /** Four boundaries: those of the period that holds `time`, and one more on each side. */
+  boundariesAround(time: number): readonly number[] {
+    if (time < this.#boundaries[1]! || time >= this.#boundaries[2]!) {
+      const start = this.#startOf(time);
+      const end = this.#endOf(time);
+      this.#boundaries = [this.#startOf(start - 1), start, end, this.#endOf(end)];
+    }
+    return this.#boundaries;
+  }
+
+  #startOf(time: number): number {
+    return this.#firstInstantOf(this.#periodAt(time), time - LONGEST_MS, time);
+  }
+
+  #endOf(time: number): number {
+    return this.#firstInstantOf(this.#periodAt(time) + 1, time, time + LONGEST_MS);
+  }
+
+  // A search needs no rule for clock changes that skip or repeat midnight.
+  #firstInstantOf(period: number, before: number, after: number): number {
+    while (after - before > 1) {
+      const middle = Math.floor((before + after) / 2);
+      if (this.#periodAt(middle) >= period) after = middle;
+      else before = middle;
+    }
+    return after;
+  }
+
+  /** Numbers the periods in order. */
+  #periodAt(time: number): number {
+    const parts = this.#dates.formatToParts(time);
+    const part = (type: string): number => Number(parts.find((candidate) => candidate.type === type)!.value);
+    if (this.#unit === 'month') return part('year') * 12 + part('month');
+    const day = Date.UTC(part('year'), part('month') - 1, part('day')) / DAY_MS;
+    // Day 0 was a Thursday, three days into its week.
+    return this.#unit === 'day' ? day : Math.floor((day + 3) / 7);
+  }
+}

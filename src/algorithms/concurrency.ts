@@ -1,0 +1,38 @@
+import { checkOptions, wholeNumber } from './arguments.js';
+import type { Limit } from './limit.js';
+import { SlidingLog } from './sliding-log.js';
+import { DAY_MS, type Duration, parseDuration } from './units.js';
+
+export interface ConcurrencyOptions {
+  /** The most calls in flight at once. */
+  limit: number;
+  /** How long a slot outlives a holder that died. A live holder renews it. Default: 30 seconds. */
+  ttl?: Duration;
+  name?: string;
+}
+
+/** Limits calls in flight. Each admitted call takes one slot, whatever its cost, until `release`. */
+export function concurrency(options: ConcurrencyOptions): Limit {
+  checkOptions('concurrency', options, ['limit', 'ttl', 'name']);
+  return new Concurrency('concurrency', {
+    name: options.name,
+    period: '',
+    quota: wholeNumber('limit', options.limit, 0),
+    windowMs: parseDuration('ttl', options.ttl ?? '30s', DAY_MS),
+  });
+}
+
+// A slot is a log entry: releasing gives it back, and renewing gives it back and charges it again.
+class Concurrency extends SlidingLog {
+  override unitsFor(): number {
+    return 1;
+  }
+
+  override get isHeld(): boolean {
+    return true;
+  }
+
+  override describe(): string {
+    return `${this.quota} at a time (concurrency)`;
+  }
+}

@@ -1,0 +1,28 @@
+import { CEILING } from './exact.js';
+
+/** Lua has only doubles, so a product past 2^52 is built bit by bit, as a quotient and a remainder. */
+export const EXACT_LUA: string = `
+local floor, CEILING, EXACT_PRODUCT = math.floor, ${CEILING}, 2 ^ 52
+
+-- Returns floor((a * b + c) / d), at most CEILING, and the remainder.
+local function mulDiv(a, b, c, d)
+  local dividend = a * b + c
+  if not (dividend / d < CEILING) then return CEILING, 0 end
+  if dividend < EXACT_PRODUCT then
+    local remainder = dividend % d
+    return (dividend - remainder) / d, remainder
+  end
+  if a > b then a, b = b, a end
+  local quotient, remainder = floor(c / d), c % d
+  local stepQuotient, stepRemainder = floor(b / d), b % d
+  while a > 0 do
+    if a % 2 == 1 then
+      quotient, remainder, a = quotient + stepQuotient, remainder + stepRemainder, a - 1
+      if remainder >= d then quotient, remainder = quotient + 1, remainder - d end
+    end
+    a, stepQuotient, stepRemainder = a / 2, stepQuotient * 2, stepRemainder * 2
+    if stepRemainder >= d then stepQuotient, stepRemainder = stepQuotient + 1, stepRemainder - d end
+  end
+  return quotient, remainder
+end
+`;

@@ -1,0 +1,20 @@
+/** Counts and waits saturate here, far beyond any that matter, so that sums of them stay exact in a double. */
+export const CEILING = 1e15;
+
+const EXACT_PRODUCT = 2 ** 52;
+
+/** floor((a × b + c) / d), at most `CEILING`. Exact for whole numbers below 2^51, however large the product. */
+export function mulDiv(a: number, b: number, c: number, d: number): number {
+  const dividend = a * b + c;
+  const estimate = dividend / d;
+  if (!(estimate < CEILING)) return CEILING;
+  if (dividend < EXACT_PRODUCT) return Math.floor(estimate);
+  return Number((BigInt(a) * BigInt(b) + BigInt(c)) / BigInt(d));
+}
+
+/** (a × b) mod d, as exact as `mulDiv`. */
+export function mulMod(a: number, b: number, d: number): number {
+  const product = a * b;
+  if (product < EXACT_PRODUCT) return product - Math.floor(product / d) * d;
+  return Number((BigInt(a) * BigInt(b)) % BigInt(d));
+}

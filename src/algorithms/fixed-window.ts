@@ -1,0 +1,69 @@
+import { CEILING } from './exact.js';
+import { type Limit, Meter, type Stamp, type State } from './limit.js';
+import { formatDuration } from './units.js';
+import { alignedStart, parseWindow, type Window, type WindowOptions } from './window-options.js';
+
+/** Counts in windows aligned to the epoch. Up to twice the limit can pass around the turn of a window. */
+export function fixedWindow(options: WindowOptions): Limit {
+  return new FixedWindow(parseWindow('fixedWindow', options));
+}
+
+// COUNT units were charged between SINCE and TIME, in a window that lasts until END.
+const TIME = 0;
+const COUNT = 1;
+const END = 2;
+const SINCE = 3;
+
+/** A count that starts again when its window ends. Subclasses say where windows end. */
+export abstract class ResettingCounter extends Meter {
+  protected abstract endOfWindow(time: number): number;
+
+  used(state: State, now: number): number {
+    return now < state[END] ? state[COUNT] : 0;
+  }
+
+  charge(state: State, now: number, units: number): number {
+    if (now >= state[END]) {
+      state[COUNT] = 0;
+      state[END] = this.endOfWindow(now);
+      state[SINCE] = now;
+    }
+    state[TIME] = now;
+    state[COUNT] = Math.min(state[COUNT] + units, CEILING);
+    return 0;
+  }
+
+  giveBack(state: State, _now: number, units: number, _charged: number, { at }: Stamp): void {
+    if (at >= state[SINCE]) state[COUNT] = Math.max(0, state[COUNT] - units);
+  }
+
+  freeAt(state: State, target: number): number {
+    return state[COUNT] > target ? state[END] : 0;
+  }
+
+  override leasableUntil(at: number): number {
+    return this.endOfWindow(at);
+  }
+
+  get luaForm(): string {
+    return 'counter';
+  }
+}
+
+class FixedWindow extends ResettingCounter {
+  constructor(window: Window) {
+    super({ algorithm: 'fixed-window', ...window });
+  }
+
+  protected endOfWindow(time: number): number {
+    return alignedStart(time, this.windowMs) + this.windowMs;
+  }
+
+  luaArguments(): number[] {
+    return [this.windowMs];
+  }
+
+  describe(): string {
+    return `${this.quota} per ${formatDuration(this.windowMs)} (fixed window)`;
+  }
+}

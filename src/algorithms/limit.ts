@@ -1,0 +1,110 @@
+import { checkedName } from './arguments.js';
+import { hash48 } from './hash.js';
+
+export type AlgorithmName =
+  'token-bucket' | 'sliding-window' | 'sliding-log' | 'fixed-window' | 'calendar-quota' | 'concurrency';
+
+/** What `tokenBucket`, `slidingWindow` and the other algorithms return. It holds no counts, so share it freely. */
+export interface Limit {
+  readonly name: string;
+  readonly algorithm: AlgorithmName;
+  /** The limit, or a bucket's capacity. */
+  readonly quota: number;
+}
+
+/**
+ * One key's count under one limit. The first number is the time of the last change, and the rest belong to
+ * the algorithm. Four zeros are every algorithm's empty state.
+ */
+export type State = [time: number, number, number, number, ...number[]];
+
+export const emptyState = (): State => [0, 0, 0, 0];
+
+/** Where a charge landed, which is all that giving it back needs. */
+export interface Stamp {
+  readonly at: number;
+  /** The algorithm's own note, as `charge` returned it. */
+  readonly mark: number;
+}
+
+interface Definition {
+  readonly algorithm: AlgorithmName;
+  readonly name: string | undefined;
+  /** The period in its one spelling. With the algorithm and the name, it identifies the count. */
+  readonly period: string;
+  readonly quota: number;
+  readonly windowMs: number;
+  /** Whatever else tells two limits on the same count apart. */
+  readonly settings?: string | number;
+}
+
+/**
+ * A limit with its arithmetic. The methods are handed the time, which is never before the state's own, and
+ * only `charge` and `giveBack` change the state. Each has a twin in Lua, in the file beside it.
+ */
+export abstract class Meter implements Limit {
+  readonly name: string;
+  readonly algorithm: AlgorithmName;
+  readonly quota: number;
+  /** The time in which the whole quota comes back. For a calendar month it is nominal. */
+  readonly windowMs: number;
+  /** Names the count within a key's record. It ignores every number, so a change of plan keeps the count. */
+  readonly id: number;
+  /** Equal for limits that decide alike. */
+  readonly signature: string;
+
+  protected constructor({ algorithm, name, period, quota, windowMs, settings = '' }: Definition) {
+    this.name = name === undefined ? (period ? `${algorithm}-${period}` : algorithm) : checkedName(name);
+    this.algorithm = algorithm;
+    this.quota = quota;
+    this.windowMs = windowMs;
+    this.id = hash48(`${algorithm} ${period} ${this.name}`);
+    this.signature = `${this.id} ${quota} ${settings}`;
+  }
+
+  /** The units in use, rounded up. */
+  abstract used(state: State, now: number): number;
+
+  /** Takes units, whether or not they fit. Returns the mark for the charge's stamp. */
+  abstract charge(state: State, now: number, units: number): number;
+
+  /** Returns up to `units` of a charge of `charged` units, as far as that charge still counts. */
+  abstract giveBack(state: State, now: number, units: number, charged: number, stamp: Stamp): void;
+
+  /** The first time at which no more than `target` units are in use. Any time up to the state's own means now. */
+  abstract freeAt(state: State, target: number): number;
+
+  /** The time until which the state must be kept, given the time at which nothing is in use. */
+  keepUntil(_state: State, emptyAt: number): number {
+    return emptyAt;
+  }
+
+  /** The time until which units charged at `at` may be spent ahead. Limits that cannot be leased return `at`. */
+  leasableUntil(at: number): number {
+    return at;
+  }
+
+  /** What a call of this cost takes. */
+  unitsFor(cost: number): number {
+    return cost;
+  }
+
+  /** Whether units are held until they are released, and not spent. */
+  get isHeld(): boolean {
+    return false;
+  }
+
+  /** The most numbers that a state holds while it is within the quota. */
+  get maxStateLength(): number {
+    return 4;
+  }
+
+  /** The name of the Lua form. */
+  abstract get luaForm(): string;
+
+  /** The arguments of the Lua form, for a server whose clock reads about `now`. */
+  abstract luaArguments(now: number): number[];
+
+  /** The limit in plain words, such as "100 per 1m (sliding window)". */
+  abstract describe(): string;
+}

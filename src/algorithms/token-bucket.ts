@@ -1,0 +1,122 @@
+import { ArgumentError, checkOptions, wholeNumber } from './arguments.js';
+import { CEILING, mulDiv, mulMod } from './exact.js';
+import { type Limit, Meter, type Stamp, type State } from './limit.js';
+import { formatDuration, MAX_PERIOD_MS, parseRate, type Rate } from './units.js';
+
+export interface TokenBucketOptions {
+  /** The largest burst. The bucket starts full. */
+  capacity: number;
+  /** A rate, such as `'2/s'` or `'100 per minute'`. */
+  refill: string;
+  name?: string;
+}
+
+/** Allows bursts of up to `capacity`, and refills continuously. */
+export function tokenBucket(options: TokenBucketOptions): Limit {
+  checkOptions('tokenBucket', options, ['capacity', 'refill', 'name']);
+  const capacity = wholeNumber('capacity', options.capacity, 0);
+  const bucket = new TokenBucket(options.name, capacity, parseRate('refill', options.refill));
+  if (bucket.windowMs > 10 * MAX_PERIOD_MS) {
+    const remedy = `A capacity of ${capacity} would need over ten years to fill. Refill faster, or lower the capacity.`;
+    throw new ArgumentError('refill', options.refill, remedy);
+  }
+  return bucket;
+}
+
+// The state holds what is missing from the bucket, not what is left, so that it outlives a change of capacity.
+// At TIME, WHOLE units and PARTS / partsPerUnit of another were missing. RETURNED sums all that was given back.
+const TIME = 0;
+const WHOLE = 1;
+const PARTS = 2;
+const RETURNED = 3;
+
+class TokenBucket extends Meter {
+  readonly #partsPerMs: number;
+  readonly #partsPerUnit: number;
+
+  constructor(name: string | undefined, capacity: number, { thousandths, periodMs }: Rate) {
+    const partsPerUnit = periodMs * 1000;
+    super({
+      algorithm: 'token-bucket',
+      name,
+      period: formatDuration(periodMs),
+      quota: capacity,
+      windowMs: capacity === 0 ? periodMs : mulDiv(capacity, partsPerUnit, thousandths - 1, thousandths),
+      settings: thousandths,
+    });
+    this.#partsPerMs = thousandths;
+    this.#partsPerUnit = partsPerUnit;
+  }
+
+  used(state: State, now: number): number {
+    // Refill first makes up the started unit, and only whole units count after that.
+    const started = state[PARTS] > 0 ? 1 : 0;
+    const headStart = started * (this.#partsPerUnit - state[PARTS]);
+    const refilled = mulDiv(now - state[TIME], this.#partsPerMs, headStart, this.#partsPerUnit);
+    return Math.max(0, state[WHOLE] + started - refilled);
+  }
+
+  charge(state: State, now: number, units: number): number {
+    this.#refill(state, now);
+    const ahead = state[WHOLE];
+    state[WHOLE] = Math.min(ahead + units, CEILING);
+    return ahead + state[RETURNED];
+  }
+
+  // Refill pays off charges in the order they were made, so a charge shrinks only once those ahead of it are
+  // paid. Whatever was given back since may have been theirs, and counts as paid.
+  giveBack(state: State, now: number, units: number, charged: number, { at, mark }: Stamp): void {
+    const elapsed = now - Math.min(at, state[TIME]);
+    const ahead = Math.max(0, Math.min(mark - state[RETURNED], this.quota - charged));
+    const outstanding = ahead + charged - mulDiv(elapsed, this.#partsPerMs, 0, this.#partsPerUnit);
+    if (outstanding <= 0) return;
+    const returned = Math.min(units, outstanding);
+    const partsPaid = outstanding > units ? 0 : mulMod(elapsed, this.#partsPerMs, this.#partsPerUnit);
+    this.#refill(state, now);
+    this.#pay(state, returned - 1, this.#partsPerUnit - partsPaid);
+    state[RETURNED] += returned;
+  }
+
+  freeAt(state: State, target: number): number {
+    const excess = state[WHOLE] - target;
+    if (excess < 0 || excess + state[PARTS] === 0) return 0;
+    return state[TIME] + mulDiv(excess, this.#partsPerUnit, state[PARTS] + this.#partsPerMs - 1, this.#partsPerMs);
+  }
+
+  // RETURNED matters for as long as any charge could be outstanding.
+  override keepUntil(state: State, emptyAt: number): number {
+    return state[RETURNED] > 0 ? Math.max(emptyAt, state[TIME] + this.windowMs) : emptyAt;
+  }
+
+  override leasableUntil(): number {
+    return Infinity;
+  }
+
+  get luaForm(): string {
+    return 'bucket';
+  }
+
+  luaArguments(): number[] {
+    return [this.#partsPerMs, this.#partsPerUnit, this.quota, this.windowMs];
+  }
+
+  describe(): string {
+    const refill = `${this.#partsPerMs / 1000} per ${formatDuration(this.#partsPerUnit / 1000)}`;
+    return `${refill}, in bursts of up to ${this.quota} (token bucket)`;
+  }
+
+  #refill(state: State, now: number): void {
+    const elapsed = now - state[TIME];
+    state[TIME] = now;
+    if (elapsed === 0) return;
+    const whole = mulDiv(elapsed, this.#partsPerMs, 0, this.#partsPerUnit);
+    this.#pay(state, whole, whole > state[WHOLE] ? 0 : mulMod(elapsed, this.#partsPerMs, this.#partsPerUnit));
+  }
+
+  #pay(state: State, whole: number, parts: number): void {
+    const borrowed = parts > state[PARTS] ? 1 : 0;
+    const left = state[WHOLE] - whole - borrowed;
+    state[WHOLE] = Math.max(left, 0);
+    state[PARTS] = left < 0 ? 0 : state[PARTS] + borrowed * this.#partsPerUnit - parts;
+  }
+}
