@@ -1,0 +1,138 @@
+import type { Meter, State } from '../algorithms/limit.js';
+import type { Charge, Operation } from './command.js';
+import { Reading, Verdict } from './decision.js';
+import type { Ban } from './policy.js';
+
+/** Records as `apply` needs them: a cursor, so that a decision allocates no more than its result. */
+export interface Ledger {
+  /** Moves to the charge's record, which need not exist. */
+  select(charge: Charge): void;
+  /** The empty state if there is none. The array is only valid until the next `read`. */
+  read(id: number): State;
+  write(id: number, state: State, keepUntil: number): void;
+  /** Deletes the record. */
+  clear(): void;
+  /** Hints that this record is holding a client back, and so is worth keeping. */
+  noteRefusal(): void;
+}
+
+/** Beside its counts, a record may have a guard: the end of its block, then when each strike toward a ban lapses. */
+export const GUARD_ID = 0;
+
+/** What the operations mean. `redis/script.ts` is its twin. */
+export function apply(ledger: Ledger, operation: Operation, charges: readonly Charge[], now: number): Verdict {
+  if (operation === 'consume' && hasRoom(ledger, charges, now)) return admit(ledger, charges, now);
+  if (operation === 'adjust') return adjust(ledger, charges, now);
+  if (operation !== 'block' && operation !== 'reset') return report(ledger, charges, now, operation !== 'peek');
+  for (const charge of charges) {
+    ledger.select(charge);
+    if (operation === 'reset') ledger.clear();
+    else block(ledger, now, charge.cost);
+  }
+  return new Verdict(charges, [], undefined);
+}
+
+/** Stored time never moves back. */
+const timeFor = (state: State, now: number): number => Math.max(state[0], now);
+
+const waitUntil = (time: number, state: State, now: number): number => (time > timeFor(state, now) ? time - now : 0);
+
+const available = (limit: Meter, state: State, now: number): number =>
+  limit.quota - limit.used(state, timeFor(state, now));
+
+function fits(ledger: Ledger, { policy: { limits }, cost }: Charge, now: number): boolean {
+  for (let i = 0; i < limits.length; i++) {
+    const limit = limits[i]!;
+    if (available(limit, ledger.read(limit.id), now) < limit.unitsFor(cost)) return false;
+  }
+  return true;
+}
+
+function hasRoom(ledger: Ledger, charges: readonly Charge[], now: number): boolean {
+  for (let i = 0; i < charges.length; i++) {
+    ledger.select(charges[i]!);
+    if (ledger.read(GUARD_ID)[0] > now || !fits(ledger, charges[i]!, now)) return false;
+  }
+  return true;
+}
+
+/** Takes the units, if any, and stores the state. */
+function commit(ledger: Ledger, limit: Meter, state: State, now: number, units: number): Reading {
+  const at = timeFor(state, now);
+  const mark = units > 0 ? limit.charge(state, at, units) : 0;
+  const remaining = Math.max(0, limit.quota - limit.used(state, at));
+  const emptyAt = limit.freeAt(state, 0);
+  const reading = new Reading(limit, remaining, 0, waitUntil(emptyAt, state, now), at, mark);
+  ledger.write(limit.id, state, limit.keepUntil(state, emptyAt));
+  return reading;
+}
+
+function admit(ledger: Ledger, charges: readonly Charge[], now: number): Verdict {
+  let count = 0;
+  for (let i = 0; i < charges.length; i++) count += charges[i]!.policy.limits.length;
+  const readings = new Array<Reading>(count);
+  for (let i = 0, next = 0; i < charges.length; i++) {
+    const charge = charges[i]!;
+    const { limits } = charge.policy;
+    ledger.select(charge);
+    for (let j = 0; j < limits.length; j++) {
+      const limit = limits[j]!;
+      readings[next++] = commit(ledger, limit, ledger.read(limit.id), now, limit.unitsFor(charge.cost));
+    }
+  }
+  return new Verdict(charges, readings, undefined);
+}
+
+function adjust(ledger: Ledger, charges: readonly Charge[], now: number): Verdict {
+  const readings = charges.flatMap((charge) => {
+    ledger.select(charge);
+    return charge.policy.limits.map((limit, i) => {
+      const { giveBack, take, stamp } = charge.adjustments![i]!;
+      const state = ledger.read(limit.id);
+      if (giveBack > 0) limit.giveBack(state, timeFor(state, now), giveBack, limit.unitsFor(charge.cost), stamp);
+      return commit(ledger, limit, state, now, take);
+    });
+  });
+  return new Verdict(charges, readings, undefined);
+}
+
+/** The figures of a call that charges nothing. */
+function report(ledger: Ledger, charges: readonly Charge[], now: number, isRefusal: boolean): Verdict {
+  const readings: Reading[] = [];
+  let reason: 'limit' | 'blocked' | undefined;
+  for (const charge of charges) {
+    const { limits, ban } = charge.policy;
+    ledger.select(charge);
+    let blockedMs = Math.max(0, ledger.read(GUARD_ID)[0] - now);
+    if (isRefusal && ban && blockedMs === 0 && !fits(ledger, charge, now)) blockedMs = strike(ledger, ban, now);
+    for (const limit of limits) {
+      const state = ledger.read(limit.id);
+      const room = limit.quota - limit.unitsFor(charge.cost);
+      const retryMs = Math.max(blockedMs, room < 0 ? Infinity : waitUntil(limit.freeAt(state, room), state, now));
+      const resetMs = Math.max(blockedMs, waitUntil(limit.freeAt(state, 0), state, now));
+      const remaining = blockedMs > 0 ? 0 : Math.max(0, available(limit, state, now));
+      readings.push(new Reading(limit, remaining, retryMs, resetMs));
+      if (retryMs > 0) reason ??= 'limit';
+      if (retryMs > 0 && isRefusal) ledger.noteRefusal();
+    }
+    if (blockedMs > 0) reason = 'blocked';
+  }
+  return new Verdict(charges, readings, reason);
+}
+
+function block(ledger: Ledger, now: number, forMs: number): void {
+  const until = forMs > 0 ? now + forMs : 0;
+  ledger.write(GUARD_ID, [until, 0, 0, 0], until);
+  if (forMs > 0) ledger.noteRefusal();
+}
+
+/** Counts a refusal, and returns how long it blocks the key for. */
+function strike(ledger: Ledger, { after, withinMs, forMs }: Ban, now: number): number {
+  const strikes = ledger.read(GUARD_ID).filter((lapsesAt, i) => i > 0 && lapsesAt > now);
+  if (strikes.length + 1 >= after) {
+    block(ledger, now, forMs);
+    return forMs;
+  }
+  ledger.write(GUARD_ID, [0, 0, 0, now + withinMs, ...strikes], now + withinMs);
+  return 0;
+}

@@ -1,0 +1,60 @@
+import type { Stamp } from '../algorithms/limit.js';
+import type { Verdict } from './decision.js';
+import type { Policy } from './policy.js';
+
+/** A cost against each of a policy's limits, for one key. A store keeps these counts in one record. */
+export interface Charge {
+  readonly policy: Policy;
+  readonly key: string;
+  readonly cost: number;
+  /** For `adjust`: one for each of the policy's limits. */
+  readonly adjustments?: readonly Adjustment[];
+}
+
+/** Gives back units of the charge that `stamp` marks, then takes new ones whether or not they fit. */
+export interface Adjustment {
+  readonly giveBack: number;
+  readonly take: number;
+  readonly stamp: Stamp;
+}
+
+/**
+ * - `consume` charges if every limit has room, and else counts the refusal toward bans.
+ * - `peek` changes nothing.
+ * - `refuse` is `consume` for a call that was already refused elsewhere.
+ * - `adjust` applies each charge's adjustments.
+ * - `block` shuts each key out for `cost` milliseconds. 0 lifts a block.
+ * - `reset` deletes each record.
+ */
+export type Operation = 'consume' | 'peek' | 'refuse' | 'adjust' | 'block' | 'reset';
+
+/** The store gave no answer. If `overloaded`, the store is well and our own queue or retries ran out. */
+export class StoreError extends Error {
+  override readonly name = 'StoreError';
+  readonly overloaded: boolean;
+
+  constructor(message: string, { overloaded = false }: { overloaded?: boolean } = {}) {
+    super(message);
+    this.overloaded = overloaded;
+  }
+}
+
+export type Outcome = Verdict | StoreError;
+
+/** Called exactly once, perhaps at once. It must not throw. */
+export type Reply = (outcome: Outcome) => void;
+
+/** Names a charge's record within a process. */
+export function recordId({ policy: { scope }, key }: Charge): string {
+  return `${scope.length}:${scope}${key}`;
+}
+
+/** The adjustments that undo up to `units` of an admitted charge. */
+export function refundOf({ charge, readings }: ReturnType<Verdict['parts']>[number], units = charge.cost): Charge {
+  const adjustments = readings.map((reading, i) => ({
+    giveBack: charge.policy.limits[i]!.unitsFor(units),
+    take: 0,
+    stamp: reading.stamp!,
+  }));
+  return { ...charge, adjustments };
+}

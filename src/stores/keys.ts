@@ -1,0 +1,25 @@
+import { sha256 } from '@noble/hashes/sha2.js';
+import { bytesToHex, utf8ToBytes } from '@noble/hashes/utils.js';
+
+const MAX_KEY_LENGTH = 128;
+const DIGEST_MARK = '#';
+
+/** Stands for a key of any length. JSON keeps apart the lone surrogates that UTF-8 would merge. */
+export function digestOf(key: string): string {
+  return DIGEST_MARK + bytesToHex(sha256(utf8ToBytes(JSON.stringify(key))));
+}
+
+/** The key itself, or its digest if it is long or could be mistaken for a digest. */
+export function boundedKey(key: string): string {
+  return key.length > MAX_KEY_LENGTH || key[0] === DIGEST_MARK ? digestOf(key) : key;
+}
+
+/** A bounded key that also survives being sent as UTF-8. */
+export function wireKey(key: string): string {
+  return key.isWellFormed() ? boundedKey(key) : digestOf(key);
+}
+
+/** A scope with nothing in it that could be taken for the end of the scope, or for a Cluster hash tag. */
+export function wireScope(scope: string): string {
+  return scope.replace(/[^\w./-]/g, (char) => `%${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}

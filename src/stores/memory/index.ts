@@ -1,0 +1,78 @@
+import { checkOptions, wholeNumber } from '../../algorithms/arguments.js';
+import { apply } from '../apply.js';
+import type { Charge, Operation, Reply } from '../command.js';
+import type { Verdict } from '../decision.js';
+import { Backend, type Clock, type Store } from '../store.js';
+import { inBackground } from '../timers.js';
+import { Table } from './table.js';
+
+export interface MemoryStoreOptions {
+  /** The most keys held. A full store drops expired keys, then those never refused, then the rest. Default: 1,000,000. */
+  maxKeys?: number;
+  /** Returns epoch milliseconds. For tests and replay. */
+  clock?: Clock;
+}
+
+export interface MemoryStore extends Store {
+  readonly kind: 'memory';
+  /** The keys held now, with those that have expired and are not yet freed. */
+  readonly size: number;
+}
+
+/** Keeps counts in this process. It needs no set-up, and never keeps the process alive. */
+export function memoryStore(options: MemoryStoreOptions = {}): MemoryStore {
+  checkOptions('memoryStore', options, ['maxKeys', 'clock']);
+  return new MemoryBackend(options);
+}
+
+const SWEEP_EVERY_MS = 1000;
+const PAGES_PER_SWEEP = 4;
+
+export class MemoryBackend extends Backend implements MemoryStore {
+  readonly kind = 'memory';
+  readonly #table: Table;
+  #sweeper: ReturnType<typeof setTimeout> | undefined;
+
+  constructor({ maxKeys = 1_000_000, clock }: MemoryStoreOptions) {
+    super(clock);
+    this.#table = new Table(wholeNumber('maxKeys', maxKeys, 1, 1e9));
+  }
+
+  get size(): number {
+    return this.#table.size;
+  }
+
+  runSync(operation: Operation, charges: readonly Charge[]): Verdict {
+    const now = this.now();
+    this.#table.now = now;
+    if (this.#sweeper === undefined) this.#sweepIn(SWEEP_EVERY_MS);
+    return apply(this.#table, operation, charges, now);
+  }
+
+  run(operation: Operation, charges: readonly Charge[], reply: Reply): void {
+    reply(this.runSync(operation, charges));
+  }
+
+  async close(): Promise<void> {
+    clearTimeout(this.#sweeper);
+    this.#sweeper = undefined;
+  }
+
+  #sweepIn(delayMs: number): void {
+    this.#sweeper = inBackground(setTimeout(MemoryBackend.#sweep, delayMs, new WeakRef(this)));
+  }
+
+  // The timer holds the store weakly, so a store that nobody uses is collected with all its keys.
+  static #sweep(ref: WeakRef<MemoryBackend>): void {
+    const store = ref.deref();
+    if (!store) return;
+    store.#sweeper = undefined;
+    try {
+      store.#table.now = store.now();
+    } catch {
+      return; // A broken clock is reported to whoever calls next.
+    }
+    const hasMore = store.#table.sweep(PAGES_PER_SWEEP);
+    if (store.size > 0) store.#sweepIn(hasMore ? 1 : SWEEP_EVERY_MS);
+  }
+}

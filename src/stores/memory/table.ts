@@ -1,0 +1,167 @@
+import type { State } from '../../algorithms/limit.js';
+import type { Ledger } from '../apply.js';
+import type { Charge } from '../command.js';
+import { boundedKey } from '../keys.js';
+import { KeyIndex } from './key-index.js';
+import { PAGE_BITS, PAGE_SIZE, Page, Standing } from './page.js';
+
+/** The keys of one limiter or rule. */
+interface Scope {
+  readonly name: string;
+  readonly index: KeyIndex;
+  /** Its pages that have a free row. */
+  readonly roomy: Set<ScopedPage>;
+  pageCount: number;
+}
+
+class ScopedPage extends Page {
+  constructor(
+    number: number,
+    readonly scope: Scope,
+  ) {
+    super(number);
+  }
+}
+
+/** At most `maxKeys` records. A slot is a page's number and a row in it. */
+export class Table implements Ledger {
+  size = 0;
+  /** The time of the operation under way. */
+  now = 0;
+
+  readonly #maxKeys: number;
+  readonly #scopes = new Map<string, Scope>();
+  readonly #pages: (ScopedPage | undefined)[] = [];
+  /** No record expires before this. */
+  #earliest = Infinity;
+  #sweepHand = 0;
+  #evictionHand = 0;
+
+  #charge: Charge | undefined;
+  #scope: Scope | undefined;
+  #page: ScopedPage | undefined;
+  #row = 0;
+
+  constructor(maxKeys: number) {
+    this.#maxKeys = maxKeys;
+  }
+
+  select(charge: Charge): void {
+    if (charge === this.#charge) return;
+    this.#charge = charge;
+    if (this.#scope?.name !== charge.policy.scope) this.#scope = this.#scopes.get(charge.policy.scope);
+    const slot = this.#scope?.index.get(boundedKey(charge.key));
+    this.#page = slot === undefined ? undefined : this.#pages[slot >> PAGE_BITS];
+    this.#row = (slot ?? 0) & (PAGE_SIZE - 1);
+  }
+
+  read(id: number): State {
+    return this.#page ? this.#page.read(this.#row, id) : Page.readNothing();
+  }
+
+  write(id: number, state: State, keepUntil: number): void {
+    if (!this.#page && keepUntil > this.now) this.#insert(this.#charge!, keepUntil);
+    this.#page?.write(this.#row, id, state, keepUntil, this.now);
+  }
+
+  clear(): void {
+    if (this.#page) this.#remove(this.#page, this.#row);
+  }
+
+  noteRefusal(): void {
+    this.#page?.rank(this.#row, Standing.refusedLately);
+  }
+
+  /** Frees the expired records of up to `maxPages` pages. Returns false once there are none left to free. */
+  sweep(maxPages: number): boolean {
+    if (this.#earliest > this.now) return false;
+    let earliest = Infinity;
+    for (let seen = 0, swept = 0; seen < this.#pages.length; seen++) {
+      this.#sweepHand = (this.#sweepHand + 1) % this.#pages.length;
+      const page = this.#pages[this.#sweepHand];
+      if (!page) continue;
+      if (page.earliest <= this.now && this.#sweepPage(page) && ++swept === maxPages) return true;
+      earliest = Math.min(earliest, page.earliest);
+    }
+    this.#earliest = earliest;
+    return false;
+  }
+
+  /** Returns whether it freed anything. */
+  #sweepPage(page: ScopedPage): boolean {
+    const sizeBefore = this.size;
+    let earliest = Infinity;
+    for (let row = 0; row < PAGE_SIZE; row++) {
+      const keepUntil = page.keepUntil[row]!;
+      if (keepUntil <= this.now) this.#remove(page, row);
+      else if (keepUntil < earliest) earliest = keepUntil;
+    }
+    page.earliest = earliest;
+    return this.size < sizeBefore;
+  }
+
+  #insert(charge: Charge, keepUntil: number): void {
+    const name = charge.policy.scope;
+    // Reusing expired rows before growing keeps memory in step with the keys that are alive.
+    const isFull = this.size >= this.#maxKeys;
+    if (isFull || (this.size >= PAGE_SIZE && !this.#scope?.roomy.size)) this.sweep(1);
+    if (this.size >= this.#maxKeys) this.#evict();
+
+    const scope = this.#scopes.get(name) ?? { name, index: new KeyIndex(), roomy: new Set(), pageCount: 0 };
+    const page = scope.roomy.values().next().value ?? this.#addPage(scope);
+    const key = boundedKey(charge.key);
+    this.#row = page.occupy(key, keepUntil);
+    if (page.tally[Standing.free] === 0) scope.roomy.delete(page);
+    scope.index.add(key, page.number * PAGE_SIZE + this.#row);
+    this.size++;
+    this.#earliest = Math.min(this.#earliest, keepUntil);
+    this.#charge = charge;
+    this.#scope = scope;
+    this.#page = page;
+  }
+
+  #addPage(scope: Scope): ScopedPage {
+    const gap = this.#pages.indexOf(undefined);
+    const page = new ScopedPage(gap < 0 ? this.#pages.length : gap, scope);
+    this.#pages[page.number] = page;
+    this.#scopes.set(scope.name, scope);
+    scope.roomy.add(page);
+    scope.pageCount++;
+    return page;
+  }
+
+  #remove(page: ScopedPage, row: number): void {
+    const { scope } = page;
+    scope.index.delete(page.keys[row]!);
+    page.vacate(row);
+    scope.roomy.add(page);
+    this.size--;
+    this.#charge = this.#scope = this.#page = undefined;
+    if (page.tally[Standing.free]! < PAGE_SIZE) return;
+    this.#pages[page.number] = undefined;
+    scope.roomy.delete(page);
+    if (--scope.pageCount === 0) this.#scopes.delete(scope.name);
+  }
+
+  #evict(): void {
+    if (this.#evictNext(Standing.neverRefused) || this.#evictNext(Standing.refusedBefore)) return;
+    // Every client has been refused. Those that still are will soon stand out again.
+    for (const page of this.#pages) page?.forgetRefusals();
+    this.#evictNext(Standing.refusedBefore);
+  }
+
+  /** The hand moves on from each row that it frees, so the oldest records go first. */
+  #evictNext(standing: number): boolean {
+    const count = this.#pages.length;
+    for (let step = 0; step <= count; step++) {
+      const page = this.#pages[((this.#evictionHand >> PAGE_BITS) + step) % count];
+      if (!page?.tally[standing]) continue;
+      const row = page.standing.indexOf(standing, step === 0 ? this.#evictionHand % PAGE_SIZE : 0);
+      if (row < 0) continue;
+      this.#evictionHand = page.number * PAGE_SIZE + row + 1;
+      this.#remove(page, row);
+      return true;
+    }
+    return false;
+  }
+}

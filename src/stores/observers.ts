@@ -1,0 +1,55 @@
+/**
+ * `store-down` and `store-up` come once for each change of state. `store-error` is a call that failed while
+ * the store counted as up, and comes at most once a second.
+ */
+export type StoreEvent =
+  | { readonly type: 'store-down'; readonly error: Error }
+  | { readonly type: 'store-error'; readonly error: Error }
+  | { readonly type: 'store-up' };
+
+/** One round trip to a store. */
+export interface BatchReport {
+  /** The calls that it carried. */
+  readonly size: number;
+  readonly latencyMs: number;
+}
+
+export interface Observer {
+  readonly onEvent?: ((event: StoreEvent) => void) | undefined;
+  readonly onBatch?: ((batch: BatchReport) => void) | undefined;
+}
+
+/** Runs a user's hook. One that throws must not lose a decision or a batch. */
+export function callHook<Args extends unknown[]>(hook: (...args: Args) => void, ...args: Args): void {
+  try {
+    hook(...args);
+  } catch (error) {
+    console.error('sluicegate: a hook threw an error:', error);
+  }
+}
+
+/** Who listens to a store. Observers are held weakly, so a store does not keep dropped limiters alive. */
+export class Observers {
+  readonly #refs = new Set<WeakRef<Observer>>();
+  readonly #forgetter = new FinalizationRegistry<WeakRef<Observer>>((ref) => this.#refs.delete(ref));
+
+  add(observer: Observer): void {
+    const ref = new WeakRef(observer);
+    this.#refs.add(ref);
+    this.#forgetter.register(observer, ref);
+  }
+
+  event(event: StoreEvent): void {
+    for (const hook of this.#hooks('onEvent')) callHook(hook, event);
+  }
+
+  batch(size: number, latencyMs: number): void {
+    if (this.#refs.size === 0) return;
+    for (const hook of this.#hooks('onBatch')) callHook(hook, { size, latencyMs });
+  }
+
+  /** A function that several limiters share is called once. */
+  #hooks<Name extends keyof Observer>(name: Name): Set<NonNullable<Observer[Name]>> {
+    return new Set([...this.#refs].flatMap((ref) => ref.deref()?.[name] ?? []) as NonNullable<Observer[Name]>[]);
+  }
+}

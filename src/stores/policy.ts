@@ -1,0 +1,59 @@
+import type { Meter } from '../algorithms/limit.js';
+
+/** What decides while the store cannot: counts in this process, or the same answer for everyone. */
+export type StoreFailurePolicy = 'local' | 'allow' | 'deny';
+
+/** `after` refusals within `withinMs` block the key for `forMs`. */
+export interface Ban {
+  readonly after: number;
+  readonly withinMs: number;
+  readonly forMs: number;
+}
+
+/** Each refusal that counts toward a ban is stored, so their number is bounded. */
+export const MAX_BAN_AFTER = 1000;
+
+export interface PolicyOptions {
+  /** The limiter's or the rule's name. A scope and a key name one record in a store. */
+  readonly scope: string;
+  readonly limits: readonly Meter[];
+  readonly ban?: Ban | undefined;
+  /** The most units that a process may hold per key. */
+  readonly lease?: number | undefined;
+  readonly onStoreFailure?: StoreFailurePolicy | undefined;
+  readonly timeoutMs?: number | undefined;
+}
+
+/** The terms on which the keys of one limiter or rule are charged. */
+export class Policy implements PolicyOptions {
+  readonly scope: string;
+  readonly limits: readonly Meter[];
+  readonly ban: Ban | undefined;
+  readonly lease: number;
+  readonly onStoreFailure: StoreFailurePolicy;
+  readonly timeoutMs: number;
+  readonly holdsSlots: boolean;
+  #signature: string | undefined;
+
+  constructor({ scope, limits, ban, lease = 0, onStoreFailure = 'local', timeoutMs = 250 }: PolicyOptions) {
+    this.scope = scope;
+    this.limits = limits;
+    this.ban = ban;
+    this.lease = lease;
+    this.onStoreFailure = onStoreFailure;
+    this.timeoutMs = timeoutMs;
+    this.holdsSlots = limits.some((limit) => limit.isHeld);
+  }
+
+  /** Equal for policies that a store treats alike, whatever their scope. */
+  get signature(): string {
+    const { limits, ban } = this;
+    this.#signature ??= [...limits.map((limit) => limit.signature), ban?.after, ban?.withinMs, ban?.forMs].join();
+    return this.#signature;
+  }
+
+  with(changes: Partial<PolicyOptions>): Policy {
+    const { scope, limits, ban, lease, onStoreFailure, timeoutMs } = this;
+    return new Policy({ scope, limits, ban, lease, onStoreFailure, timeoutMs, ...changes });
+  }
+}

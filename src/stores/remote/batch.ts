@@ -1,0 +1,64 @@
+import type { Charge, Operation, Outcome, Reply } from '../command.js';
+
+/** An operation on its way to a server. */
+export class Call {
+  readonly timeoutMs: number;
+  #reply: Reply | undefined;
+
+  constructor(
+    readonly operation: Operation,
+    readonly charges: readonly Charge[],
+    reply: Reply,
+  ) {
+    let timeoutMs = Infinity;
+    for (const { policy } of charges) timeoutMs = Math.min(timeoutMs, policy.timeoutMs);
+    this.timeoutMs = timeoutMs;
+    this.#reply = reply;
+  }
+
+  /** A call that has its answer, even a timeout, must not be sent or sent again. */
+  get isAnswered(): boolean {
+    return this.#reply === undefined;
+  }
+
+  /** Only the first answer counts. */
+  answer(outcome: Outcome): void {
+    const reply = this.#reply;
+    this.#reply = undefined;
+    reply?.(outcome);
+  }
+}
+
+/** Calls that travel together, and are decided in order at one time. */
+export class Batch {
+  readonly calls: Call[] = [];
+  /** In the transport's own measure. */
+  work = 0;
+  shortestTimeoutMs = Infinity;
+  /** How long the server has kept us waiting. A transport that needs several round trips zeroes it at each. */
+  waitedMs = 0;
+
+  /** @param time What the injected clock said, if there is one. */
+  constructor(readonly time: number | undefined) {}
+
+  add(call: Call, work: number): void {
+    this.calls.push(call);
+    this.work += work;
+    this.shortestTimeoutMs = Math.min(this.shortestTimeoutMs, call.timeoutMs);
+  }
+}
+
+/** The part of a remote store that talks to a server. */
+export interface Transport {
+  readonly maxBatchWork: number;
+  readonly maxBatchesInFlight: number;
+  workOf(call: Call): number;
+  /** Nothing is sent unless this is `ready`. `starting` means that the first attempt to connect is under way. */
+  readonly state: 'starting' | 'ready' | 'down';
+  /** Why it is not ready, if known. */
+  readonly lastError: Error | undefined;
+  /** Answers every call, or rejects if the server failed. It never sends again what may have been applied. */
+  send(batch: Batch): Promise<void>;
+  /** The server is connected and keeps failing: a new connection, or a new map of the servers, may help. */
+  recover(): void;
+}

@@ -1,0 +1,39 @@
+import { StoreError } from '../command.js';
+import type { Observers } from '../observers.js';
+
+const ERROR_EVENT_EVERY_MS = 1000;
+
+/** Turns the state of a store's lanes into events. The store is down while any of them is. */
+export class Health {
+  /** Calls not yet sent, in all lanes. */
+  queued = 0;
+  #lanesDown = 0;
+  #lastErrorAt = -Infinity;
+
+  /** @param name The server as messages call it, with no password in it. */
+  constructor(
+    readonly name: string,
+    readonly observers: Observers,
+  ) {}
+
+  failure(cause: unknown): StoreError {
+    // Only the text is kept: a client's error object can hold the command, and so a password.
+    const text = cause instanceof Error ? cause.message || (cause as { code?: string }).code : String(cause);
+    return new StoreError(`${this.name}: ${text}`);
+  }
+
+  laneDown(error: StoreError): void {
+    if (this.#lanesDown++ === 0) this.observers.event({ type: 'store-down', error });
+  }
+
+  laneUp(): void {
+    if (--this.#lanesDown === 0) this.observers.event({ type: 'store-up' });
+  }
+
+  callFailed(error: StoreError): void {
+    const now = performance.now();
+    if (this.#lanesDown > 0 || now - this.#lastErrorAt < ERROR_EVENT_EVERY_MS) return;
+    this.#lastErrorAt = now;
+    this.observers.event({ type: 'store-error', error });
+  }
+}

@@ -1,0 +1,168 @@
+import { StoreError } from '../command.js';
+import { Policy } from '../policy.js';
+import { Batch, Call, type Transport } from './batch.js';
+import { Breaker } from './breaker.js';
+import type { Health } from './health.js';
+
+const MAX_QUEUED_CALLS = 500_000;
+const OVERLOADED = new StoreError(`Over ${MAX_QUEUED_CALLS} calls are waiting for the store.`, { overloaded: true });
+
+const TICK_MS = 10;
+/** A first connection, with its name lookup and handshakes, may take longer than a call. */
+const FIRST_CONNECTION_MS = 1000;
+
+/** The way to one server, or to one Cluster slot: it batches calls, keeps their deadlines, and fails fast. */
+export class Lane {
+  readonly #transport: Transport;
+  readonly #health: Health;
+  readonly #breaker: Breaker;
+  readonly #queue: Batch[] = [];
+  readonly #inFlight = new Set<Batch>();
+  #isFlushDue = false;
+  #ticker: NodeJS.Timeout | undefined;
+  #lastTickAt = 0;
+  #lastTimeoutMs = 0;
+  #onIdle: (() => void) | undefined;
+
+  constructor(transport: Transport, health: Health) {
+    this.#transport = transport;
+    this.#health = health;
+    this.#breaker = new Breaker(health, () => this.#probe());
+  }
+
+  submit(call: Call, time: number | undefined): void {
+    const refusal = this.#breaker.failure ?? (this.#health.queued >= MAX_QUEUED_CALLS ? OVERLOADED : undefined);
+    if (refusal) {
+      call.answer(refusal);
+      return;
+    }
+    const { maxBatchWork } = this.#transport;
+    let batch = this.#queue[this.#queue.length - 1];
+    if (!batch || batch.work >= maxBatchWork || batch.time !== time) {
+      batch = new Batch(time);
+      this.#queue.push(batch);
+    }
+    batch.add(call, this.#transport.workOf(call));
+    this.#health.queued++;
+    // A full batch leaves at once, so that the server works on it while this process fills the next.
+    if (batch.work >= maxBatchWork) this.#flush();
+    else this.#flushSoon();
+  }
+
+  /** Resolves when every call has its answer. */
+  async drain(): Promise<void> {
+    if (this.#queue.length > 0 || this.#inFlight.size > 0) await new Promise<void>((done) => (this.#onIdle = done));
+    this.#breaker.stop();
+    this.#stopTicking();
+  }
+
+  #flushSoon(): void {
+    if (this.#isFlushDue) return;
+    this.#isFlushDue = true;
+    setImmediate(() => {
+      this.#isFlushDue = false;
+      this.#flush();
+    });
+  }
+
+  // A burst waits here, where no deadline runs, and not in the server's socket.
+  #flush(): void {
+    const transport = this.#transport;
+    while (
+      this.#queue.length > 0 &&
+      this.#inFlight.size < transport.maxBatchesInFlight &&
+      transport.state === 'ready'
+    ) {
+      const batch = this.#queue.shift()!;
+      this.#health.queued -= batch.calls.length;
+      this.#send(batch);
+    }
+    if (this.#queue.length > 0) this.#startTicking();
+  }
+
+  #send(batch: Batch): void {
+    const sentAt = performance.now();
+    batch.waitedMs = 0;
+    this.#lastTimeoutMs = batch.shortestTimeoutMs;
+    this.#inFlight.add(batch);
+    this.#startTicking();
+    this.#transport.send(batch).then(
+      () => {
+        if (!this.#inFlight.delete(batch)) return;
+        this.#health.observers.batch(batch.calls.length, performance.now() - sentAt);
+        this.#breaker.succeeded();
+        this.#flush();
+      },
+      (cause) => this.#fail(batch, this.#health.failure(cause)),
+    );
+  }
+
+  #fail(batch: Batch, error: StoreError): void {
+    if (!this.#inFlight.delete(batch)) return;
+    if (this.#breaker.failure) this.#transport.recover();
+    this.#breaker.failed(error);
+    for (const call of batch.calls) call.answer(error);
+    if (this.#breaker.failure) this.#dropQueue(error);
+    this.#flush();
+  }
+
+  #dropQueue(error: StoreError): void {
+    for (const { calls } of this.#queue.splice(0)) {
+      this.#health.queued -= calls.length;
+      for (const call of calls) call.answer(error);
+    }
+  }
+
+  // It writes, since a server that is full or read-only still answers reads.
+  #probe(): void {
+    if (this.#inFlight.size > 0 || this.#transport.state !== 'ready') return;
+    const policy = new Policy({ scope: '', limits: [], timeoutMs: this.#lastTimeoutMs });
+    const batch = new Batch(undefined);
+    batch.add(new Call('block', [{ policy, key: 'probe', cost: 1 }], () => {}), 1);
+    this.#send(batch);
+  }
+
+  #startTicking(): void {
+    if (this.#ticker) return;
+    this.#lastTickAt = performance.now();
+    this.#ticker = setInterval(() => this.#tick(), TICK_MS);
+  }
+
+  #stopTicking(): void {
+    clearInterval(this.#ticker);
+    this.#ticker = undefined;
+    this.#onIdle?.();
+  }
+
+  // Deadlines count only time in which this process was listening. However long the event loop was held,
+  // that is one late tick, and the replies that came meanwhile are read before the next.
+  #tick(): void {
+    const now = performance.now();
+    const listenedMs = Math.min(now - this.#lastTickAt, 2 * TICK_MS);
+    this.#lastTickAt = now;
+    for (const batch of [...this.#inFlight]) {
+      if (batch.waitedMs >= batch.shortestTimeoutMs) this.#expire(batch);
+      batch.waitedMs += listenedMs;
+    }
+    if (this.#queue.length > 0 && this.#transport.state !== 'ready') this.#awaitConnection(listenedMs);
+    this.#flush();
+    if (this.#queue.length === 0 && this.#inFlight.size === 0) this.#stopTicking();
+  }
+
+  #expire(batch: Batch): void {
+    const error = this.#health.failure(`no reply within ${batch.shortestTimeoutMs} ms`);
+    for (const call of batch.calls) if (call.timeoutMs <= batch.waitedMs) call.answer(error);
+    if (batch.calls.every((call) => call.isAnswered)) this.#fail(batch, error);
+  }
+
+  #awaitConnection(listenedMs: number): void {
+    const oldest = this.#queue[0]!;
+    const { state, lastError } = this.#transport;
+    oldest.waitedMs += listenedMs;
+    if (oldest.waitedMs < Math.max(oldest.shortestTimeoutMs, state === 'starting' ? FIRST_CONNECTION_MS : 0)) return;
+    const error = this.#health.failure(lastError ?? 'not connected');
+    this.#lastTimeoutMs = oldest.shortestTimeoutMs;
+    this.#breaker.open(error);
+    this.#dropQueue(error);
+  }
+}

@@ -1,0 +1,44 @@
+import { ArgumentError, optionalFunction } from '../algorithms/arguments.js';
+import type { Meter } from '../algorithms/limit.js';
+import type { Charge, Operation, Reply } from './command.js';
+import { Observers } from './observers.js';
+
+/** Where counts live: `memoryStore()`, `redisStore()` or `memcachedStore()`. Limiters may share one. */
+export interface Store {
+  readonly kind: 'memory' | 'redis' | 'memcached';
+  /** Gives back leases, finishes the calls under way, and closes the connections that the store opened. */
+  close(): Promise<void>;
+}
+
+/** Epoch milliseconds. */
+export type Clock = () => number;
+
+/** A store as the engine sees it. */
+export abstract class Backend implements Store {
+  abstract readonly kind: Store['kind'];
+  readonly observers: Observers = new Observers();
+  /** The injected clock, if there is one. */
+  readonly clock: Clock | undefined;
+  /** Set by the engine, which may hold leases. */
+  beforeClose: (() => void) | undefined;
+
+  protected constructor(clock: Clock | undefined) {
+    this.clock = optionalFunction('clock', clock);
+  }
+
+  /** The time in this process. A server's may differ, so only compare it with itself. */
+  now(): number {
+    if (this.clock === undefined) return Date.now();
+    const now = this.clock();
+    if (now >= 0 && now < Infinity) return Math.floor(now);
+    throw new ArgumentError('clock', now, 'The clock must return epoch milliseconds.');
+  }
+
+  /** Throws if this store cannot hold the limit. */
+  checkLimit(_limit: Meter): void {}
+
+  /** Applies the charges all or nothing. No two of them name the same count. */
+  abstract run(operation: Operation, charges: readonly Charge[], reply: Reply): void;
+
+  abstract close(): Promise<void>;
+}
