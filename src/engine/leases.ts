@@ -1,0 +1,185 @@
+import { type Charge, type Operation, type Reply, refundOf } from '../stores/command.js';
+import { Reading, Verdict } from '../stores/decision.js';
+import type { Policy } from '../stores/policy.js';
+import { inBackground } from '../stores/timers.js';
+import { RecentRecords } from './recent-records.js';
+
+const LEASE_MS = 1000;
+/** A key with fewer calls than this in a second takes no lease. */
+const BUSY_CALLS = 16;
+const MAX_HOLDERS = 100_000;
+const EXPIRY_CHECK_MS = 50;
+
+/** Units that were charged in the store in one go. */
+interface Block {
+  readonly verdict: Verdict;
+  readonly askedAt: number;
+  readonly until: number;
+  left: number;
+}
+
+/** One key's traffic in this process, and the units held for it. */
+class Account {
+  readonly blocks: Block[] = [];
+  held = 0;
+  isFetching = false;
+  isClosed = false;
+  /** What the store last said was left. Unknown again each second. */
+  remaining = Infinity;
+  calls = 0;
+  units = 0;
+  unitsLastSecond = 0;
+
+  constructor(
+    readonly policy: Policy,
+    public secondStartedAt: number,
+  ) {}
+}
+
+interface Channel {
+  now(): number;
+  send(operation: Operation, charges: readonly Charge[], reply: Reply): void;
+}
+
+const ignore = (): void => {};
+
+/** Charges blocks of units ahead for busy keys, spends them in this process, and gives back what is left. */
+export class Leases {
+  readonly #channel: Channel;
+  readonly #accounts = new RecentRecords<Account>(2 * LEASE_MS);
+  readonly #holders = new Set<Account>();
+  #timer: ReturnType<typeof setInterval> | undefined;
+
+  constructor(channel: Channel) {
+    this.#channel = channel;
+  }
+
+  /** Admits the call if enough units are held. Otherwise the store must decide it. */
+  spend(charges: readonly Charge[], now: number): Verdict | undefined {
+    const charge = charges[0]!;
+    const account = this.#accountFor(charge, now);
+    if (!account) return undefined;
+    account.calls++;
+    account.units += charge.cost;
+    const block = this.#blockFor(account, charge.cost, now);
+    if (block) {
+      block.left -= charge.cost;
+      account.held -= charge.cost;
+    }
+    const verdict = block && admit(charges, account, block, now);
+    this.#topUp(account, charge, now);
+    return verdict;
+  }
+
+  /** For a key that this process blocks or resets. */
+  revoke(charge: Charge): void {
+    const account = this.#accounts.get(charge);
+    if (!account) return;
+    this.#accounts.delete(charge);
+    this.#close(account);
+  }
+
+  giveBackAll(): void {
+    for (const account of this.#holders) this.#close(account);
+    this.#checkExpiry();
+  }
+
+  #accountFor(charge: Charge, now: number): Account | undefined {
+    const { policy } = charge;
+    let account = this.#accounts.get(charge);
+    if (account?.policy !== policy && account?.policy.signature !== policy.signature) {
+      if (!policy.limits.every((limit) => limit.leasableUntil(now) > now)) return undefined;
+      if (account) this.#close(account);
+      account = new Account(policy, now);
+      this.#accounts.set(charge, account, now);
+    } else if (Math.abs(now - account.secondStartedAt) >= LEASE_MS) {
+      const wasBusy = account.calls >= BUSY_CALLS && now - account.secondStartedAt < 2 * LEASE_MS;
+      account.unitsLastSecond = wasBusy ? account.units : 0;
+      account.calls = account.units = 0;
+      account.remaining = Infinity;
+      account.secondStartedAt = now;
+      this.#accounts.set(charge, account, now);
+    }
+    return account;
+  }
+
+  #blockFor(account: Account, cost: number, now: number): Block | undefined {
+    for (let block = account.blocks[0]; block; block = account.blocks[0]) {
+      if (block.left >= cost && isLive(block, now)) return block;
+      this.#giveBackOldest(account);
+    }
+    return undefined;
+  }
+
+  // It aims to hold half a second of traffic, and fetches more when half of that is spent. It leaves half of
+  // what remains to other processes, so leases shrink to nothing as a key nears its limit.
+  #topUp(account: Account, { policy, key, cost }: Charge, now: number): void {
+    if (account.isFetching || (account.calls < BUSY_CALLS && account.unitsLastSecond === 0)) return;
+    const target = Math.min(policy.lease, Math.max(account.units, account.unitsLastSecond) / 2);
+    if (account.held > target / 2) return;
+    const quota = Math.min(...policy.limits.map((limit) => limit.quota));
+    const units = Math.floor(Math.min(target - account.held, account.remaining / 2, quota / 2) / cost) * cost;
+    if (units < 2 * cost || this.#holders.size >= MAX_HOLDERS) return;
+
+    account.isFetching = true;
+    this.#hold(account);
+    // A block that does not fit is no fault of the client's, so it must not count toward a ban.
+    const terms = policy.ban ? policy.with({ ban: undefined }) : policy;
+    this.#channel.send('consume', [{ policy: terms, key, cost: units }], (outcome) => {
+      account.isFetching = false;
+      account.remaining = outcome instanceof Verdict ? outcome.remaining : 0;
+      if (!(outcome instanceof Verdict && outcome.allowed)) return;
+      account.blocks.push({ verdict: outcome, askedAt: now, until: now + lifeOf(outcome), left: units });
+      account.held += units;
+      if (account.isClosed) this.#close(account);
+    });
+  }
+
+  #hold(account: Account): void {
+    this.#holders.add(account);
+    this.#timer ??= inBackground(setInterval(() => this.#checkExpiry(), EXPIRY_CHECK_MS));
+  }
+
+  #checkExpiry(): void {
+    const now = this.#channel.now();
+    for (const account of this.#holders) {
+      if (!this.#blockFor(account, 1, now) && !account.isFetching) this.#holders.delete(account);
+    }
+    if (this.#holders.size > 0) return;
+    clearInterval(this.#timer);
+    this.#timer = undefined;
+  }
+
+  #close(account: Account): void {
+    account.isClosed = true;
+    while (account.blocks.length > 0) this.#giveBackOldest(account);
+  }
+
+  #giveBackOldest(account: Account): void {
+    const { verdict, left } = account.blocks.shift()!;
+    account.held -= left;
+    if (left > 0) this.#channel.send('adjust', [refundOf(verdict.parts()[0]!, left)], ignore);
+  }
+}
+
+const isLive = (block: Block, now: number): boolean => now >= block.askedAt && now < block.until;
+
+/** A block lasts a second, and never past the end of a window that it was charged to. */
+function lifeOf({ charges, limits }: Verdict): number {
+  const lives = charges[0]!.policy.limits.map((limit, i) => {
+    const { at } = limits[i]!.stamp!;
+    return limit.leasableUntil(at) - at;
+  });
+  return Math.min(LEASE_MS, ...lives);
+}
+
+function admit(charges: readonly Charge[], { blocks, held }: Account, block: Block, now: number): Verdict {
+  const newest = blocks[blocks.length - 1]!;
+  const readings = charges[0]!.policy.limits.map((limit, i) => {
+    const { remaining, resetAfterMs } = newest.verdict.limits[i]!;
+    const { at, mark } = block.verdict.limits[i]!.stamp!;
+    const resetMs = Math.max(0, resetAfterMs - (now - newest.askedAt));
+    return new Reading(limit, Math.min(limit.quota, remaining + held), 0, resetMs, at, mark);
+  });
+  return new Verdict(charges, readings, undefined, 'lease');
+}

@@ -1,0 +1,72 @@
+import type { Limits } from '../algorithms/parse-limits.js';
+import type { Duration } from '../algorithms/units.js';
+import type { Decision } from '../stores/decision.js';
+import type { BatchReport, StoreEvent } from '../stores/observers.js';
+import type { StoreFailurePolicy } from '../stores/policy.js';
+import type { Store } from '../stores/store.js';
+
+export interface LimiterOptions {
+  /** Required on a shared store, where limiters of one name share their counts. */
+  name?: string;
+  limits: Limits;
+  /** Default: a `memoryStore()` of its own. */
+  store?: Store;
+  /** What decides while the store cannot. Default: `'local'`, which counts in this process. */
+  onStoreFailure?: StoreFailurePolicy;
+  /** How long the store has to answer, from when the call is sent. Default: 250. */
+  timeoutMs?: number;
+  /** The most units that a process may charge ahead for a key. It trades exactness for speed. Default: 0. */
+  lease?: number;
+  /** Hears when the store goes down, comes back, or fails a call. */
+  onEvent?: (event: StoreEvent) => void;
+  /** Hears every decision but a `peek`, for metrics. */
+  onDecision?: (decision: Decision, key: string) => void;
+  /** Hears every round trip to the store, for metrics. */
+  onBatch?: (batch: BatchReport) => void;
+}
+
+export interface CallOptions {
+  /** A whole number from 1. Default: 1. */
+  cost?: number;
+  /** Replaces the limiter's own limits for this call. The key keeps what it has used. */
+  limits?: Limits;
+}
+
+export interface WaitCallOptions extends CallOptions {
+  /** A call that would wait longer is refused at once. Default: 60,000. */
+  maxWaitMs?: number;
+  /** Aborting rejects with the signal's reason, and costs nothing. */
+  signal?: AbortSignal;
+}
+
+export interface Limiter {
+  /** Decides and charges. A refusal is a result, and only a wrong argument rejects. */
+  consume(key: string, cost?: number | CallOptions): Promise<Decision>;
+  /** Asks the store without charging. */
+  peek(key: string, cost?: number | CallOptions): Promise<Decision>;
+  /** Resolves when the call is admitted, in order of arrival, or with a refusal if the wait would be too long. */
+  wait(key: string, cost?: number | WaitCallOptions): Promise<Decision>;
+  /** Charges or gives back the difference, once per decision. It never refuses: debt lengthens later waits. */
+  settle(decision: Decision, actualCost: number): Promise<void>;
+  /** Settles at 0. */
+  refund(decision: Decision): Promise<void>;
+  /** Frees the slots that the decision took from `concurrency` limits. */
+  release(decision: Decision): Promise<void>;
+  /** Refuses the key for a time, in place of any earlier block. Rejects if the store fails. */
+  block(key: string, duration: Duration): Promise<void>;
+  /** Rejects if the store fails. */
+  unblock(key: string): Promise<void>;
+  /** Clears the key's counts and its block. Rejects if the store fails. */
+  reset(key: string): Promise<void>;
+}
+
+/** A limiter on the memory store. */
+export interface MemoryLimiter extends Limiter {
+  consumeSync(key: string, cost?: number | CallOptions): Decision;
+}
+
+/** One part of a `consumeAll`. */
+export interface LimiterCall extends CallOptions {
+  limiter: Limiter;
+  key: string;
+}

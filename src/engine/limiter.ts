@@ -1,0 +1,198 @@
+import {
+  ArgumentError,
+  checkedName,
+  checkOptions,
+  oneOf,
+  optionalFunction,
+  wholeNumber,
+} from '../algorithms/arguments.js';
+import type { Meter } from '../algorithms/limit.js';
+import { type Limits, parseLimits } from '../algorithms/parse-limits.js';
+import { type Duration, MAX_PERIOD_MS, parseDuration } from '../algorithms/units.js';
+import type { Charge } from '../stores/command.js';
+import { type Decision, Verdict } from '../stores/decision.js';
+import { type MemoryStore, memoryStore } from '../stores/memory/index.js';
+import { callHook, type Observer } from '../stores/observers.js';
+import { Policy } from '../stores/policy.js';
+import { Engine } from './engine.js';
+import type {
+  CallOptions,
+  Limiter,
+  LimiterCall,
+  LimiterOptions,
+  MemoryLimiter,
+  WaitCallOptions,
+} from './limiter-types.js';
+import { DEFAULT_MAX_QUEUE } from './waiting.js';
+
+export const MAX_BLOCK_MS = 100 * MAX_PERIOD_MS;
+export const MAX_TIMEOUT_MS = 600_000;
+export const STORE_FAILURE_POLICIES = ['local', 'allow', 'deny'] as const;
+
+const DEFAULT_MAX_WAIT_MS = 60_000;
+const MAX_CALLS_TOGETHER = 1000;
+const OPTIONS = ['name', 'limits', 'store', 'onStoreFailure', 'timeoutMs', 'lease', 'onEvent', 'onDecision', 'onBatch'];
+const CALL_OPTIONS = ['cost', 'limits'];
+const WAIT_OPTIONS = [...CALL_OPTIONS, 'maxWaitMs', 'signal'];
+
+let unnamedLimiters = 0;
+
+export function createLimiter(options: LimiterOptions & { store?: MemoryStore }): MemoryLimiter;
+export function createLimiter(options: LimiterOptions): Limiter;
+export function createLimiter(options: LimiterOptions): Limiter {
+  return new EngineLimiter(options);
+}
+
+/** Decides calls to several limiters on one store, all or nothing. Each limiter settles its own part. */
+export async function consumeAll(calls: readonly LimiterCall[]): Promise<Decision> {
+  if (!Array.isArray(calls) || calls.length === 0 || calls.length > MAX_CALLS_TOGETHER) {
+    throw new ArgumentError('calls', calls, `List from 1 to ${MAX_CALLS_TOGETHER} calls: { limiter, key, cost }.`);
+  }
+  const parts = calls.map((call) => {
+    checkOptions('consumeAll', call, ['limiter', 'key', ...CALL_OPTIONS]);
+    const limiter = EngineLimiter.from(call.limiter);
+    return { limiter, charge: limiter.chargeFor(call.key, { cost: call.cost, limits: call.limits }) };
+  });
+  const { engine } = parts[0]!.limiter;
+  if (parts.some(({ limiter }) => limiter.engine !== engine)) {
+    throw new ArgumentError('calls', calls, 'The limiters are on different stores. Pass the same `store` to each.');
+  }
+  const verdict = await engine.consume(parts.map(({ charge }) => charge));
+  for (const { limiter, charge } of parts) limiter.announce(verdict, charge.key);
+  return verdict;
+}
+
+/** The library's door: it checks arguments and turns them into charges. */
+export class EngineLimiter implements MemoryLimiter {
+  readonly name: string | undefined;
+  readonly engine: Engine;
+  readonly policy: Policy;
+  readonly #onDecision: LimiterOptions['onDecision'];
+  /** The store holds it weakly, for as long as this limiter lives. */
+  readonly #observer: Observer;
+
+  static from(limiter: unknown): EngineLimiter {
+    if (limiter instanceof EngineLimiter) return limiter;
+    throw new ArgumentError('limiter', limiter, 'Pass what createLimiter() returns.');
+  }
+
+  constructor(options: LimiterOptions) {
+    checkOptions('createLimiter', options, OPTIONS);
+    const { name, store = memoryStore(), onStoreFailure = 'local', timeoutMs, lease = 0 } = options;
+    this.engine = Engine.of(store);
+    if (name === undefined && store.kind !== 'memory') {
+      throw new ArgumentError('name', name, 'A shared store needs one: limiters of one name share their counts.');
+    }
+    this.name = name;
+    this.policy = new Policy({
+      scope: name === undefined ? `\0${++unnamedLimiters}` : checkedName(name),
+      limits: this.#parse(options.limits),
+      lease: wholeNumber('lease', lease, 0),
+      onStoreFailure: oneOf('onStoreFailure', onStoreFailure, STORE_FAILURE_POLICIES),
+      timeoutMs: timeoutMs === undefined ? undefined : wholeNumber('timeoutMs', timeoutMs, 1, MAX_TIMEOUT_MS),
+    });
+    this.#onDecision = optionalFunction('onDecision', options.onDecision);
+    this.#observer = {
+      onEvent: optionalFunction('onEvent', options.onEvent),
+      onBatch: optionalFunction('onBatch', options.onBatch),
+    };
+    if (options.onEvent || options.onBatch) this.engine.store.observers.add(this.#observer);
+  }
+
+  // Not an async function, which would wrap the engine's promise in another on every call.
+  consume(key: string, cost?: number | CallOptions): Promise<Decision> {
+    try {
+      const verdict = Promise.resolve(this.engine.consume([this.chargeFor(key, cost)]));
+      return this.#onDecision ? this.#announceWhenDone(verdict, key) : verdict;
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  consumeSync(key: string, cost?: number | CallOptions): Decision {
+    const { kind } = this.engine.store;
+    if (kind !== 'memory') throw new ArgumentError('store', kind, 'consumeSync needs the memory store. Use consume.');
+    return this.announce(this.engine.consume([this.chargeFor(key, cost)]) as Verdict, key);
+  }
+
+  async peek(key: string, cost?: number | CallOptions): Promise<Decision> {
+    return this.engine.peek([this.chargeFor(key, cost)]);
+  }
+
+  async wait(key: string, cost?: number | WaitCallOptions): Promise<Decision> {
+    const charge = this.chargeFor(key, cost, WAIT_OPTIONS);
+    const { maxWaitMs = DEFAULT_MAX_WAIT_MS, signal } = typeof cost === 'object' ? cost : {};
+    if (typeof maxWaitMs !== 'number' || !(maxWaitMs >= 0)) {
+      throw new ArgumentError('maxWaitMs', maxWaitMs, 'Use a number of milliseconds, from 0.');
+    }
+    return this.announce(await this.engine.wait([charge], { maxWaitMs, maxQueue: DEFAULT_MAX_QUEUE, signal }), key);
+  }
+
+  async settle(decision: Decision, actualCost: number): Promise<void> {
+    wholeNumber('actualCost', actualCost, 0);
+    await this.engine.settle(this.#own(decision), (charge) => (this.#owns(charge) ? actualCost : undefined));
+  }
+
+  refund(decision: Decision): Promise<void> {
+    return this.settle(decision, 0);
+  }
+
+  async release(decision: Decision): Promise<void> {
+    await this.engine.release(this.#own(decision));
+  }
+
+  async block(key: string, duration: Duration): Promise<void> {
+    await this.engine.block(this.policy, checkedKey(key), parseDuration('duration', duration, MAX_BLOCK_MS));
+  }
+
+  async unblock(key: string): Promise<void> {
+    await this.engine.block(this.policy, checkedKey(key), 0);
+  }
+
+  async reset(key: string): Promise<void> {
+    await this.engine.reset(this.policy, checkedKey(key));
+  }
+
+  chargeFor(key: string, call: number | CallOptions = 1, known: readonly string[] = CALL_OPTIONS): Charge {
+    if (typeof call !== 'object' || call === null)
+      return { policy: this.policy, key: checkedKey(key), cost: checkedCost(call) };
+    checkOptions('the call', call, known);
+    const { cost = 1, limits } = call;
+    const policy = limits === undefined ? this.policy : this.policy.with({ limits: this.#parse(limits) });
+    return { policy, key: checkedKey(key), cost: checkedCost(cost) };
+  }
+
+  /** Tells `onDecision`, if there is one. */
+  announce(verdict: Verdict, key: string): Verdict {
+    if (this.#onDecision) callHook(this.#onDecision, verdict, key);
+    return verdict;
+  }
+
+  async #announceWhenDone(verdict: Promise<Verdict>, key: string): Promise<Verdict> {
+    return this.announce(await verdict, key);
+  }
+
+  #parse(limits: Limits): Meter[] {
+    const meters = parseLimits(limits);
+    for (const meter of meters) this.engine.store.checkLimit(meter);
+    return meters;
+  }
+
+  #owns(charge: Charge): boolean {
+    return charge.policy.scope === this.policy.scope;
+  }
+
+  #own(decision: Decision): Verdict {
+    if (decision instanceof Verdict && decision.charges.some((charge) => this.#owns(charge))) return decision;
+    throw new ArgumentError('decision', decision, 'Pass the very object that this limiter returned, not a copy.');
+  }
+}
+
+function checkedKey(key: string): string {
+  if (typeof key === 'string') return key;
+  throw new ArgumentError('key', key, 'Use a string.');
+}
+
+function checkedCost(cost: number): number {
+  return wholeNumber('cost', cost, 1, Number.MAX_SAFE_INTEGER);
+}

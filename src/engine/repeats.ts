@@ -1,0 +1,19 @@
+import { type Charge, recordId } from '../stores/command.js';
+
+/** Stores check each count once, so charges that name the same count become one, for their summed cost. */
+export function withoutRepeats(charges: readonly Charge[]): readonly Charge[] {
+  if (charges.length === 1 || new Set(charges.map(({ policy }) => policy.scope)).size === charges.length)
+    return charges;
+  if (new Set(charges.map(recordId)).size === charges.length) return charges;
+  const merged = new Map<string, Charge>();
+  for (const charge of charges) {
+    for (const limit of charge.policy.limits) {
+      const id = `${limit.id} ${recordId(charge)}`;
+      const earlier = merged.get(id);
+      const isStricter = !earlier || limit.quota < earlier.policy.limits[0]!.quota;
+      const policy = isStricter ? charge.policy.with({ limits: [limit] }) : earlier.policy;
+      merged.set(id, { policy, key: charge.key, cost: charge.cost + (earlier?.cost ?? 0) });
+    }
+  }
+  return [...merged.values()];
+}

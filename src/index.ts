@@ -1,0 +1,23 @@
+export { type CalendarQuotaOptions, calendarQuota } from './algorithms/calendar-quota.js';
+export { type ConcurrencyOptions, concurrency } from './algorithms/concurrency.js';
+export { fixedWindow } from './algorithms/fixed-window.js';
+export type { Limit } from './algorithms/limit.js';
+export type { Limits } from './algorithms/parse-limits.js';
+export { slidingLog } from './algorithms/sliding-log.js';
+export { type SlidingWindowOptions, slidingWindow } from './algorithms/sliding-window.js';
+export { type TokenBucketOptions, tokenBucket } from './algorithms/token-bucket.js';
+export type { Duration } from './algorithms/units.js';
+export type { WindowOptions } from './algorithms/window-options.js';
+export { consumeAll, createLimiter } from './engine/limiter.js';
+export type {
+  CallOptions,
+  Limiter,
+  LimiterCall,
+  LimiterOptions,
+  MemoryLimiter,
+  WaitCallOptions,
+} from './engine/limiter-types.js';
+export type { Decision, LimitStatus } from './stores/decision.js';
+export { type MemoryStore, type MemoryStoreOptions, memoryStore } from './stores/memory/index.js';
+export type { BatchReport, StoreEvent } from './stores/observers.js';
+export type { Store } from './stores/store.js';
