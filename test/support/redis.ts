@@ -1,6 +1,6 @@
 import { Redis } from 'ioredis';
+import { findProgram } from '../../scripts/programs.js';
 import { freePort, scratchFolder, start, untilListening } from './processes.js';
-import { findProgram } from './programs.js';
 
 /** A real Redis on a free loopback port. */
 export async function startRedis(args: string[] = [], chosenPort?: number) {

@@ -1,0 +1,43 @@
+import { afterEach, describe } from 'vitest';
+import { createLimiter } from '../../src/index.js';
+import { arithmeticCases } from './contract/arithmetic.js';
+import { calendarCases } from './contract/calendar.js';
+import { countingCases } from './contract/counting.js';
+import { agreesWithMemory, properties } from './contract/properties.js';
+import { settlingCases } from './contract/settling.js';
+
+/** Monday 5 January 2026, 00:00 UTC: the start of every window up to a day long. */
+const START = Date.UTC(2026, 0, 5);
+
+let prefixes = 0;
+
+/** What every store must do. `makeStore({ prefix, clock })` opens one. */
+export function storeContract(name, makeStore) {
+  const opened = [];
+
+  /** An empty store with a clock of its own. `at(ms)` sets it, counting from `start`. */
+  function fresh(start = START) {
+    let now = start;
+    const store = makeStore({ prefix: `t${process.pid}-${Date.now()}-${prefixes++}:`, clock: () => now });
+    opened.push(store);
+    return {
+      store,
+      at(ms) {
+        now = start + ms;
+      },
+      // A fallback would give the right answers too, and hide a broken store.
+      limiter: (limits, options = {}) =>
+        createLimiter({ name: 'api', limits, store, onStoreFailure: 'deny', timeoutMs: 10_000, ...options }),
+    };
+  }
+
+  describe(`the store contract, on ${name}`, () => {
+    afterEach(() => Promise.all(opened.splice(0).map((store) => store.close())));
+    describe('arithmetic', () => arithmeticCases(fresh));
+    describe('calendars', () => calendarCases(fresh));
+    describe('counting', () => countingCases(fresh));
+    describe('settling', () => settlingCases(fresh));
+    describe('properties', () => properties(fresh));
+    if (name !== 'memory') agreesWithMemory(fresh);
+  });
+}
