@@ -1,0 +1,54 @@
+import type { Limits } from '../algorithms/parse-limits.js';
+import type { Duration } from '../algorithms/units.js';
+import type { Limiter } from '../engine/limiter-types.js';
+import type { HeaderDialect, Identity, Rules } from '../rules/public-types.js';
+
+type Awaitable<Value> = Value | PromiseLike<Value>;
+
+interface CommonOptions<Request> {
+  /** Lets the request through uncounted. */
+  skip?: (request: Request) => Awaitable<boolean | undefined>;
+  /** The rate limit headers to send, or `false` for none. Default: `['x-ratelimit', 'draft-8']`. */
+  headers?: HeaderDialect | readonly HeaderDialect[] | 'none' | boolean;
+  /** Addresses and ranges whose `X-Forwarded-For` is believed, or `'loopback'`, `'private'` or `'unix'`. */
+  trustedProxies?: string | readonly string[];
+  /** Which pages may read a refusal: any but without cookies (the default), none, or these origins with cookies. */
+  cors?: boolean | string | readonly string[];
+  /** Where a refused client can ask for more. It goes in the refusal. */
+  contact?: string;
+}
+
+export interface LimiterGateOptions<Request> extends CommonOptions<Request> {
+  limiter: Limiter;
+  rules?: undefined;
+  /** Whose count it is. Default: the client's address, which also stands in when this gives nothing. */
+  key?: (request: Request, address: string) => Awaitable<string | number | null | undefined>;
+  /** 0 lets the request through uncounted. Default: 1. */
+  cost?: number | ((request: Request) => Awaitable<number>);
+  /** Replaces the limiter's own limits. The key keeps what it has used. */
+  limits?: Limits | ((request: Request) => Awaitable<Limits | undefined>);
+  /** `flag` lets the request through with `X-RateLimit-Exceeded` set on it. Default: `'reject'`. */
+  action?: 'reject' | 'delay' | 'flag';
+  /** The longest that `delay` holds a request. Default: 10 seconds. */
+  maxWait?: Duration;
+  /** The most requests that `delay` holds for one key. Default: 100. */
+  maxQueue?: number;
+  /** Only responses with these statuses count, such as `[401]` or `['4xx']`. */
+  countStatuses?: number | string | readonly (number | string)[];
+  /** Whether a browser's CORS preflight is charged. Default: false. */
+  countPreflight?: boolean;
+  /** The `detail` of the refusal. */
+  message?: string;
+  /** IPv6 clients are grouped by this many leading bits. Default: 56. */
+  ipv6Prefix?: number;
+}
+
+export interface RulesGateOptions<Request> extends CommonOptions<Request> {
+  /** What `loadRules` gives. The other options replace the file's keys of the same name. */
+  rules: Rules;
+  limiter?: undefined;
+  /** Gives the application's own idea of who is calling. */
+  identify?: (request: Request) => Awaitable<Identity | null | undefined>;
+}
+
+export type GateOptions<Request> = LimiterGateOptions<Request> | RulesGateOptions<Request>;

@@ -1,0 +1,68 @@
+import { ArgumentError } from '../algorithms/arguments.js';
+import { bareHost, percentDecoded } from './target.js';
+
+/** A literal is decoded and in lower case. `one` is `*`, or `:param` if it has a name. `rest` is `**`. */
+export type Step =
+  | { readonly kind: 'literal'; readonly text: string }
+  | { readonly kind: 'one'; readonly name?: string }
+  | { readonly kind: 'rest' };
+
+const MAX_STEPS = 64;
+
+export function parsePathPattern(pattern: string): Step[] {
+  const refuse = (remedy: string): never => {
+    throw new ArgumentError('path', pattern, remedy);
+  };
+  if (pattern.includes('://')) refuse('Write only the path, and put the host under host.');
+  if (pattern[0] !== '/' && pattern !== '**')
+    refuse('Start it with a slash, as in /login, or write /** for every path.');
+  if (/[?#]/.test(pattern)) refuse('Rules do not see the query. Remove everything from the ? or #.');
+  if (/[\s\\]/.test(pattern)) refuse('List several paths as [/a, /b]. Write a space as %20, and use forward slashes.');
+  const segments = pattern.split('/').filter((segment) => segment !== '');
+  if (segments.length > MAX_STEPS) refuse(`Use at most ${MAX_STEPS} segments.`);
+  return segments.map((segment) => {
+    if (segment === '**') return { kind: 'rest' };
+    if (segment === '*') return { kind: 'one' };
+    if (/^:[\w-]+$/.test(segment)) return { kind: 'one', name: segment.slice(1) };
+    if (/^:|^[{<[].*[}>\]]$/.test(segment)) refuse('Write a parameter as a whole segment, as in /users/:id.');
+    if (segment.includes('*')) refuse('* and ** stand for whole segments, as in /files/* or /api/**.');
+    if (segment === '.' || segment === '..') refuse('Write the path without . and .. segments.');
+    return { kind: 'literal', text: percentDecoded(segment).toLowerCase() };
+  });
+}
+
+/** Gives the name as a browser would send it, with its `*.` if it has one. */
+export function parseHostPattern(pattern: string): string {
+  const wildcard = pattern.startsWith('*.') ? '*.' : '';
+  const name = pattern.slice(wildcard.length);
+  if (/[*/@,\s]/.test(name) || !URL.canParse(`http://${name}`)) {
+    throw new ArgumentError('host', pattern, 'Write a host name, such as api.example.com or *.example.com.');
+  }
+  return wildcard + bareHost(new URL(`http://${name}`).hostname);
+}
+
+/** The segment that `:name` stands for, if the path fits the steps. A `**` takes as few segments as it can. */
+export function paramIn(steps: readonly Step[], segments: readonly string[], name: string): string | undefined {
+  let value: string | undefined;
+  let next = 0;
+  let lastRest = -1;
+  let restEnd = 0;
+  for (let at = 0; at < segments.length; ) {
+    const step = steps[next];
+    if (step?.kind === 'rest') {
+      lastRest = next++;
+      restEnd = at;
+    } else if (step && (step.kind === 'one' || step.text === segments[at]!.toLowerCase())) {
+      if (step.kind === 'one' && step.name === name) value = segments[at];
+      next++;
+      at++;
+    } else if (lastRest < 0) return undefined;
+    else {
+      // Only the latest ** ever needs to take more, so the work is at most steps × segments.
+      next = lastRest + 1;
+      at = ++restEnd;
+    }
+  }
+  while (steps[next]?.kind === 'rest') next++;
+  return next === steps.length ? value : undefined;
+}

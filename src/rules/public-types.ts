@@ -1,0 +1,54 @@
+import type { StoreEvent } from '../stores/observers.js';
+import type { Clock, Store } from '../stores/store.js';
+
+/** Who is calling. */
+export interface Identity {
+  /** What `by: client` counts by. Without it, the caller is counted by address. */
+  readonly id?: string | number | undefined;
+  readonly tier?: string | undefined;
+  readonly region?: string | undefined;
+  /** Values for `by: attr:NAME`. */
+  readonly attrs?: Readonly<Record<string, string | number | undefined>> | undefined;
+}
+
+/** Gives the owner of an API key, or nothing if the key is unknown. */
+export type KeyLookup = (apiKey: string) => Identity | null | undefined | Promise<Identity | null | undefined>;
+
+/** `lookup-error` is a `lookupKey` that threw or took too long. */
+export type RulesEvent = StoreEvent | { readonly type: 'lookup-error'; readonly error: Error };
+
+export interface LoadRulesOptions {
+  /** Used in place of the file's `store`. It stays yours to close. */
+  store?: Store;
+  /** Returns epoch milliseconds, for tests. It goes to the file's store. */
+  clock?: Clock;
+  /** Values for `${VARIABLE}`. Default: `process.env`. */
+  env?: Readonly<Record<string, string | undefined>>;
+  /** Asked about API keys that the file does not list. */
+  lookupKey?: KeyLookup;
+  /** How many answers of `lookupKey` are kept, and for how long. Default: 100,000, for `'1m'`. */
+  lookupCache?: { maxKeys?: number; ttl?: string | number };
+  /** Hears when the store goes down, comes back or fails a call, and when a lookup fails. */
+  onEvent?: (event: RulesEvent) => void;
+  /** Hears what each rule made of each request, for metrics. */
+  onOutcome?: (report: RuleReport) => void;
+}
+
+export interface RuleReport {
+  readonly rule: string;
+  /** Such as `client:acme` or `ip:203.0.113.7`. It never holds an API key. */
+  readonly key: string;
+  /** `shadowed` would have been refused. `spared` had room, but was not charged because another rule refused. */
+  readonly outcome: 'allowed' | 'refused' | 'flagged' | 'shadowed' | 'spared';
+}
+
+/** A loaded rules file, for any middleware's `rules` option. */
+export interface Rules {
+  /** Where the counts are. A limiter may share it. */
+  readonly store: Store;
+  /** Closes the store, unless it was passed in. */
+  close(): Promise<void>;
+}
+
+/** `draft-8` is also the form of drafts 9 to 11. */
+export type HeaderDialect = 'x-ratelimit' | 'draft-6' | 'draft-7' | 'draft-8' | 'draft-12';

@@ -1,0 +1,114 @@
+import type { Meter } from '../algorithms/limit.js';
+import type { Charge } from '../stores/command.js';
+import type { Verdict } from '../stores/decision.js';
+import type { Ban, StoreFailurePolicy } from '../stores/policy.js';
+import type { Identity } from './public-types.js';
+
+/** Which requests something is for. A missing list means any. Hosts are in lower case, and methods in upper. */
+export interface Match {
+  readonly path?: readonly string[] | undefined;
+  readonly method?: readonly string[] | undefined;
+  readonly host?: readonly string[] | undefined;
+}
+
+/** From the strictest to the gentlest. */
+export type Action = 'reject' | 'stale' | 'delay' | 'flag';
+
+/** One part of a rule's `by`. A header's name is in lower case. */
+export type KeyPart =
+  { readonly kind: 'client' | 'ip' | 'global' } | { readonly kind: 'header' | 'param' | 'attr'; readonly name: string };
+
+/** What happens around a charge. A rule has these terms, and so has middleware on a bare limiter. */
+export interface Terms {
+  readonly name: string;
+  readonly action: Action;
+  readonly shadow: boolean;
+  readonly message?: string | undefined;
+  readonly countStatuses?: ReadonlySet<number> | undefined;
+  readonly maxWaitMs: number;
+  readonly maxQueue: number;
+}
+
+/** It fits a caller who is on each of its lists. No limits means unlimited. */
+export interface Override {
+  readonly tier?: readonly string[] | undefined;
+  readonly region?: readonly string[] | undefined;
+  readonly client?: readonly string[] | undefined;
+  readonly limits: readonly Meter[];
+}
+
+/** A rule of the file, with its defaults filled in. Its name is the scope of its counts. */
+export interface Rule extends Terms {
+  readonly match: Match;
+  readonly by: readonly KeyPart[];
+  readonly cost: number;
+  readonly limits: readonly Meter[];
+  readonly overrides: readonly Override[];
+  readonly lease: number;
+  readonly ban?: Ban | undefined;
+  /** Undefined means the file's. */
+  readonly onStoreFailure?: StoreFailurePolicy | undefined;
+}
+
+/** What is known about a request, whether it is live or a line of a log. */
+export interface RequestFacts {
+  readonly method: string;
+  /** As it came, with its query. */
+  readonly target: string;
+  readonly host?: string | undefined;
+  /** The client's, as `parseAddress` spells it. */
+  readonly address: string | undefined;
+  /** Whether the region, id and tier headers are believed. */
+  readonly viaTrustedProxy?: boolean | undefined;
+  /** A CORS preflight meets only the rules that name OPTIONS. */
+  readonly isPreflight?: boolean | undefined;
+  /** What the application knows about the caller. It outranks API keys and headers. */
+  readonly identity?: Identity | undefined;
+  /** The name is in lower case. */
+  header(name: string): string | undefined;
+  /** Aborts when the client leaves. Without it nothing waits: a `delay` rule refuses, with its action. */
+  signal?(): AbortSignal | undefined;
+}
+
+/** Its key is safe to show and to log: `client:acme`, `ip:203.0.113.7`, `global`, `param:id=42`. */
+export interface RuleCharge extends Charge {
+  readonly rule: Terms;
+}
+
+/** A caller on one of the file's lists meets no rule. */
+export type Listing = 'exempt' | 'blocked';
+
+/** `shadowed` would have been refused. `spared` had room, but was not charged because another rule refused. */
+export type RuleOutcome = 'allowed' | 'refused' | 'flagged' | 'shadowed' | 'spared';
+
+/** Hears each rule that a request met. The verdict may cover other rules too. It must not throw. */
+export type OutcomeHook = (charge: RuleCharge, outcome: RuleOutcome, verdict: Verdict) => void;
+
+/** Frees slots and refunds what is not counted. Call it once the response ends, with no status if none was sent. */
+export type Finish = (status: number | undefined) => void;
+
+/** What became of a request's charges. */
+export interface Ruling {
+  /** Whether the request goes on. A flagged one does. */
+  readonly allowed: boolean;
+  /** The figures to show, which leave out shadow rules. Undefined if there are none. */
+  readonly verdict: Verdict | undefined;
+  /** The strictest of the rules that refused. Undefined for a caller on the blocked list. */
+  readonly refusedBy: RuleCharge | undefined;
+  /** The names of the `flag` rules that were exceeded. */
+  readonly flags: readonly string[];
+  /** The client left while it was delayed, and was charged nothing. */
+  readonly abandoned: boolean;
+  /** Undefined if nothing remains to be done. */
+  readonly finish: Finish | undefined;
+}
+
+/** A call that names its rule, as the decision service takes it. */
+export interface NamedCall {
+  /** Read as the rule's `by` would read it, so that every door shares one count. */
+  readonly key: string;
+  /** Default: the rule's. */
+  readonly cost?: number | undefined;
+  readonly tier?: string | undefined;
+  readonly region?: string | undefined;
+}
