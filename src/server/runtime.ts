@@ -1,0 +1,200 @@
+import type { Server } from 'node:http';
+import { setTimeout as pause } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import { Engine } from '../engine/engine.js';
+import { Gate } from '../http/gate.js';
+import type { Config } from '../rules/config.js';
+import type { ListenAddress } from '../rules/fields.js';
+import { RuleSet } from '../rules/rule-set.js';
+import { openStore } from '../rules/sections/store.js';
+import type { OutcomeHook } from '../rules/types.js';
+import type { Observer, StoreEvent } from '../stores/observers.js';
+import type { Backend, Clock } from '../stores/store.js';
+import { formatAddress, Listener } from './listener.js';
+import type { Logger } from './log.js';
+import type { FileWatcher } from './watch.js';
+
+export interface RuntimeOptions {
+  /** Reads the rules, at start-up and for each reload. */
+  readonly read: () => Promise<Config>;
+  readonly watcher: FileWatcher;
+  readonly log: Logger;
+  readonly clock?: Clock | undefined;
+}
+
+export type ReloadResult = { readonly ok: true } | { readonly ok: false; readonly error: Error };
+
+/** Loads what goes with the next rules, or throws to keep the old ones. What it returns puts the result in force. */
+export type Preparation = (next: Config) => (() => void) | Promise<() => void>;
+
+export interface StopOptions {
+  /** How long to go on taking connections once readiness fails, so that load balancers notice. */
+  readonly delayMs: number;
+  /** How long requests then have to finish. */
+  readonly timeoutMs: number;
+}
+
+/** The settings that are read once, at start-up. */
+const needingRestart = ({ store, gateway, service, admin }: Config): Record<string, unknown> => ({
+  store,
+  'gateway.listen': gateway?.listen,
+  'service.listen': service?.listen,
+  'service.grpc': service?.grpc,
+  'admin.listen': admin?.listen,
+  'admin.metrics': admin?.metrics,
+});
+
+/** What a server's listeners share: one store, the rules in force, the log, and a life from start to stop. */
+export class Runtime {
+  readonly log: Logger;
+  readonly store: Backend;
+  /** Where each listener is bound, by name, with its real port. */
+  readonly addresses: Record<string, ListenAddress> = {};
+  /** False until every listener is open, and again once stopping begins. The state of the store is no part of it. */
+  ready = false;
+  storeIsUp = true;
+  readonly #read: () => Promise<Config>;
+  readonly #startedWith: Config;
+  /** Held here because a store holds its observers weakly. */
+  readonly #observer: Observer = { onEvent: (event) => this.#storeChanged(event) };
+  readonly #watcher: FileWatcher;
+  readonly #listeners = new Map<string, Listener>();
+  readonly #preparations: Preparation[] = [];
+  readonly #reloadHooks: ((result: ReloadResult) => void)[] = [];
+  readonly #stopHooks: ((deadline: AbortSignal) => unknown)[] = [];
+  #onOutcome: OutcomeHook | undefined;
+  #inForce: { readonly rules: RuleSet; readonly gate: Gate<undefined> };
+  #reloading: Promise<unknown> = Promise.resolve();
+  #stopping: Promise<void> | undefined;
+
+  constructor(config: Config, { read, watcher, log, clock }: RuntimeOptions) {
+    this.log = log;
+    this.#read = read;
+    this.#watcher = watcher;
+    this.#startedWith = config;
+    this.store = Engine.of(openStore(config.store, { clock })).store;
+    this.store.observers.add(this.#observer);
+    this.#inForce = this.#compile(config);
+  }
+
+  get config(): Config {
+    return this.#inForce.rules.config;
+  }
+
+  get rules(): RuleSet {
+    return this.#inForce.rules;
+  }
+
+  get gate(): Gate<undefined> {
+    return this.#inForce.gate;
+  }
+
+  /** Hears each rule that a request meets, across reloads. Until someone asks, the rules report nothing. */
+  onOutcome(hook: OutcomeHook): void {
+    const earlier = this.#onOutcome;
+    const both: OutcomeHook = (charge, outcome, verdict) => {
+      earlier!(charge, outcome, verdict);
+      hook(charge, outcome, verdict);
+    };
+    this.#onOutcome = earlier ? both : hook;
+    this.#inForce = this.#compile(this.config);
+  }
+
+  beforeReload(prepare: Preparation): void {
+    this.#preparations.push(prepare);
+  }
+
+  onReload(hook: (result: ReloadResult) => void): void {
+    this.#reloadHooks.push(hook);
+  }
+
+  /** Runs while the listeners drain, and before the store closes. It must finish once the deadline aborts. */
+  onStop(hook: (deadline: AbortSignal) => unknown): void {
+    this.#stopHooks.push(hook);
+  }
+
+  /** Reloads whenever this file changes. Call it before the file is read, so that no change is missed. */
+  watch(path: string): Promise<void> {
+    return this.#watcher.add(path);
+  }
+
+  /** Opens an HTTP server, which is drained on stop. The name is that of its section in the rules file. */
+  async listen(name: string, server: Server, address: ListenAddress): Promise<ListenAddress> {
+    const listener = new Listener(server);
+    const bound = await listener.open(name, address);
+    server.on('error', (error) => this.log.error({ listener: name, error: error.message }, 'listener failed'));
+    this.#listeners.set(name, listener);
+    this.addresses[name] = bound;
+    this.log.info({ listener: name, url: `http://${formatAddress(bound)}` }, 'listening');
+    return bound;
+  }
+
+  /** Puts the rules in force all at once or not at all, on the same store, so counts survive. It never rejects. */
+  reload(): Promise<ReloadResult> {
+    const reloaded = this.#reloading.then(async () => {
+      const result = await this.#tryReload();
+      for (const hook of this.#reloadHooks) hook(result);
+      return result;
+    });
+    this.#reloading = reloaded;
+    return reloaded;
+  }
+
+  stop(options: StopOptions): Promise<void> {
+    this.#stopping ??= this.#drain(options);
+    return this.#stopping;
+  }
+
+  #compile(config: Config): { rules: RuleSet; gate: Gate<undefined> } {
+    const rules = new RuleSet(config, this.store, { onOutcome: this.#onOutcome });
+    return { rules, gate: new Gate({ rules }, { warn: (message) => this.log.warn(message) }) };
+  }
+
+  async #tryReload(): Promise<ReloadResult> {
+    try {
+      const next = await this.#read();
+      const compiled = this.#compile(next);
+      const commits: (() => void)[] = [];
+      for (const prepare of this.#preparations) commits.push(await prepare(next));
+      this.#inForce = compiled;
+      for (const commit of commits) commit();
+    } catch (error) {
+      this.log.error({ error: (error as Error).message }, 'reload failed, so the old rules stay in force');
+      return { ok: false, error: error as Error };
+    }
+    const [before, after] = [needingRestart(this.#startedWith), needingRestart(this.config)];
+    const settings = Object.keys(before).filter((name) => !isDeepStrictEqual(before[name], after[name]));
+    if (settings.length > 0) this.log.warn({ settings }, 'these settings keep their old values until a restart');
+    this.log.info({ rules: this.config.rules.length }, 'rules reloaded');
+    return { ok: true };
+  }
+
+  async #drain({ delayMs, timeoutMs }: StopOptions): Promise<void> {
+    this.ready = false;
+    this.#watcher.close();
+    this.log.info({ delayMs, timeoutMs }, 'stopping');
+    for (const listener of this.#listeners.values()) listener.stopKeepingAlive();
+    await pause(delayMs);
+
+    const timeUp = new AbortController();
+    const timer = setTimeout(() => timeUp.abort(), timeoutMs);
+    const drain = async (name: string): Promise<void> => {
+      const connections = await this.#listeners.get(name)?.drain(timeUp.signal);
+      if (connections) this.log.warn({ listener: name, connections }, 'connections cut off');
+    };
+    const serving = [...this.#listeners.keys()].filter((name) => name !== 'admin');
+    await Promise.allSettled([...serving.map(drain), ...this.#stopHooks.map(async (hook) => hook(timeUp.signal))]);
+    // Last, so that probes get their answer throughout.
+    await drain('admin');
+    clearTimeout(timer);
+    await this.store.close();
+    this.log.info('stopped');
+  }
+
+  #storeChanged(event: StoreEvent): void {
+    if (event.type !== 'store-error') this.storeIsUp = event.type === 'store-up';
+    if (event.type === 'store-up') this.log.info('store up');
+    else if (event.type === 'store-down') this.log.error({ error: event.error.message }, 'store down');
+    else this.log.warn({ error: event.error.message }, 'store call failed');
+  }
+}
