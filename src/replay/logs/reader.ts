@@ -1,0 +1,147 @@
+import { parseCommonLine } from './common-format.js';
+import { type LogEntry, SKIP_REASONS, type SkipReason } from './entry.js';
+import { parseJsonLine } from './json-formats.js';
+import { bytesOf, LineSplitter, nameOf } from './lines.js';
+
+/** A line is put in its place if it comes no more than this much log after it. */
+export const REORDER_BYTES = 8 * 1024 * 1024;
+const EXAMPLES_PER_REASON = 3;
+const EXAMPLE_LENGTH = 200;
+
+export interface SkippedLines {
+  readonly reason: SkipReason;
+  readonly description: string;
+  count: number;
+  readonly examples: { file: string; line: number; text: string }[];
+}
+
+/** One file, and the chunk of it that was read last. */
+interface Source {
+  readonly name: string;
+  readonly chunks: AsyncGenerator<Buffer>;
+  readonly splitter: LineSplitter;
+  lines: number;
+  isFinished: boolean;
+  entries: LogEntry[];
+  bytes: number;
+  earliest: number;
+  /** How many entries its previous chunk had. They may lie far ahead of the other files. */
+  lead: number;
+}
+
+/** Reads several logs as one, in time order, and accounts for every line that is not blank. */
+export class LogReader {
+  /** The lines that are not blank. */
+  lines = 0;
+  /** The bytes read, as they are stored. */
+  bytes = 0;
+  readonly skipped = new Map<SkipReason, SkippedLines>();
+
+  readonly #sources: Source[];
+  readonly #reorderBytes: number;
+  /** The time of the last entry handed out. */
+  #horizon = 0;
+
+  constructor(files: readonly string[], reorderBytes: number = REORDER_BYTES) {
+    this.#sources = files.map((file) => this.#open(file));
+    this.#reorderBytes = reorderBytes;
+  }
+
+  /**
+   * Always reads on in the file that is furthest behind. After each `reorderBytes` it sorts what it holds, keeps as
+   * many entries as it has just read, and hands out the rest. A sort of nearly ordered entries takes linear time.
+   */
+  async *batches(): AsyncGenerator<LogEntry[]> {
+    const held: LogEntry[] = [];
+    let [newEntries, newBytes] = [0, 0];
+    try {
+      for (const source of this.#sources) await this.#readChunk(source);
+      for (let source = this.#furthestBehind(); source; source = this.#furthestBehind()) {
+        for (const entry of source.entries) held.push(entry);
+        source.lead = source.entries.length;
+        newEntries += source.lead;
+        newBytes += source.bytes;
+        if (newBytes >= this.#reorderBytes) {
+          const keep = this.#sources.reduce((sum, { lead }) => sum + lead, newEntries);
+          [newEntries, newBytes] = [0, 0];
+          yield this.#takeEarliest(held, held.length - keep);
+        }
+        await this.#readChunk(source);
+      }
+      yield this.#takeEarliest(held, held.length);
+    } finally {
+      await Promise.all(this.#sources.map(({ chunks }) => chunks.return(undefined)));
+    }
+  }
+
+  #open(file: string): Source {
+    const source: Source = {
+      name: nameOf(file),
+      chunks: bytesOf(file, (bytes) => (this.bytes += bytes)),
+      splitter: new LineSplitter((line, isTooLong) => this.#readLine(source, line, isTooLong)),
+      lines: 0,
+      isFinished: false,
+      entries: [],
+      bytes: 0,
+      earliest: Infinity,
+      lead: 0,
+    };
+    return source;
+  }
+
+  #furthestBehind(): Source | undefined {
+    const source = this.#sources.reduce((a, b) => (b.earliest < a.earliest ? b : a));
+    return source.entries.length > 0 ? source : undefined;
+  }
+
+  #takeEarliest(held: LogEntry[], count: number): LogEntry[] {
+    held.sort((a, b) => a.time - b.time);
+    const taken = held.splice(0, Math.max(0, count));
+    this.#horizon = taken.at(-1)?.time ?? this.#horizon;
+    return taken;
+  }
+
+  /** Reads until it has an entry, or the file ends. */
+  async #readChunk(source: Source): Promise<void> {
+    Object.assign(source, { entries: [], bytes: 0, earliest: Infinity });
+    while (source.entries.length === 0 && !source.isFinished) {
+      const chunk = await source.chunks.next();
+      source.isFinished = chunk.done === true;
+      if (chunk.done) source.splitter.end();
+      else source.splitter.write(chunk.value);
+    }
+  }
+
+  #readLine(source: Source, raw: string, isTooLong: boolean): void {
+    source.lines++;
+    // This also takes off a byte order mark and a carriage return.
+    const line = raw.trim();
+    if (line === '' && !isTooLong) return;
+    this.lines++;
+    const entry = isTooLong ? 'too-long' : this.#entryOf(line);
+    if (typeof entry === 'string') {
+      this.#skip(entry, source, line);
+      return;
+    }
+    source.entries.push(entry);
+    source.bytes += raw.length + 1;
+    if (entry.time < source.earliest) source.earliest = entry.time;
+  }
+
+  #entryOf(line: string): LogEntry | SkipReason {
+    const entry = line[0] === '{' ? parseJsonLine(line) : parseCommonLine(line);
+    if (typeof entry === 'string' || entry.time >= this.#horizon) return entry;
+    // A request that lasted longer than the buffer reaches is replayed when it ended.
+    entry.time += Math.round(entry.durationMs ?? 0);
+    entry.durationMs &&= 0;
+    return entry.time >= this.#horizon ? entry : 'out-of-order';
+  }
+
+  #skip(reason: SkipReason, { name, lines }: Source, line: string): void {
+    const skipped = this.skipped.get(reason) ?? { reason, description: SKIP_REASONS[reason], count: 0, examples: [] };
+    this.skipped.set(reason, skipped);
+    if (skipped.count++ >= EXAMPLES_PER_REASON) return;
+    const text = line.length > EXAMPLE_LENGTH ? `${line.slice(0, EXAMPLE_LENGTH)}…` : line;
+    skipped.examples.push({ file: name, line: lines, text });
+  }
+}

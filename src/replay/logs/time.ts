@@ -1,0 +1,36 @@
+const MONTHS = ['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', 'oct', 'nov', 'dec'];
+const COMMON_TIME = /^(\d\d?)\/([a-z]{3})\/(\d{4}):(\d\d:\d\d:\d\d(?:\.\d+)?) +([+-]\d\d:?\d\d)$/i;
+const ISO_TIME = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d(?:\.\d+)?) ?(Z|[+-]\d\d:?\d\d)$/;
+const LATEST = Date.UTC(10_000, 0);
+
+// Neighbouring lines mostly share their second.
+let lastText = '';
+let lastTime = Number.NaN;
+
+/** Reads `29/Jan/2025:00:00:13 +0000` or ISO 8601 with a zone. Anything else is NaN. */
+export function parseTime(text: string): number {
+  if (text !== lastText) {
+    lastText = text;
+    lastTime = parseNewTime(text);
+  }
+  return lastTime;
+}
+
+export const isRealTime = (time: number): boolean => time >= 0 && time < LATEST;
+
+function parseNewTime(text: string): number {
+  const common = COMMON_TIME.exec(text);
+  if (!common) {
+    const iso = ISO_TIME.exec(text);
+    return iso ? timeOf(iso[1]!, iso[2]!, iso[3]!) : Number.NaN;
+  }
+  const month = String(MONTHS.indexOf(common[2]!.toLowerCase()) + 1);
+  return timeOf(`${common[3]}-${month.padStart(2, '0')}-${common[1]!.padStart(2, '0')}`, common[4]!, common[5]!);
+}
+
+function timeOf(date: string, clock: string, zone: string): number {
+  // Date.parse would take 30 February for a day in March.
+  const day = Number(date.slice(-2));
+  if (day > 28 && new Date(date).getUTCDate() !== day) return Number.NaN;
+  return Date.parse(`${date}T${clock}${zone}`);
+}
