@@ -1,48 +1,71 @@
-import { checkOptions } from '../../algorithms/arguments.js';
+import { ArgumentError, optionalFunction } from '../../algorithms/arguments.js';
+import { hash32 } from '../../algorithms/hash.js';
+import type { Charge } from '../command.js';
 import { Health } from '../remote/health.js';
 import { Lane } from '../remote/lane.js';
+import { DEFAULT_PREFIX, redacted } from '../remote/options.js';
 import { RemoteBackend } from '../remote/remote-backend.js';
-import type { Clock, Store } from '../store.js';
-import type { Link } from './link.js';
-import { OwnLink } from './own-link.js';
+import type { Store } from '../store.js';
+import { ioredisDriver, isIoredis } from './ioredis-driver.js';
+import type { Driver } from './link.js';
+import { isNodeRedis, nodeRedisDriver } from './node-redis-driver.js';
+import { checkRedisOptions, type RedisStoreOptions } from './options.js';
+import { openClient } from './own-client.js';
+import { DEFAULT_SHARDS, hashTags } from './shards.js';
 import { RedisTransport } from './transport.js';
 
-export interface RedisStoreOptions {
-  /** `redis://user:password@host:port/db`, or `rediss://` for TLS. */
-  url: string;
-  /** Starts every key. Default: `'sluicegate:'`. */
-  prefix?: string;
-  /** Returns epoch milliseconds, for tests and replay. Default: Redis's own clock. */
-  clock?: Clock;
+export type { RedisSentinelOptions, RedisStoreOptions, RedisTlsOptions } from './options.js';
+
+/** Lanes share servers, so the more lanes there are, the fewer batches each may have in flight. */
+const batchesInFlight = (lanes: number): number => Math.max(2, Math.min(16, Math.floor(64 / lanes)));
+
+/** Shares counts between processes through Redis or Valkey: one server, a Cluster, or a primary under Sentinel. */
+export function redisStore(options: RedisStoreOptions): Store {
+  const target = checkRedisOptions(options);
+  // Nothing may throw once a socket is open.
+  optionalFunction('clock', options.clock);
+  const driver = target ? ioredisDriver(openClient(target), target.endpoints[0].name) : driverFor(options);
+  return new RedisBackend(driver, options);
 }
 
-/** Shares counts between processes through Redis or Valkey. */
-export function redisStore(options: RedisStoreOptions): Store {
-  checkOptions('redisStore', options, ['url', 'prefix', 'clock']);
-  return new RedisBackend(options);
+function driverFor({ client, shards }: RedisStoreOptions): Driver {
+  const given = Object(client);
+  const driver = isIoredis(given) ? ioredisDriver(given) : isNodeRedis(given) ? nodeRedisDriver(given) : undefined;
+  if (!driver) {
+    const remedy = 'Pass a client of ioredis, iovalkey or node-redis 5 or later. For a URL, use `url`.';
+    throw new ArgumentError('client', redacted(client), remedy);
+  }
+  if (!driver.isCluster && shards !== undefined) throw new ArgumentError('shards', shards, 'It needs a cluster.');
+  return driver;
 }
 
 class RedisBackend extends RemoteBackend {
   readonly kind = 'redis';
   protected readonly lanes: readonly Lane[];
-  readonly #link: Link;
+  readonly #driver: Driver;
 
-  constructor({ url, prefix = 'sluicegate:', clock }: RedisStoreOptions) {
+  constructor(driver: Driver, { prefix = DEFAULT_PREFIX, shards = DEFAULT_SHARDS, clock }: RedisStoreOptions) {
     super(clock);
-    this.#link = new OwnLink(url);
-    const health = new Health(this.#link.name, this.observers);
-    this.lanes = [new Lane(new RedisTransport(this.#link, prefix, health), health)];
+    this.#driver = driver;
+    const health = new Health(driver.name, this.observers);
+    // Redis reads only a key's first braces, so with the tag in front no prefix or key can choose the slot.
+    const stems = driver.isCluster ? hashTags(shards).map((tag) => tag + prefix) : [prefix];
+    this.lanes = stems.map((stem) => {
+      return new Lane(new RedisTransport(driver.linkTo(stem), stem, health, batchesInFlight(stems.length)), health);
+    });
   }
 
-  protected laneOf(): Lane {
-    return this.lanes[0]!;
+  // By the key alone, so that all of one client's limits are in one slot.
+  protected laneOf({ key }: Charge): Lane {
+    const { lanes } = this;
+    return lanes[lanes.length === 1 ? 0 : hash32(key) % lanes.length]!;
   }
 
-  protected groupOf(): Lane {
-    return this.laneOf();
+  protected groupOf(charge: Charge): Lane {
+    return this.laneOf(charge);
   }
 
   protected disconnect(): void {
-    this.#link.close();
+    this.#driver.close();
   }
 }

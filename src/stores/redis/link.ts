@@ -1,13 +1,22 @@
 import type { Transport } from '../remote/batch.js';
 import type { Request } from './codec.js';
+import type { Permit } from './permit.js';
 
-/** A connection to Redis, whichever client library makes it. */
-export interface Link extends Pick<Transport, 'state' | 'lastError' | 'recover'> {
+export type ScriptCommand = 'evalsha' | 'eval';
+
+/** The way to one Redis, or to one slot of a Cluster. */
+export interface Link extends Pick<Transport, 'state' | 'lastError' | 'connect' | 'reconnect'> {
+  /** Runs the script by its digest or its text, and gives the reply's strings as bytes. */
+  evaluate(command: ScriptCommand, script: string, request: Request, permit: Permit): Promise<Buffer[]>;
+}
+
+/** A client, whichever library it comes from. */
+export interface Driver {
   /** The server as messages call it, with no password in it. */
   readonly name: string;
   readonly isCluster: boolean;
-  /** Runs the script by its digest or its text, and gives the reply's strings as bytes. */
-  evaluate(command: 'evalsha' | 'eval', script: string, request: Request): Promise<Buffer[]>;
-  /** Closes the connection, unless it is the user's. */
+  /** The way to the keys that start with `stem`. */
+  linkTo(stem: string): Link;
+  /** Closes the client, unless it is the user's. */
   close(): void;
 }

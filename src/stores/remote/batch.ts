@@ -37,6 +37,8 @@ export class Batch {
   shortestTimeoutMs = Infinity;
   /** How long the server has kept us waiting. A transport that needs several round trips zeroes it at each. */
   waitedMs = 0;
+  /** Commands that a client library holds, and must not send once a call has timed out. */
+  readonly withdrawable: Set<{ withdraw(): void }> = new Set();
 
   /** @param time What the injected clock said, if there is one. */
   constructor(readonly time: number | undefined) {}
@@ -59,6 +61,8 @@ export interface Transport {
   readonly lastError: Error | undefined;
   /** Answers every call, or rejects if the server failed. It never sends again what may have been applied. */
   send(batch: Batch): Promise<void>;
-  /** The server is connected and keeps failing: a new connection, or a new map of the servers, may help. */
-  recover(): void;
+  /** Called over and over while something waits for a transport that is not ready. */
+  connect(): void;
+  /** The connection is open but silent: a new one, or a new map of the servers, may help. */
+  reconnect(): void;
 }

@@ -4,7 +4,10 @@ import type { Health } from './health.js';
 const FAILURES_TO_OPEN = 3;
 const PROBE_EVERY_MS = 250;
 
-/** While it is open, calls fail at once and probes test the server, so no user's call pays for an outage. */
+/**
+ * While it is open, calls fail at once, so no user's call pays for an outage. Probes start at the first failure,
+ * so a dead connection is found however few the calls, and only a probe closes it.
+ */
 export class Breaker {
   /** Set while the breaker is open. */
   failure: StoreError | undefined;
@@ -12,6 +15,7 @@ export class Breaker {
   readonly #probe: () => void;
   #failuresInARow = 0;
   #prober: NodeJS.Timeout | undefined;
+  #isRetired = false;
 
   constructor(health: Health, probe: () => void) {
     this.#health = health;
@@ -20,13 +24,10 @@ export class Breaker {
 
   succeeded(): void {
     this.#failuresInARow = 0;
-    if (!this.failure) return;
-    this.failure = undefined;
-    this.stop();
-    this.#health.laneUp();
   }
 
   failed(error: StoreError): void {
+    this.#startProbing();
     if (++this.#failuresInARow >= FAILURES_TO_OPEN) this.open(error);
     else this.#health.callFailed(error);
   }
@@ -34,12 +35,30 @@ export class Breaker {
   open(error: StoreError): void {
     const wasOpen = this.failure !== undefined;
     this.failure = error;
-    if (wasOpen) return;
-    this.#prober = setInterval(this.#probe, PROBE_EVERY_MS).unref();
-    this.#health.laneDown(error);
+    this.#startProbing();
+    if (!wasOpen) this.#health.laneDown(error);
   }
 
-  stop(): void {
+  close(): void {
+    const wasOpen = this.failure !== undefined;
+    this.failure = undefined;
+    this.#failuresInARow = 0;
+    this.#stopProbing();
+    if (wasOpen) this.#health.laneUp();
+  }
+
+  /** For a store that is closing: no probe may connect again. */
+  retire(): void {
+    this.#isRetired = true;
+    this.#stopProbing();
+  }
+
+  #startProbing(): void {
+    if (!this.#isRetired) this.#prober ??= setInterval(this.#probe, PROBE_EVERY_MS).unref();
+  }
+
+  #stopProbing(): void {
     clearInterval(this.#prober);
+    this.#prober = undefined;
   }
 }

@@ -2,6 +2,8 @@ import { StoreError } from '../command.js';
 import type { Observers } from '../observers.js';
 
 const ERROR_EVENT_EVERY_MS = 1000;
+/** Redis quotes the arguments of a command that it does not know, even those of AUTH. */
+const ECHOED_ARGUMENTS = /, with args beginning with.*/s;
 
 /** Turns the state of a store's lanes into events. The store is down while any of them is. */
 export class Health {
@@ -18,8 +20,15 @@ export class Health {
 
   failure(cause: unknown): StoreError {
     // Only the text is kept: a client's error object can hold the command, and so a password.
-    const text = cause instanceof Error ? cause.message || (cause as { code?: string }).code : String(cause);
-    return new StoreError(`${this.name}: ${text}`);
+    const text = String(cause instanceof Error ? cause.message || (cause as { code?: string }).code : cause);
+    return new StoreError(`${this.name}: ${text.replace(ECHOED_ARGUMENTS, '')}`);
+  }
+
+  /** For a call that failed alone, while the rest of its batch was decided. */
+  loneFailure(cause: unknown): StoreError {
+    const error = this.failure(cause);
+    this.callFailed(error);
+    return error;
   }
 
   laneDown(error: StoreError): void {

@@ -10,6 +10,8 @@ const OVERLOADED = new StoreError(`Over ${MAX_QUEUED_CALLS} calls are waiting fo
 const TICK_MS = 10;
 /** A first connection, with its name lookup and handshakes, may take longer than a call. */
 const FIRST_CONNECTION_MS = 1000;
+/** However patient the calls are, a dead connection is replaced within seconds. */
+const MAX_PROBE_TIMEOUT_MS = 2000;
 
 /** The way to one server, or to one Cluster slot: it batches calls, keeps their deadlines, and fails fast. */
 export class Lane {
@@ -18,6 +20,7 @@ export class Lane {
   readonly #breaker: Breaker;
   readonly #queue: Batch[] = [];
   readonly #inFlight = new Set<Batch>();
+  #probeBatch: Batch | undefined;
   #isFlushDue = false;
   #ticker: NodeJS.Timeout | undefined;
   #lastTickAt = 0;
@@ -51,8 +54,9 @@ export class Lane {
 
   /** Resolves when every call has its answer. */
   async drain(): Promise<void> {
+    this.#breaker.retire();
+    if (this.#probeBatch) this.#inFlight.delete(this.#probeBatch);
     if (this.#queue.length > 0 || this.#inFlight.size > 0) await new Promise<void>((done) => (this.#onIdle = done));
-    this.#breaker.stop();
     this.#stopTicking();
   }
 
@@ -89,8 +93,12 @@ export class Lane {
     this.#transport.send(batch).then(
       () => {
         if (!this.#inFlight.delete(batch)) return;
-        this.#health.observers.batch(batch.calls.length, performance.now() - sentAt);
-        this.#breaker.succeeded();
+        if (batch === this.#probeBatch) {
+          this.#breaker.close();
+        } else {
+          this.#breaker.succeeded();
+          this.#health.observers.batch(batch.calls.length, performance.now() - sentAt);
+        }
         this.#flush();
       },
       (cause) => this.#fail(batch, this.#health.failure(cause)),
@@ -99,8 +107,9 @@ export class Lane {
 
   #fail(batch: Batch, error: StoreError): void {
     if (!this.#inFlight.delete(batch)) return;
-    if (this.#breaker.failure) this.#transport.recover();
-    this.#breaker.failed(error);
+    for (const command of batch.withdrawable) command.withdraw();
+    if (batch === this.#probeBatch) this.#breaker.open(error);
+    else this.#breaker.failed(error);
     for (const call of batch.calls) call.answer(error);
     if (this.#breaker.failure) this.#dropQueue(error);
     this.#flush();
@@ -115,11 +124,16 @@ export class Lane {
 
   // It writes, since a server that is full or read-only still answers reads.
   #probe(): void {
-    if (this.#inFlight.size > 0 || this.#transport.state !== 'ready') return;
-    const policy = new Policy({ scope: '', limits: [], timeoutMs: this.#lastTimeoutMs });
-    const batch = new Batch(undefined);
-    batch.add(new Call('block', [{ policy, key: 'probe', cost: 1 }], () => {}), 1);
-    this.#send(batch);
+    if (this.#probeBatch && this.#inFlight.has(this.#probeBatch)) return;
+    if (this.#transport.state !== 'ready') {
+      this.#transport.connect();
+      return;
+    }
+    const timeoutMs = Math.min(this.#lastTimeoutMs, MAX_PROBE_TIMEOUT_MS);
+    const policy = new Policy({ scope: '', limits: [], timeoutMs });
+    this.#probeBatch = new Batch(undefined);
+    this.#probeBatch.add(new Call('block', [{ policy, key: 'probe', cost: 1 }], () => {}), 1);
+    this.#send(this.#probeBatch);
   }
 
   #startTicking(): void {
@@ -151,11 +165,14 @@ export class Lane {
 
   #expire(batch: Batch): void {
     const error = this.#health.failure(`no reply within ${batch.shortestTimeoutMs} ms`);
+    for (const command of batch.withdrawable) command.withdraw();
     for (const call of batch.calls) if (call.timeoutMs <= batch.waitedMs) call.answer(error);
     if (batch.calls.every((call) => call.isAnswered)) this.#fail(batch, error);
+    if (batch === this.#probeBatch) this.#transport.reconnect();
   }
 
   #awaitConnection(listenedMs: number): void {
+    this.#transport.connect();
     const oldest = this.#queue[0]!;
     const { state, lastError } = this.#transport;
     oldest.waitedMs += listenedMs;

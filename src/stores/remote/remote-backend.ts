@@ -11,6 +11,8 @@ const CLOSED = new StoreError('The store is closed.');
 
 /** A store on the other side of a socket. */
 export abstract class RemoteBackend extends Backend {
+  /** Calls of several steps. Between two steps they are in no lane, and closing must still wait for them. */
+  readonly #callsInTurn = new Set<Promise<void>>();
   #closing: Promise<void> | undefined;
 
   protected abstract readonly lanes: readonly Lane[];
@@ -22,24 +24,37 @@ export abstract class RemoteBackend extends Backend {
   run(operation: Operation, charges: readonly Charge[], reply: Reply): void {
     const time = this.clock && this.now();
     const groups = charges.length > 1 ? this.#group(charges) : undefined;
-    if (!groups || groups.length === 1) {
-      this.#submit(new Call(operation, charges, reply), time);
-      return;
-    }
-    runInTurn(operation, charges, groups, (step, group) => {
-      return new Promise((resolve) => this.#submit(new Call(step, group, resolve), time));
-    }).then(reply);
+    if (this.#closing) reply(CLOSED);
+    else if (groups && groups.length > 1) this.#runInTurn(operation, charges, groups, time, reply);
+    else this.laneOf(charges[0]!).submit(new Call(operation, charges, reply), time);
   }
 
   close(): Promise<void> {
     if (!this.#closing) this.beforeClose?.();
-    this.#closing ??= Promise.all(this.lanes.map((lane) => lane.drain())).then(() => this.disconnect());
+    this.#closing ??= this.#finish();
     return this.#closing;
   }
 
-  #submit(call: Call, time: number | undefined): void {
-    if (this.#closing) call.answer(CLOSED);
-    else this.laneOf(call.charges[0]!).submit(call, time);
+  async #finish(): Promise<void> {
+    await Promise.all(this.#callsInTurn);
+    await Promise.all(this.lanes.map((lane) => lane.drain()));
+    this.disconnect();
+  }
+
+  #runInTurn(
+    operation: Operation,
+    charges: readonly Charge[],
+    groups: readonly Charge[][],
+    time: number | undefined,
+    reply: Reply,
+  ): void {
+    const call = runInTurn(operation, charges, groups, (step, group) => {
+      return new Promise((resolve) => this.laneOf(group[0]!).submit(new Call(step, group, resolve), time));
+    }).then((outcome) => {
+      this.#callsInTurn.delete(call);
+      reply(outcome);
+    });
+    this.#callsInTurn.add(call);
   }
 
   #group(charges: readonly Charge[]): Charge[][] {

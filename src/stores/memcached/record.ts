@@ -1,0 +1,71 @@
+import { emptyState, type State } from '../../algorithms/limit.js';
+import type { Ledger } from '../apply.js';
+
+// The layout is that of a Redis record, with a log's entries in its state. docs/stores.md describes it.
+const FORMAT_VERSION = 1;
+const STATE_HEAD_BYTES = 20;
+
+/** Memcached's default item size, less room for the key and its own header. */
+export const MAX_RECORD_BYTES: number = 1024 * 1024 - 1024;
+
+export const stateBytes = (length: number): number => STATE_HEAD_BYTES + 8 * length;
+
+/** One item's counts, decoded. */
+export class ItemRecord implements Ledger {
+  isChanged = false;
+  /** False for an item in an unknown format, until it is cleared. */
+  isReadable: boolean;
+  readonly #states = new Map<number, { state: State; keepUntil: number }>();
+
+  constructor(bytes: Buffer | undefined) {
+    this.isReadable = bytes === undefined || this.#decode(bytes);
+  }
+
+  select(): void {}
+
+  noteRefusal(): void {}
+
+  read(id: number): State {
+    return this.#states.get(id)?.state ?? emptyState();
+  }
+
+  write(id: number, state: State, keepUntil: number): void {
+    this.#states.set(id, { state, keepUntil });
+    this.isChanged = true;
+  }
+
+  clear(): void {
+    this.#states.clear();
+    this.isChanged = this.isReadable = true;
+  }
+
+  /** Leaves out the states that no longer carry information. */
+  encode(now: number): { bytes: Buffer; keepUntil: number } {
+    const live = [...this.#states].filter(([, { keepUntil }]) => keepUntil > now);
+    const bytes = Buffer.allocUnsafe(live.reduce((size, [, { state }]) => size + stateBytes(state.length), 1));
+    let at = bytes.writeUInt8(FORMAT_VERSION);
+    let latest = now;
+    for (const [id, { state, keepUntil }] of live) {
+      at = bytes.writeDoubleLE(id, at);
+      at = bytes.writeDoubleLE(keepUntil, at);
+      at = bytes.writeUInt32LE(state.length, at);
+      for (const number of state) at = bytes.writeDoubleLE(number, at);
+      latest = Math.max(latest, keepUntil);
+    }
+    return { bytes, keepUntil: latest };
+  }
+
+  #decode(bytes: Buffer): boolean {
+    if (bytes[0] !== FORMAT_VERSION) return false;
+    let at = 1;
+    while (at + STATE_HEAD_BYTES <= bytes.length) {
+      const length = bytes.readUInt32LE(at + 16);
+      if (length < 4 || at + stateBytes(length) > bytes.length) return false;
+      const state = emptyState();
+      for (let i = 0; i < length; i++) state[i] = bytes.readDoubleLE(at + stateBytes(i));
+      this.#states.set(bytes.readDoubleLE(at), { state, keepUntil: bytes.readDoubleLE(at + 8) });
+      at += stateBytes(length);
+    }
+    return at === bytes.length;
+  }
+}

@@ -1,0 +1,150 @@
+import { type EventEmitter, errorMonitor } from 'node:events';
+import type { Cluster, Redis } from 'ioredis';
+import type { Request } from './codec.js';
+import type { Driver, Link, ScriptCommand } from './link.js';
+import type { Permit } from './permit.js';
+import { slotOf } from './shards.js';
+
+const CONNECT_EVERY_MS = 25;
+const REFRESH_SLOTS_EVERY_MS = 500;
+
+type Client = Redis | Cluster;
+type BufferCommands = Record<`${ScriptCommand}Buffer`, (...args: unknown[]) => Promise<Buffer[]>>;
+
+const ignore = (): void => {};
+
+export const isIoredis = (client: object): client is Client => 'evalshaBuffer' in client && 'status' in client;
+
+/** For ioredis and iovalkey. Only a client that has an `ownName` is ours to disconnect. */
+export function ioredisDriver(client: Client, ownName?: string): Driver {
+  const isOwn = ownName !== undefined;
+  return {
+    name: ownName ?? 'Redis',
+    isCluster: client.isCluster,
+    linkTo: (stem) => (client.isCluster ? new SlotLink(client as Cluster, isOwn, stem) : new ServerLink(client, isOwn)),
+    close() {
+      if (isOwn) client.disconnect();
+    },
+  };
+}
+
+/** What a client has been through. There is one for each client, however many stores share it. */
+class Watch {
+  static readonly #all = new WeakMap<Client, Watch>();
+  readonly permits = new Set<Permit>();
+  lastError: Error | undefined;
+  hasLostConnection = false;
+  connectedAt = -Infinity;
+  refreshedAt = -Infinity;
+
+  static of(client: Client): Watch {
+    if (!Watch.#all.has(client)) Watch.#all.set(client, new Watch(client));
+    return Watch.#all.get(client)!;
+  }
+
+  private constructor(client: Client) {
+    this.#follow(client);
+    if (!client.isCluster) return;
+    for (const node of (client as Cluster).nodes()) this.#follow(node);
+    client.on('+node', (node) => this.#follow(node));
+  }
+
+  #follow(connection: EventEmitter): void {
+    connection.on(errorMonitor, (error) => (this.lastError = error.lastNodeError ?? error));
+    connection.on('ready', () => (this.lastError = undefined));
+    // What was written is not affected. What the client would now send again is.
+    connection.on('close', () => {
+      this.hasLostConnection = true;
+      for (const permit of this.permits) permit.withdraw();
+      this.permits.clear();
+    });
+  }
+}
+
+class ServerLink<Kind extends Client> implements Link {
+  protected readonly watch: Watch;
+
+  constructor(
+    protected readonly client: Kind,
+    protected readonly isOwn: boolean,
+  ) {
+    this.watch = Watch.of(client);
+  }
+
+  get state(): Link['state'] {
+    if (this.isReady) return 'ready';
+    return this.watch.hasLostConnection || this.client.status === 'end' ? 'down' : 'starting';
+  }
+
+  get lastError(): Error | undefined {
+    return this.watch.lastError;
+  }
+
+  protected get isReady(): boolean {
+    return isWritable(this.client as Redis);
+  }
+
+  async evaluate(command: ScriptCommand, script: string, { keys, input }: Request, permit: Permit): Promise<Buffer[]> {
+    const commands = this.client as unknown as BufferCommands;
+    this.watch.permits.add(permit);
+    try {
+      return await commands[`${command}Buffer`](script, keys.length, ...keys, input, permit.bytes);
+    } finally {
+      this.watch.permits.delete(permit);
+    }
+  }
+
+  // A lazy client would connect at its first command, and we send none until it has.
+  connect(): void {
+    const { client, watch } = this;
+    const isIdle = client.status === 'wait' || (client.status === 'end' && this.isOwn);
+    if (!isIdle || performance.now() - watch.connectedAt < CONNECT_EVERY_MS) return;
+    watch.connectedAt = performance.now();
+    client.connect().catch(ignore);
+  }
+
+  reconnect(): void {
+    if (this.isOwn) this.client.disconnect();
+  }
+}
+
+/** Minds the node that holds one slot, so that losing another node does not concern it. */
+class SlotLink extends ServerLink<Cluster> {
+  readonly #slot: number;
+
+  constructor(cluster: Cluster, isOwn: boolean, stem: string) {
+    super(cluster, isOwn);
+    this.#slot = slotOf(((cluster.options as { keyPrefix?: string }).keyPrefix ?? '') + stem);
+  }
+
+  // The client forgets a node that it has lost, and then asks another, which says who holds the slot now.
+  protected override get isReady(): boolean {
+    const node = this.#node;
+    return this.client.status === 'ready' && (!node || isWritable(node));
+  }
+
+  override connect(): void {
+    super.connect();
+    const node = this.#node;
+    if (node?.status === 'wait') node.connect().catch(ignore);
+    else this.#refreshSlots();
+  }
+
+  override reconnect(): void {
+    if (this.isOwn) this.#node?.disconnect();
+    this.#refreshSlots();
+  }
+
+  get #node(): Redis | undefined {
+    const address = this.client.slots[this.#slot]?.[0];
+    return this.client.nodes().find(({ options }) => `${options.host}:${options.port}` === address);
+  }
+
+  #refreshSlots(): void {
+    if (this.client.status !== 'ready' || performance.now() - this.watch.refreshedAt < REFRESH_SLOTS_EVERY_MS) return;
+    this.watch.refreshedAt = performance.now();
+    this.client.refreshSlotsCache();
+  }
+}
+
+const isWritable = (client: Redis): boolean => client.status === 'ready' && client.stream.writable;

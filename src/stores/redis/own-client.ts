@@ -1,0 +1,90 @@
+import { isIP } from 'node:net';
+import type { ConnectionOptions } from 'node:tls';
+import { Cluster, Redis, type RedisOptions } from 'ioredis';
+import type { Target } from './options.js';
+
+const CONNECT_TIMEOUT_MS = 2000;
+const SENTINEL_TIMEOUT_MS = 1000;
+
+// The client never resends or retries, and connects again only when a lane asks it to. Its handshake is at most
+// AUTH and SELECT, so it suits a proxy and an ACL user with few rights.
+const PLAIN = {
+  autoResendUnfulfilledCommands: false,
+  connectTimeout: CONNECT_TIMEOUT_MS,
+  disconnectTimeout: 0,
+  protocol: 2,
+  enableReadyCheck: false,
+  disableClientInfo: true,
+  maintNotifications: 'disabled',
+} as const satisfies RedisOptions;
+
+/** Opens the store's own connection. */
+export function openClient(target: Target): Redis | Cluster {
+  const client = target.kind === 'cluster' ? openCluster(target) : supervise(new Redis(serverOptions(target)));
+  // Errors reach users through the store's events.
+  return client.on('error', () => {});
+}
+
+function serverOptions({ kind, endpoints, primaryName, db, username, password, tls }: Target): RedisOptions {
+  const [first] = endpoints;
+  const common = {
+    ...PLAIN,
+    db,
+    username,
+    password,
+    enableOfflineQueue: false,
+    retryStrategy: null,
+    // A demoted primary keeps its sockets open. By now its name, or the Sentinels, may lead to the new one.
+    reconnectOnError: (error: Error) => error.message.includes('READONLY'),
+  };
+  if (kind === 'url') {
+    const servername = isIP(first.host) ? undefined : first.host;
+    return { ...common, host: first.host, port: first.port, tls: tls && ({ servername, ...tls } as ConnectionOptions) };
+  }
+  return {
+    ...common,
+    name: primaryName,
+    sentinels: endpoints.map(({ host, port }) => ({ host, port })),
+    sentinelUsername: first.username,
+    sentinelPassword: first.password,
+    sentinelCommandTimeout: SENTINEL_TIMEOUT_MS,
+    sentinelRetryStrategy: () => null,
+    sentinelReconnectStrategy: () => SENTINEL_TIMEOUT_MS,
+    failoverDetector: true,
+    enableTLSForSentinelMode: tls !== undefined,
+    tls: tls as ConnectionOptions,
+    sentinelTLS: tls as ConnectionOptions,
+  };
+}
+
+function openCluster({ endpoints, username, password, tls }: Target): Cluster {
+  const cluster = new Cluster(
+    endpoints.map(({ host, port }) => ({ host, port })),
+    {
+      redisOptions: { ...PLAIN, username, password, tls: tls as ConnectionOptions },
+      // Certificates name hosts, so names must not be turned into addresses.
+      dnsLookup: (host, done) => done(null, host),
+      // The check waits for the whole Cluster, and one shard may be down while ours is well.
+      enableReadyCheck: false,
+      enableOfflineQueue: false,
+      clusterRetryStrategy: () => null,
+      retryDelayOnFailover: 0,
+      retryDelayOnClusterDown: 0,
+      retryDelayOnTryAgain: 0,
+      maxRedirections: 4,
+    },
+  );
+  return cluster.on('+node', supervise);
+}
+
+/** ioredis would wait for ever on a handshake, and would carry on in database 0 after a failed SELECT. */
+function supervise(client: Redis): Redis {
+  let deadline: NodeJS.Timeout | undefined;
+  const abandonHandshake = (): void => {
+    if (client.status === 'connect') client.stream.destroy();
+  };
+  return client.on('error', abandonHandshake).on('connect', () => {
+    clearTimeout(deadline);
+    deadline = setTimeout(abandonHandshake, CONNECT_TIMEOUT_MS).unref();
+  });
+}
