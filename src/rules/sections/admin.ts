@@ -9,7 +9,7 @@ export function isLoopback(host: string): boolean {
 
 const token = field({ type: 'string' }, (value) => {
   const text = readText(value);
-  return /^[ -~]+$/.test(text) ? text : refuse('Use one line of ASCII, such as the output of: openssl rand -hex 32');
+  return /^[!-~]+$/.test(text) ? text : refuse('Use ASCII without spaces, as from: openssl rand -hex 32');
 });
 
 export const adminSection = z

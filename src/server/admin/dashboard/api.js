@@ -1,0 +1,25 @@
+const TOKEN_KEY = 'sluicegate-token';
+const TIMEOUT_MS = 10_000;
+
+export class ApiError extends Error {
+  constructor(status, detail) {
+    super(detail);
+    this.status = status;
+  }
+}
+
+// Not a cookie, which the browser would also send on behalf of other pages. It lasts as long as the tab.
+export const savedToken = () => sessionStorage.getItem(TOKEN_KEY);
+export const saveToken = (token) => sessionStorage.setItem(TOKEN_KEY, token);
+
+async function call(path, init) {
+  const headers = { 'content-type': 'application/json' };
+  if (savedToken()) headers.authorization = `Bearer ${savedToken()}`;
+  const response = await fetch(`api/${path}`, { ...init, headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const body = await response.json();
+  if (!response.ok) throw new ApiError(response.status, body.detail);
+  return body;
+}
+
+export const get = (path, query = {}) => call(`${path}?${new URLSearchParams(query)}`);
+export const post = (path, body = {}) => call(path, { method: 'POST', body: JSON.stringify(body) });

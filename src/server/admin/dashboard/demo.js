@@ -1,0 +1,58 @@
+import { get, post } from './api.js';
+import { byId, fill, setShare, setText } from './dom.js';
+
+const BURST_SIZE = 30;
+/** Slow enough for the eye to follow. */
+const PAUSE_MS = 60;
+const REFILL_POLL_MS = 200;
+
+const button = byId('burst');
+const shots = Array.from({ length: BURST_SIZE }, () => byId('shots').appendChild(document.createElement('span')));
+const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
+let isSending = false;
+let isWatching = false;
+
+function showBucket({ limit, remaining, description }) {
+  fill(document, { '#tokens': String(remaining), '#capacity': `of ${limit} tokens`, '#bucket-terms': description });
+  byId('tank').style.setProperty('--capacity', limit);
+  setShare(byId('tank'), remaining, limit);
+}
+
+/** Follows the bucket closely until it is full. */
+export async function watchBucket() {
+  byId('demo').hidden = false;
+  if (isWatching) return;
+  isWatching = true;
+  while (!isSending) {
+    const bucket = await get('demo').catch(() => undefined);
+    if (bucket && !isSending) showBucket(bucket);
+    if (!bucket || bucket.remaining === bucket.limit) break;
+    await pause(REFILL_POLL_MS);
+  }
+  isWatching = false;
+}
+
+async function sendBurst() {
+  let admitted = 0;
+  for (const shot of shots) shot.className = '';
+  for (const shot of shots) {
+    const { status, ...bucket } = await post('demo');
+    if (status !== 429) admitted++;
+    shot.className = status === 429 ? 'refused' : 'admitted';
+    showBucket(bucket);
+    await pause(PAUSE_MS);
+  }
+  return `${admitted} admitted, ${BURST_SIZE - admitted} got a 429`;
+}
+
+// Not `disabled`, which would take the keyboard's focus away.
+button.addEventListener('click', async () => {
+  if (isSending) return;
+  isSending = true;
+  button.ariaDisabled = 'true';
+  setText(byId('burst-result'), '');
+  setText(byId('burst-result'), await sendBurst().catch((error) => error.message));
+  isSending = false;
+  button.ariaDisabled = 'false';
+  watchBucket();
+});

@@ -1,0 +1,34 @@
+// Whatever comes from the server reaches the page through `textContent`, so a key or a path is never markup.
+
+export const byId = (id) => document.getElementById(id);
+
+/** Leaves equal text alone, which keeps a selection, and keeps a screen reader from repeating itself. */
+export function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+/** Sets the text of the first match of each selector. */
+export function fill(parent, texts) {
+  for (const [selector, text] of Object.entries(texts)) setText(parent.querySelector(selector), text);
+}
+
+/** Sets how full the meters inside the element are. */
+export function setShare(element, part, whole) {
+  element.style.setProperty('--share', whole > 0 ? part / whole : 0);
+}
+
+/** Makes the list show the items. An item keeps its row, and a row keeps the keyboard's focus when it moves. */
+export function showRows(list, templateId, items, idOf, show) {
+  const rowsById = new Map(Array.from(list.children, (row) => [row.dataset.id, row]));
+  const rows = items.map((item, index) => {
+    const id = JSON.stringify(idOf(item, index));
+    const row = rowsById.get(id) ?? byId(templateId).content.firstElementChild.cloneNode(true);
+    row.dataset.id = id;
+    show(row, item);
+    return row;
+  });
+  if (rows.length === list.children.length && rows.every((row, index) => row === list.children[index])) return;
+  const focused = document.activeElement;
+  list.replaceChildren(...rows);
+  focused.focus({ preventScroll: true });
+}

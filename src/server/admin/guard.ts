@@ -1,0 +1,49 @@
+import type { IncomingMessage } from 'node:http';
+import { isLoopback } from '../../rules/sections/admin.js';
+import { CallError } from '../service/call-error.js';
+import { checkToken } from '../service/token.js';
+
+const CONTENT_SECURITY_POLICY = [
+  "default-src 'none'",
+  "script-src 'self'",
+  "style-src 'self'",
+  "img-src 'self'",
+  "connect-src 'self'",
+  "base-uri 'none'",
+  "form-action 'none'",
+  "frame-ancestors 'none'",
+  "require-trusted-types-for 'script'",
+].join('; ');
+
+/** For every response. No other page may frame or embed it, and ours loads nothing from elsewhere. */
+export const PROTECTIVE_HEADERS: Readonly<Record<string, string>> = {
+  'content-security-policy': CONTENT_SECURITY_POLICY,
+  'x-frame-options': 'DENY',
+  'x-content-type-options': 'nosniff',
+  'cross-origin-resource-policy': 'same-origin',
+  'referrer-policy': 'same-origin',
+  'cache-control': 'no-store',
+};
+
+/** Throws unless the call comes from an operator: from a program, or from the dashboard itself. */
+export function checkCaller(request: IncomingMessage, token: string | undefined): void {
+  if (isFromAnotherPage(request)) throw new CallError(403, 'The admin API takes no calls from other web pages.');
+  if (token === undefined) checkHost(request.headers.host);
+  else checkToken(token, (name) => request.headers[name] as string | undefined);
+  // A form cannot send this type, and a script must first ask a permission that we never give.
+  if (request.method === 'POST' && !/^application\/json\s*(?:;|$)/i.test(request.headers['content-type'] ?? '')) {
+    throw new CallError(415, 'Send the body with "Content-Type: application/json".');
+  }
+}
+
+// Browsers send Sec-Fetch-Site only to HTTPS and loopback. It goes first, since a proxy may have rewritten Host.
+function isFromAnotherPage({ headers: { origin, host, 'sec-fetch-site': site } }: IncomingMessage): boolean {
+  if (site !== undefined) return site !== 'same-origin' && site !== 'none';
+  return origin !== undefined && origin !== `http://${host}` && origin !== `https://${host}`;
+}
+
+// A page whose own name was pointed at 127.0.0.1 passes for the same origin (DNS rebinding). Its Host gives it away.
+function checkHost(host = ''): void {
+  if (isLoopback(host.replace(/:\d+$/, '').replace(/^\[(.*)\]$/, '$1'))) return;
+  throw new CallError(403, 'Open this as localhost or 127.0.0.1. To use another host name, set admin.token.');
+}

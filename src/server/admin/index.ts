@@ -1,0 +1,76 @@
+import { createServer, type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
+import { ArgumentError } from '../../algorithms/arguments.js';
+import { PROBLEM_JSON } from '../../http/refusal.js';
+import { isLoopback } from '../../rules/sections/admin.js';
+import { StoreError } from '../../stores/command.js';
+import type { Runtime } from '../runtime.js';
+import { CallError } from '../service/call-error.js';
+import type { Demo } from './demo.js';
+import { checkCaller, PROTECTIVE_HEADERS } from './guard.js';
+import { createRoutes, type Reply } from './routes.js';
+
+const REQUEST_TIMEOUT_MS = 30_000;
+
+/** Opens the admin listener: health checks, metrics, the dashboard and the API behind it. */
+export async function startAdmin(runtime: Runtime, { demo }: { demo?: Demo | undefined } = {}): Promise<void> {
+  const { listen, metrics } = runtime.config.admin!;
+  const currentToken = followToken(runtime);
+  const routes = await createRoutes(runtime, metrics, demo);
+
+  async function answer(request: IncomingMessage, response: ServerResponse): Promise<Reply> {
+    const [path = '', ...query] = request.url!.split('?');
+    const route = routes.get(path);
+    if (!route) throw new CallError(404, 'There is nothing at this path. The dashboard is at /.');
+    if (!route.isOpen) checkCaller(request, currentToken());
+    const method = request.method === 'HEAD' ? 'GET' : request.method;
+    const handler = method === 'GET' || method === 'POST' ? route[method] : undefined;
+    if (handler) return handler(request, new URLSearchParams(query.join('?')));
+    const allowed = [route.GET && 'GET, HEAD', route.POST && 'POST'].filter(Boolean).join(', ');
+    response.setHeader('allow', allowed);
+    throw new CallError(405, `This path takes ${allowed}.`);
+  }
+
+  const server = createServer({ requestTimeout: REQUEST_TIMEOUT_MS }, async (request, response) => {
+    const { status = 200, type, body } = await answer(request, response).catch((error) => problemFor(error, runtime));
+    if (status === 401) response.setHeader('www-authenticate', 'Bearer');
+    // The rest of a body that is too large is not worth reading.
+    if (status === 413) response.shouldKeepAlive = false;
+    response.writeHead(status, {
+      ...PROTECTIVE_HEADERS,
+      'content-type': type,
+      'content-length': Buffer.byteLength(body),
+    });
+    response.end(body);
+  });
+  await runtime.listen('admin', server, listen);
+}
+
+/** A reload may change the token. It cannot move the listener, so it may not leave an exposed one unguarded. */
+function followToken(runtime: Runtime): () => string | undefined {
+  const { listen } = runtime.config.admin!;
+  let { token } = runtime.config.admin!;
+  runtime.beforeReload(({ admin }) => {
+    const next = admin ? admin.token : token;
+    if (next === undefined && !isLoopback(listen.host)) {
+      throw new Error(`The admin listener is on ${listen.host} until a restart, so it needs admin.token.`);
+    }
+    return () => {
+      token = next;
+    };
+  });
+  return () => token;
+}
+
+function problemFor(error: Error, { log }: Runtime): Reply {
+  const status = statusFor(error);
+  if (status === 500) log.error({ error: error.stack }, 'admin call failed');
+  const detail = status === 500 ? 'The call failed. The log says why.' : error.message;
+  const problem = { type: 'about:blank', title: STATUS_CODES[status], status, detail };
+  return { status, type: PROBLEM_JSON, body: JSON.stringify(problem) };
+}
+
+function statusFor(error: Error): number {
+  if (error instanceof CallError) return error.status;
+  if (error instanceof ArgumentError) return 400;
+  return error instanceof StoreError ? 503 : 500;
+}

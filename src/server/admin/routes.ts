@@ -1,0 +1,72 @@
+import type { IncomingMessage } from 'node:http';
+import type { Runtime } from '../runtime.js';
+import { readJson } from '../service/json.js';
+import { Activity } from './activity.js';
+import { type Asset, loadAssets } from './assets.js';
+import { Clients } from './clients.js';
+import { type Demo, demoBucket, sendDemoRequest } from './demo.js';
+import { Health } from './health.js';
+import { Metrics } from './metrics.js';
+import { statusOf } from './status.js';
+
+const MAX_BODY_BYTES = 16 * 1024;
+
+export interface Reply extends Asset {
+  readonly status?: number;
+}
+
+type Handler = (request: IncomingMessage, query: URLSearchParams) => Reply | Promise<Reply>;
+
+export interface Route {
+  /** Whether anyone who can connect may call it. Such a route tells nothing about clients or rules. */
+  readonly isOpen?: boolean;
+  readonly GET?: Handler;
+  readonly POST?: Handler;
+}
+
+const json = (value: unknown): Reply => ({ type: 'application/json', body: JSON.stringify(value) });
+const text = (status: number, line: string): Reply => ({ status, type: 'text/plain', body: `${line}\n` });
+
+const action = (act: (call: unknown) => Promise<unknown>): Route => ({
+  POST: async (request) => json(await act(await readJson(request, MAX_BODY_BYTES))),
+});
+
+/** The admin listener's routes, by path. */
+export async function createRoutes(runtime: Runtime, isCounting: boolean, demo?: Demo): Promise<Map<string, Route>> {
+  const activity = new Activity(runtime.rules.rules);
+  runtime.onReload(({ ok }) => ok && activity.keepOnly(runtime.rules.rules));
+  const health = new Health(runtime);
+  const clients = new Clients(runtime, activity);
+
+  const routes = new Map<string, Route>([
+    ['/healthz', { isOpen: true, GET: () => text(200, 'ok') }],
+    // The store is no part of this. Every instance would fail at once, while onStoreFailure can still decide.
+    ['/readyz', { isOpen: true, GET: () => (runtime.ready ? text(200, 'ready') : text(503, 'not ready')) }],
+    ['/api/client', { GET: async (_, query) => json(await clients.lookUp(Object.fromEntries(query))) }],
+    ['/api/client/reset', action((call) => clients.reset(call))],
+    ['/api/client/block', action((call) => clients.block(call))],
+    ['/api/client/unblock', action((call) => clients.unblock(call))],
+  ]);
+  routes.set('/api/dashboard', {
+    GET: (_, query) =>
+      json({ ...statusOf(runtime, activity, health, query.get('rule') ?? ''), isCounting, isDemo: Boolean(demo) }),
+  });
+  for (const [path, asset] of await loadAssets()) routes.set(path, { isOpen: true, GET: () => asset });
+
+  if (isCounting) {
+    runtime.onOutcome(activity.record);
+    const sampler = setInterval(() => activity.finishSecond(Date.now()), 1000).unref();
+    runtime.onStop(() => clearInterval(sampler));
+    const metrics = new Metrics(runtime, activity);
+    routes.set('/metrics', {
+      GET: async () => ({ type: metrics.registry.contentType, body: await metrics.registry.metrics() }),
+    });
+  }
+  if (demo) {
+    routes.set('/api/demo', {
+      GET: async () => json(await demoBucket(demo, clients)),
+      POST: async () => json(await sendDemoRequest(demo, clients)),
+    });
+  }
+  return routes;
+}

@@ -1,0 +1,92 @@
+import { hostname } from 'node:os';
+import type { Meter } from '../../algorithms/limit.js';
+import { describeBy, describeMatch, describeOverride } from '../../rules/describe.js';
+import type { Rule } from '../../rules/types.js';
+import { MemoryBackend } from '../../stores/memory/index.js';
+import type { Runtime } from '../runtime.js';
+import type { Activity } from './activity.js';
+import type { Health } from './health.js';
+import { SERIES, type Series, sum, type Tally } from './tally.js';
+
+const CLIENTS_SHOWN = 7;
+const SPARK_SECONDS = 30;
+
+interface Ranked {
+  readonly rule: string;
+  readonly shadow: boolean;
+  readonly key: string;
+  readonly count: number;
+}
+
+/** All that the dashboard shows. The timeline is that of the named rule, or else of all rules. */
+export function statusOf(runtime: Runtime, activity: Activity, health: Health, shownRule: string): object {
+  const { store, rules } = runtime;
+  const { tallies, times } = activity;
+  const shown = activity.tallyOf(shownRule);
+  const enforcing = tallies.filter(({ rule }) => !rule.shadow);
+  // A shadow rule admits nothing that the others did not.
+  const counted = (series: Series): Tally[] => (series === 'admitted' ? enforcing : tallies);
+  const ofClients = tallies.filter(({ rule }) => !rules.rule(rule.name)?.by.every(({ kind }) => kind === 'global'));
+  return {
+    instance: { host: hostname(), pid: process.pid, uptimeMs: Math.round(process.uptime() * 1000) },
+    store: {
+      kind: store.kind,
+      up: runtime.storeIsUp,
+      error: health.storeError,
+      keys: store instanceof MemoryBackend ? store.size : undefined,
+      batch: health.typicalBatch,
+    },
+    reload: health.lastReload,
+    totals: bySeries((series) => sum(counted(series).map((tally) => tally.recent(series)))),
+    timeline: { times, ...bySeries((series) => addUp(shown ? [shown] : counted(series), series, times.length)) },
+    busiest: rank(ofClients, 'busiest'),
+    mostRefused: rank(ofClients, 'mostRefused'),
+    rules: tallies.map((tally) => summaryOf(tally, rules.rule(tally.rule.name))),
+  };
+}
+
+function bySeries<Value>(valueFor: (series: Series) => Value): Record<string, Value> {
+  return Object.fromEntries(SERIES.map((series) => [series, valueFor(series)]));
+}
+
+function addUp(tallies: readonly Tally[], series: Series, seconds: number): number[] {
+  const totals = new Array<number>(seconds).fill(0);
+  for (const tally of tallies) {
+    for (const [i, count] of tally.lastSeconds(series, seconds).entries()) totals[i]! += count;
+  }
+  return totals;
+}
+
+/** A client appears once, under the rule that counted it most. */
+function rank(tallies: readonly Tally[], list: 'busiest' | 'mostRefused'): Ranked[] {
+  const entries = tallies.flatMap((tally) => {
+    const { name: rule, shadow } = tally.rule;
+    return tally[list].top(CLIENTS_SHOWN).map((entry) => ({ rule, shadow, ...entry }));
+  });
+  const byKey = new Map<string, Ranked>();
+  for (const entry of entries.sort((a, b) => b.count - a.count || Number(a.shadow) - Number(b.shadow))) {
+    if (!byKey.has(entry.key)) byKey.set(entry.key, entry);
+  }
+  return [...byKey.values()].slice(0, CLIENTS_SHOWN);
+}
+
+const describeLimits = (limits: readonly Meter[]): string =>
+  limits.map((limit) => limit.describe()).join(', and ') || 'unlimited';
+
+/** @param rule Undefined for an Envoy descriptor, which is not in the rules file. */
+function summaryOf(tally: Tally, rule: Rule | undefined): object {
+  const { name, action, shadow } = tally.rule;
+  const overrides = rule?.overrides.map((each) => ({
+    when: describeOverride(each),
+    limits: describeLimits(each.limits),
+  }));
+  return {
+    name,
+    action,
+    shadow,
+    scope: rule ? `${describeMatch(rule.match)} · by ${describeBy(rule.by)}` : 'Envoy descriptor',
+    terms: rule ? [{ limits: describeLimits(rule.limits) }, ...overrides!] : [],
+    totals: bySeries((series) => tally.recent(series)),
+    spark: bySeries((series) => tally.lastSeconds(series, SPARK_SECONDS)),
+  };
+}
