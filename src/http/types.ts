@@ -48,7 +48,7 @@ export interface Answer {
   readonly flag: string | undefined;
   /** If there is one, call it when the response ends or the client leaves. */
   readonly finish: Finish | undefined;
-  /** The client's address, for logs. Undefined if it is unknown, or the request was skipped. */
+  /** The client's address, for logs. Undefined if it is unknown. */
   readonly address: string | undefined;
   /** Whether the peer is a trusted proxy. */
   readonly viaTrustedProxy: boolean;

@@ -93,7 +93,7 @@ export function readText(value: unknown): string {
 
 export const text: z.ZodType<string> = field({ type: ['string', 'number'] }, readText);
 
-const DIGITS = /^(?:\d[\d_]*|[1-9]\d{0,2}(?:,\d{3})+)$/;
+const DIGITS = /^(?:\d[\d_]*(?:\.0+)?(?:e\+?\d+)?|[1-9]\d{0,2}(?:,\d{3})+)$/;
 
 /** It may be quoted, as a variable's value is, and grouped: `"100"`, `10_000`, `10,000`. */
 export function wholeNumber(min = 0, max: number = MAX_COUNT): z.ZodType<number> {
@@ -113,9 +113,12 @@ export function duration(maxMs: number = MAX_PERIOD_MS): z.ZodType<number> {
 const squeezed = (word: string): string => word.toLowerCase().replace(/[\s_-]/g, '');
 
 /** Finds a choice whatever its case, spaces, dashes and underscores. */
+export function findChoice<Choice extends string>(value: unknown, choices: readonly Choice[]): Choice | undefined {
+  return choices.find((choice) => typeof value !== 'object' && squeezed(choice) === squeezed(String(value)));
+}
+
 export function readChoice<Choice extends string>(value: unknown, choices: readonly Choice[]): Choice {
-  const typed = String(value);
-  return choices.find((choice) => squeezed(choice) === squeezed(typed)) ?? refuse(suggest(typed, choices));
+  return findChoice(value, choices) ?? refuse(suggest(typeof value === 'string' ? value : '', choices));
 }
 
 /** Editors offer the choices, and accept other text, which may be another spelling or a variable. */

@@ -39,6 +39,7 @@ export interface Override {
 
 /** A rule of the file, with its defaults filled in. Its name is the scope of its counts. */
 export interface Rule extends Terms {
+  readonly description?: string | undefined;
   readonly match: Match;
   readonly by: readonly KeyPart[];
   readonly cost: number;
@@ -73,6 +74,7 @@ export interface RequestFacts {
 /** Its key is safe to show and to log: `client:acme`, `ip:203.0.113.7`, `global`, `param:id=42`. */
 export interface RuleCharge extends Charge {
   readonly rule: Terms;
+  readonly caller?: Identity | undefined;
 }
 
 /** A caller on one of the file's lists meets no rule. */
@@ -93,6 +95,8 @@ export interface Ruling {
   readonly allowed: boolean;
   /** The figures to show, which leave out shadow rules. Undefined if there are none. */
   readonly verdict: Verdict | undefined;
+  /** What the engine decided, group by group. Nothing waits for a shadow rule, so its verdict may be pending. */
+  readonly verdicts: readonly (Verdict | Promise<Verdict>)[];
   /** The strictest of the rules that refused. Undefined for a caller on the blocked list. */
   readonly refusedBy: RuleCharge | undefined;
   /** The names of the `flag` rules that were exceeded. */

@@ -1,0 +1,144 @@
+import { ArgumentError, checkOptions, optionalFunction } from '../algorithms/arguments.js';
+import { parseAddress, TrustedProxies } from '../rules/address.js';
+import { UNLIMITED } from '../rules/enforce.js';
+import { type Cors, listOf, parseCors, parseDialects } from '../rules/settings.js';
+import type { Ruling } from '../rules/types.js';
+import type { Verdict } from '../stores/decision.js';
+import { headerNamesOf, headerWriter } from './headers.js';
+import { type Judge, LIMITER_OPTIONS, LimiterJudge, optionalText, RULES_OPTIONS, rulesJudge, then } from './judges.js';
+import { safeName } from './labels.js';
+import type { GateOptions } from './options.js';
+import { refusalWriter } from './refusal.js';
+import type { Answer, Door, GateRequest } from './types.js';
+import { Visit } from './visit.js';
+
+const COMMON_OPTIONS = ['skip', 'headers', 'trustedProxies', 'cors', 'contact'];
+
+const WARNINGS = {
+  forwarded:
+    'A request came with forwarded headers, and no proxy is trusted, so it was counted by the address of its socket. ' +
+    'If there is a proxy in front, all its clients share one count: list its address in trustedProxies.',
+  everyone:
+    'trustedProxies covers every address, so a client can choose its own with X-Forwarded-For. List only your proxies.',
+  noAddress:
+    'A request had no address, so it shares one count with all such requests. ' +
+    'Behind a proxy on a Unix socket, add unix to trustedProxies. Otherwise give a key.',
+};
+
+function judgeFor<Native>(options: GateOptions<Native>, door: Door): Judge<Native> {
+  const given = (name: 'rules' | 'limiter'): boolean => options?.[name] !== undefined;
+  if (given('rules') === given('limiter')) {
+    throw new ArgumentError(
+      'options',
+      options,
+      'Pass either { limiter: createLimiter(...) } or { rules: await loadRules(file) }.',
+    );
+  }
+  const known = [...(given('rules') ? RULES_OPTIONS : LIMITER_OPTIONS), ...COMMON_OPTIONS, ...(door.options ?? [])];
+  checkOptions(
+    'rateLimit',
+    Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)),
+    known,
+  );
+  return options.rules === undefined ? new LimiterJudge(options) : rulesJudge(options);
+}
+
+/** Turns an HTTP request into what to do with it, for the gateway, `/v1/auth` and every middleware. */
+export class Gate<Native> {
+  /** The rate limit headers for a verdict, in the chosen dialects. */
+  readonly headersFor: (verdict: Verdict) => string[];
+  readonly #judge: Judge<Native>;
+  readonly #skip: GateOptions<Native>['skip'];
+  readonly #proxies: TrustedProxies;
+  /** Whether the user has said which proxies to trust, which outranks the framework's setting. */
+  readonly #hasOwnTrust: boolean;
+  readonly #usesAddress: boolean;
+  readonly #cors: Cors;
+  readonly #exposed: string;
+  readonly #refusalFor: ReturnType<typeof refusalWriter>;
+  readonly #warn: (message: string) => void;
+  readonly #warned = { forwarded: false, everyone: false, noAddress: false };
+
+  constructor(options: GateOptions<Native>, door: Door = {}) {
+    this.#judge = judgeFor(options, door);
+    const { defaults, engine } = this.#judge;
+    const dialects =
+      options.headers === undefined ? (defaults.headers ?? parseDialects()) : parseDialects(options.headers);
+    this.headersFor = headerWriter(dialects, () => engine.store.now());
+    this.#skip = optionalFunction('skip', options.skip);
+    this.#proxies = new TrustedProxies(listOf(options.trustedProxies ?? defaults.trustedProxies ?? []));
+    this.#hasOwnTrust = options.trustedProxies !== undefined || !this.#proxies.isEmpty;
+    // A key function that takes only the request has no use for the address.
+    this.#usesAddress = options.rules !== undefined || options.key?.length !== 1;
+    this.#cors = options.cors === undefined ? (defaults.cors ?? true) : parseCors(options.cors);
+    this.#exposed = ['Retry-After', ...headerNamesOf(dialects)].join(', ');
+    this.#refusalFor = refusalWriter(optionalText('contact', options.contact ?? defaults.contact));
+    this.#warn = door.warn ?? ((message) => console.warn(`sluicegate: ${message}`));
+    if (this.#proxies.isEveryone) this.#warnOnce('everyone');
+  }
+
+  /** It answers at once when the engine and the user's functions do. It throws or rejects only if those functions do. */
+  decide(request: GateRequest, native: Native): Answer | Promise<Answer> {
+    const visit = this.#visitOf(request);
+    const ruling = this.#skip
+      ? then(this.#skip(native), (skips) => (skips ? UNLIMITED : this.#judge.judge(visit, native)))
+      : this.#judge.judge(visit, native);
+    return ruling instanceof Promise
+      ? ruling.then((known) => this.answerFor(known, visit))
+      : this.answerFor(ruling, visit);
+  }
+
+  answerFor(ruling: Ruling, visit?: Visit): Answer {
+    const { allowed, verdict, flags } = ruling;
+    const headers = verdict ? this.headersFor(verdict) : [];
+    const refusal = allowed ? undefined : this.#refusalFor(ruling);
+    const origin = verdict && this.#cors ? visit?.header('origin') : undefined;
+    if (origin !== undefined) {
+      if (refusal || headers.length > 0) headers.push('access-control-expose-headers', this.#exposed);
+      refusal?.headers.push(...this.#permissionFor(origin));
+    }
+    return {
+      refusal,
+      headers,
+      decision: verdict,
+      flag: flags.length > 0 ? flags.map(safeName).join(', ') : undefined,
+      finish: ruling.finish,
+      address: visit?.address,
+      viaTrustedProxy: visit?.viaTrustedProxy ?? false,
+      ruling,
+    };
+  }
+
+  /** A refusal never reaches the application's own CORS handling, so a page could not otherwise read it. */
+  #permissionFor(origin: string): string[] {
+    if (typeof this.#cors === 'boolean') return ['access-control-allow-origin', '*'];
+    if (!this.#cors.has(origin)) return [];
+    return ['access-control-allow-origin', origin, 'access-control-allow-credentials', 'true', 'vary', 'Origin'];
+  }
+
+  #visitOf(request: GateRequest): Visit {
+    const { peerAddress } = request;
+    const peer = peerAddress === undefined ? undefined : parseAddress(peerAddress);
+    if (this.#proxies.has(peer))
+      return new Visit(request, this.#proxies.clientBehind(peer, request.header('x-forwarded-for')), true);
+    const resolved = this.#hasOwnTrust ? undefined : request.resolvedAddress;
+    if (resolved !== undefined) {
+      const client = parseAddress(resolved) ?? peer;
+      return new Visit(request, client, client !== peer);
+    }
+    if (this.#usesAddress) this.#checkSetUp(request, peer);
+    return new Visit(request, peer, false);
+  }
+
+  #checkSetUp(request: GateRequest, peer: string | undefined): void {
+    if (peer === undefined) this.#warnOnce('noAddress');
+    if (this.#hasOwnTrust || this.#warned.forwarded) return;
+    if (request.header('x-forwarded-for') ?? request.header('forwarded') ?? request.header('x-real-ip'))
+      this.#warnOnce('forwarded');
+  }
+
+  #warnOnce(name: keyof typeof WARNINGS): void {
+    if (!this.#warned[name]) this.#warn(WARNINGS[name]);
+    this.#warned[name] = true;
+  }
+}

@@ -1,0 +1,79 @@
+import type { HeaderDialect } from '../rules/public-types.js';
+import type { LimitStatus, Verdict } from '../stores/decision.js';
+import type { Clock } from '../stores/store.js';
+import { type Labels, labelsOf } from './labels.js';
+
+const NAMES: Record<HeaderDialect, readonly string[]> = {
+  'x-ratelimit': ['X-RateLimit-Limit', 'X-RateLimit-Remaining', 'X-RateLimit-Reset'],
+  'draft-6': ['RateLimit-Limit', 'RateLimit-Remaining', 'RateLimit-Reset', 'RateLimit-Policy'],
+  'draft-7': ['RateLimit', 'RateLimit-Policy'],
+  'draft-8': ['RateLimit', 'RateLimit-Policy'],
+  'draft-12': ['RateLimit', 'RateLimit-Policy'],
+};
+
+export const headerNamesOf = (dialects: readonly HeaderDialect[]): string[] =>
+  dialects.flatMap((dialect) => NAMES[dialect]);
+
+export const seconds = (ms: number): number => Math.ceil(ms / 1000);
+
+/** The drafts' reset must not be later than `Retry-After`, so for a limit that refused it is the wait. */
+function resetOf({ retryAfterMs, resetAfterMs }: Omit<LimitStatus, 'name'>): number {
+  return seconds(retryAfterMs > 0 && retryAfterMs < Infinity ? retryAfterMs : resetAfterMs);
+}
+
+function itemsOf({ limits }: Verdict, { each }: Labels, remaining: string, reset: string): string {
+  let items = '';
+  for (let i = 0; i < limits.length; i++) {
+    const { name, window } = each[i]!;
+    // Nobody can tell when a slot will be released.
+    items += `${i > 0 ? ', ' : ''}${name}${remaining}${limits[i]!.remaining}${window === '' ? '' : reset + resetOf(limits[i]!)}`;
+  }
+  return items;
+}
+
+/** Drafts 6 and 7 tell policies apart by their quota alone. */
+function unnamedPolicies({ each }: Labels): string {
+  const distinct = each.filter(({ quota }, i) => each.findIndex((other) => other.quota === quota) === i);
+  return distinct.map(({ quota, window }) => quota + window).join(', ');
+}
+
+/** Gives the function that writes a verdict as headers, in a new list. */
+export function headerWriter(dialects: readonly HeaderDialect[], now: Clock): (verdict: Verdict) => string[] {
+  const hasLegacy = dialects.includes('x-ratelimit');
+  const draft = dialects.find((dialect) => dialect !== 'x-ratelimit');
+  return (verdict) => {
+    const { limit, remaining, resetAfterMs, limits, reason } = verdict;
+    // No count stands behind these, so any figure would be made up.
+    if (limits.length === 0 || reason === 'unavailable' || reason === 'overloaded') return [];
+    const headers = hasLegacy
+      ? [
+          'x-ratelimit-limit',
+          `${limit}`,
+          'x-ratelimit-remaining',
+          `${remaining}`,
+          'x-ratelimit-reset',
+          `${seconds(now() + resetAfterMs)}`,
+        ]
+      : [];
+    if (draft === undefined) return headers;
+    const labels = labelsOf(verdict);
+    if (draft === 'draft-8') headers.push('ratelimit', itemsOf(verdict, labels, ';r=', ';t='));
+    else if (draft === 'draft-12') headers.push('ratelimit', itemsOf(verdict, labels, ';a=', ';w='));
+    else if (draft === 'draft-7')
+      headers.push('ratelimit', `limit=${limit}, remaining=${remaining}, reset=${resetOf(verdict)}`);
+    else
+      headers.push(
+        'ratelimit-limit',
+        `${limit}`,
+        'ratelimit-remaining',
+        `${remaining}`,
+        'ratelimit-reset',
+        `${resetOf(verdict)}`,
+      );
+    headers.push(
+      'ratelimit-policy',
+      draft === 'draft-6' || draft === 'draft-7' ? unnamedPolicies(labels) : labels.policy,
+    );
+    return headers;
+  };
+}

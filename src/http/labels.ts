@@ -1,0 +1,84 @@
+import type { Meter } from '../algorithms/limit.js';
+import type { Verdict } from '../stores/decision.js';
+import type { Policy } from '../stores/policy.js';
+
+/** How one limit is written in headers and refusals. */
+export interface Label {
+  /** A quoted string, valid in Structured Fields and in JSON alike. */
+  readonly name: string;
+  readonly quota: number;
+  /** Such as `;w=60`. */
+  readonly window: string;
+  /** Its item in `RateLimit-Policy`. */
+  readonly policy: string;
+  /** In plain words, escaped for JSON. */
+  readonly description: string;
+}
+
+export interface Labels {
+  /** One for each of a verdict's limits. */
+  readonly each: readonly Label[];
+  /** The whole of `RateLimit-Policy`. */
+  readonly policy: string;
+}
+
+/** A name as printable ASCII that cannot end a string or a list item. */
+export function safeName(name: string): string {
+  return name.toWellFormed().replace(/[^ -~]+|["\\%,;]/g, encodeURIComponent);
+}
+
+/** JSON with nothing in it but ASCII. */
+export function asciiJson(text: string): string {
+  return JSON.stringify(text).replace(/[^ -~]/g, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+/** A limit that was given a name goes by it. Another goes by its rule's or limiter's. */
+function nameOf({ scope, limits }: Policy, { name, algorithm }: Meter): string {
+  if (scope[0] === '\0' || (name !== algorithm && !name.startsWith(`${algorithm}-`))) return name;
+  return limits.length === 1 ? scope : `${scope}.${name}`;
+}
+
+function labelOf(limit: Meter, plainName: string): Label {
+  const name = `"${safeName(plainName)}"`;
+  const window = limit.isHeld ? '' : `;w=${Math.ceil(limit.windowMs / 1000)}`;
+  const policy = `${name};q=${limit.quota}${limit.isHeld ? ';qu="concurrent-requests"' : window}`;
+  return { name, quota: limit.quota, window, policy, description: asciiJson(limit.describe()).slice(1, -1) };
+}
+
+function labelsOfAll(policies: readonly Policy[]): Labels {
+  const taken = new Set<string>();
+  const each = policies.flatMap((policy) =>
+    policy.limits.map((limit) => {
+      const name = nameOf(policy, limit);
+      const distinct = taken.has(name) ? `${name}-${taken.size + 1}` : name;
+      taken.add(distinct);
+      return labelOf(limit, distinct);
+    }),
+  );
+  return { each, policy: each.map((label) => label.policy).join(', ') };
+}
+
+/** A path of policies leads to the labels of that very list. It lives no longer than they do. */
+interface Known {
+  labels?: Labels;
+  next?: WeakMap<Policy, Known>;
+}
+
+const root: Known = {};
+/** The decision service may be sent any list of rules, and there are too many such lists to keep. */
+const MAX_REMEMBERED_LENGTH = 4;
+
+export function labelsOf({ charges }: Verdict): Labels {
+  let known: Known = charges.length <= MAX_REMEMBERED_LENGTH ? root : {};
+  for (let i = 0; i < charges.length; i++) {
+    known.next ??= new WeakMap();
+    let next = known.next.get(charges[i]!.policy);
+    if (!next) {
+      next = {};
+      known.next.set(charges[i]!.policy, next);
+    }
+    known = next;
+  }
+  known.labels ??= labelsOfAll(charges.map(({ policy }) => policy));
+  return known.labels;
+}

@@ -1,0 +1,93 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Finish } from '../rules/types.js';
+import { FLAG_HEADER, isFlagHeader, markRequest } from './flag.js';
+import { addHeaders } from './merge.js';
+import { PROBLEM_JSON } from './refusal.js';
+import type { Answer, GateRequest } from './types.js';
+
+/** Calls back once, when the response has ended or the client has left, even if that has happened already. */
+function whenClosed(response: ServerResponse, callback: () => void): void {
+  const { socket } = response.req;
+  if (response.closed || socket.destroyed) callback();
+  else if (response.socket) response.once('close', callback);
+  else {
+    // A pipelined response that still awaits its turn does not hear the connection close.
+    const closed = (): void => {
+      socket.off('close', closed);
+      response.off('close', closed);
+      callback();
+    };
+    socket.setMaxListeners(0).once('close', closed);
+    response.once('close', closed);
+  }
+}
+
+/** A request of `node:http`, or of a framework that is built on it. */
+export class NodeRequest implements GateRequest {
+  constructor(
+    readonly request: IncomingMessage,
+    readonly response: ServerResponse,
+    /** Pass the original, where a router cuts its mount point off `url`. */
+    readonly target: string = request.url ?? '/',
+  ) {}
+
+  get method(): string {
+    return this.request.method ?? 'GET';
+  }
+
+  get host(): string | undefined {
+    return this.request.headers.host ?? this.header(':authority');
+  }
+
+  get peerAddress(): string | undefined {
+    return this.request.socket.remoteAddress;
+  }
+
+  header(name: string): string | undefined {
+    const value = this.request.headers[name];
+    return typeof value === 'string' ? value : Array.isArray(value) ? value.join(', ') : undefined;
+  }
+
+  signal(): AbortSignal {
+    const departure = new AbortController();
+    whenClosed(this.response, () => this.response.writableEnded || departure.abort());
+    return departure.signal;
+  }
+}
+
+/** Ends the response with the answer's refusal. */
+export function sendRefusal(
+  response: ServerResponse,
+  { headers, refusal }: Answer,
+  status: number = refusal!.status,
+): void {
+  const { body } = refusal!;
+  const all = headers.concat(refusal!.headers);
+  all.push('content-type', PROBLEM_JSON, 'content-length', `${body.length}`);
+  // One list is much faster than a call for each header, and is right unless there is something to merge with.
+  if (response.getHeaderNames().length === 0) response.writeHead(status, all);
+  else {
+    addHeaders(response, all);
+    response.writeHead(status);
+  }
+  response.end(body);
+}
+
+export function finishWith(response: ServerResponse, finish: Finish): void {
+  whenClosed(response, () => finish(response.headersSent ? response.statusCode : undefined));
+}
+
+/** Sets the flag on the request, and drops any that the client sent. */
+export function flagRequest(request: IncomingMessage, flag: string | undefined): void {
+  const { headers, rawHeaders } = request;
+  if (flag === undefined && headers[FLAG_HEADER] === undefined) return;
+  const value = markRequest(request, flag);
+  // Node builds `headersDistinct` from `rawHeaders` when it is first read, and expects the list to be as long as it was.
+  const views = [headers, request.headersDistinct ?? {}];
+  for (const view of views) delete view[FLAG_HEADER];
+  for (let i = rawHeaders.length - 2; i >= 0; i -= 2) if (isFlagHeader(rawHeaders[i]!)) rawHeaders.splice(i, 2);
+  if (value === undefined) return;
+  headers[FLAG_HEADER] = value;
+  views[1]![FLAG_HEADER] = [value];
+  rawHeaders.push(FLAG_HEADER, value);
+}

@@ -1,0 +1,67 @@
+import type { Ruling, Terms } from '../rules/types.js';
+import type { RefusalReason, Verdict } from '../stores/decision.js';
+import { seconds } from './headers.js';
+import { asciiJson, labelsOf } from './labels.js';
+import type { Refusal } from './types.js';
+
+export const PROBLEM_JSON = 'application/problem+json';
+
+const opening = (type: string, title: string, status: number): string =>
+  `{"type":"https://iana.org/assignments/http-problem-types#${type}","title":"${title}","status":${status},"detail":`;
+
+const UNAVAILABLE = opening('temporary-reduced-capacity', 'Service Unavailable', 503);
+const OPENINGS: Record<RefusalReason, string> = {
+  limit: opening('quota-exceeded', 'Too Many Requests', 429),
+  blocked: opening('abnormal-usage-detected', 'Too Many Requests', 429),
+  overloaded: UNAVAILABLE,
+  unavailable: UNAVAILABLE,
+};
+
+const messages = new WeakMap<Terms, string>();
+
+function messageOf(rule: Terms): string {
+  if (!messages.has(rule)) messages.set(rule, asciiJson(rule.message!));
+  return messages.get(rule)!;
+}
+
+/** A slot is nearly always released long before it expires, which is all that the store can promise. */
+function waitOf({ charges, limits, reason, retryAfterMs }: Verdict): number {
+  if (reason !== 'limit' || retryAfterMs === Infinity || !charges.some(({ policy }) => policy.holdsSlots))
+    return retryAfterMs;
+  const meters = charges.flatMap(({ policy }) => policy.limits);
+  return Math.max(...limits.map((limit, i) => Math.min(limit.retryAfterMs, meters[i]!.isHeld ? 1000 : Infinity)));
+}
+
+/** Gives the function that words a refusal. A flood is mostly refusals, so it joins text that is already escaped. */
+export function refusalWriter(contact: string | undefined): (ruling: Ruling) => Refusal & { headers: string[] } {
+  const closing = contact === undefined ? '}' : `,"contact":${asciiJson(contact)}}`;
+  return ({ verdict, refusedBy }) => {
+    const { reason, limits, retryAfterMs } = verdict!;
+    const isCounted = reason === 'limit' || reason === 'blocked';
+    const wait = seconds(waitOf(verdict!));
+    const labels = labelsOf(verdict!).each;
+    let violated = '';
+    let binding = '';
+    for (let i = 0; isCounted && i < limits.length; i++) {
+      if (!limits[i]!.allowed) violated += violated === '' ? labels[i]!.name : `,${labels[i]!.name}`;
+      if (limits[i]!.retryAfterMs === retryAfterMs) binding ||= labels[i]!.description;
+    }
+    const cause = reason === 'limit' ? `Over the limit of ${binding}.` : CAUSES[reason!];
+    const advice = wait < Infinity ? `Try again in ${wait} s.` : 'Waiting will not help.';
+    const rule = refusedBy?.rule;
+    const detail = isCounted && rule?.message !== undefined ? messageOf(rule) : `"${cause} ${advice}"`;
+    return {
+      status: isCounted ? 429 : 503,
+      headers:
+        wait < Infinity ? ['retry-after', `${wait}`, 'cache-control', 'no-store'] : ['cache-control', 'no-store'],
+      body: `${OPENINGS[reason!]}${detail},"violated-policies":[${violated}],"retryAfter":${wait < Infinity ? wait : null}${closing}`,
+      mayServeStale: rule?.action === 'stale' && reason !== 'blocked',
+    };
+  };
+}
+
+const CAUSES = {
+  blocked: 'This client is blocked.',
+  overloaded: 'Too many requests are waiting.',
+  unavailable: 'Rate limits cannot be checked at the moment.',
+};

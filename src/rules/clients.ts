@@ -1,0 +1,123 @@
+import { AddressRanges, type Range } from './address.js';
+import type { Config } from './config.js';
+import { sha256 } from './keys.js';
+import type { CachedLookup } from './lookup.js';
+import type { Identity } from './public-types.js';
+import type { Listing, RequestFacts } from './types.js';
+
+/** An identity with its gaps filled and its values made text. */
+export interface Caller extends Identity {
+  readonly id?: string | undefined;
+  /** Whether the request brought an API key that somebody owns. */
+  readonly hasKnownKey?: boolean;
+}
+
+const ANONYMOUS: Caller = {};
+const BEARER = /^bearer +/i;
+
+/** Applications return null, and empty text, for what they do not know. */
+export const textOf = (value: unknown): string | undefined =>
+  value === undefined || value === null || value === '' ? undefined : String(value);
+
+/** The scheme's case and spacing do not make another credential. */
+export const withoutBearer = (value: string): string => value.replace(BEARER, '');
+
+class CallerList {
+  readonly ids: ReadonlySet<string>;
+  readonly #ranges: AddressRanges;
+
+  constructor(entries: readonly (Range | string)[]) {
+    this.ids = new Set(entries.filter((entry) => typeof entry === 'string'));
+    this.#ranges = new AddressRanges(entries.filter((entry) => typeof entry !== 'string'));
+  }
+
+  has(address: string | undefined, id: string | undefined): boolean {
+    return this.#ranges.has(address) || (id !== undefined && this.ids.has(id));
+  }
+}
+
+/** Works out who is calling. */
+export class Clients {
+  readonly #settings: Config['clients'];
+  readonly #lookup: CachedLookup | undefined;
+  readonly #byDigest = new Map<string, Caller>();
+  readonly #byId = new Map<string, Caller>();
+  readonly #exempt: CallerList;
+  readonly #blocked: CallerList;
+  readonly #readsHeaders: boolean;
+
+  constructor({ clients, exempt, blocked }: Config, lookup?: CachedLookup) {
+    this.#settings = clients;
+    this.#lookup = lookup;
+    this.#exempt = new CallerList(exempt);
+    this.#blocked = new CallerList(blocked);
+    this.#readsHeaders = (clients.idHeader ?? clients.tierHeader ?? clients.regionHeader) !== undefined;
+    for (const { id, tier, region, sha256 } of clients.keys) {
+      const caller = { id, tier, region, attrs: undefined, hasKnownKey: true };
+      this.#byDigest.set(sha256, caller);
+      if (!this.#byId.has(id)) this.#byId.set(id, caller);
+    }
+  }
+
+  /** Whether there is any way to tell a real API key from a made-up one. */
+  get knowsKeys(): boolean {
+    return this.#byDigest.size > 0 || this.#lookup !== undefined;
+  }
+
+  get blocksIds(): boolean {
+    return this.#blocked.ids.size > 0;
+  }
+
+  listingOf(address: string | undefined, id: string | undefined): Listing | undefined {
+    if (this.#blocked.has(address, id)) return 'blocked';
+    return this.#exempt.has(address, id) ? 'exempt' : undefined;
+  }
+
+  /** The client with this id. A listed API key stands for its owner, so that it is never stored as an id. */
+  named(idOrKey: string): Caller {
+    const owner =
+      this.#byId.get(idOrKey) ?? (this.#byDigest.size > 0 ? this.#byDigest.get(sha256(idOrKey)) : undefined);
+    return owner ?? { id: idOrKey };
+  }
+
+  identify(facts: RequestFacts): Caller | Promise<Caller> {
+    const apiKey = this.knowsKeys ? this.#apiKeyOf(facts) : undefined;
+    if (!apiKey) return this.#complete(facts, undefined);
+    const digest = sha256(apiKey);
+    const listed = this.#byDigest.get(digest);
+    if (listed && !facts.identity && !this.#readsHeaders) return listed;
+    const owner = listed ?? this.#lookup?.ownerOf(apiKey, digest);
+    return owner instanceof Promise
+      ? owner.then((known) => this.#complete(facts, known))
+      : this.#complete(facts, owner);
+  }
+
+  #apiKeyOf(facts: RequestFacts): string | undefined {
+    const named = facts.header(this.#settings.apiKeyHeader);
+    if (named) return withoutBearer(named);
+    const authorization = facts.header('authorization');
+    return authorization && BEARER.test(authorization) ? withoutBearer(authorization) : undefined;
+  }
+
+  /** The application outranks the API key, and the key outranks a proxy's headers. */
+  #complete(facts: RequestFacts, owner: Identity | undefined): Caller {
+    const { identity } = facts;
+    const believesHeaders = this.#readsHeaders && facts.viaTrustedProxy;
+    if (!identity && !owner && !believesHeaders) return ANONYMOUS;
+    const told = (header: string | undefined): string | undefined =>
+      believesHeaders && header ? textOf(facts.header(header)) : undefined;
+    const { idHeader, tierHeader, regionHeader } = this.#settings;
+    const ownerId = textOf(owner?.id);
+    const id = textOf(identity?.id) ?? ownerId ?? told(idHeader);
+    // Somebody else's key must not lend its plan.
+    const plan = ownerId === undefined || ownerId === id ? owner : undefined;
+    const listed = plan || id === undefined ? undefined : this.#byId.get(id);
+    return {
+      id,
+      tier: textOf(identity?.tier) ?? textOf(plan?.tier) ?? told(tierHeader) ?? listed?.tier,
+      region: textOf(identity?.region) ?? textOf(plan?.region) ?? told(regionHeader) ?? listed?.region,
+      attrs: identity?.attrs && plan?.attrs ? { ...plan.attrs, ...identity.attrs } : (identity?.attrs ?? plan?.attrs),
+      hasKnownKey: owner !== undefined,
+    };
+  }
+}

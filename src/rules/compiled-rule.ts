@@ -1,0 +1,162 @@
+import type { Meter } from '../algorithms/limit.js';
+import { Policy } from '../stores/policy.js';
+import { parseAddress } from './address.js';
+import { type Caller, type Clients, textOf, withoutBearer } from './clients.js';
+import type { Config } from './config.js';
+import { addressKey, clientKey, isSecretName, keyMaker, labelOf, otherKey } from './keys.js';
+import { paramIn, parsePathPattern } from './patterns.js';
+import { readingsOf } from './target.js';
+import type { KeyPart, Match, Override, RequestFacts, Rule, RuleCharge } from './types.js';
+
+/** What the rules of one file share. */
+export interface Surroundings {
+  readonly config: Config;
+  readonly clients: Clients;
+  readonly groupOf: (address: string | undefined) => string;
+}
+
+/** Gives a part of a key, or nothing if the request lacks the value. */
+type PartReader = (facts: RequestFacts, caller: Caller) => string | undefined;
+
+/** One list of limits, and whom it is for. */
+interface Plan {
+  readonly order: number;
+  readonly override: Override | undefined;
+  /** Undefined if it is unlimited. */
+  readonly policy: Policy | undefined;
+  readonly tiers: ReadonlySet<string> | undefined;
+  readonly regions: ReadonlySet<string> | undefined;
+}
+
+const lowerCased = (names?: readonly string[]): Set<string> | undefined =>
+  names && new Set(names.map((name) => name.toLowerCase()));
+
+const isAmong = (names: ReadonlySet<string> | undefined, name: string | undefined): boolean =>
+  names === undefined || (name !== undefined && names.has(name.toLowerCase()));
+
+function firstFit(plans: readonly Plan[], { tier, region }: Caller): Plan | undefined {
+  for (const plan of plans) if (isAmong(plan.tiers, tier) && isAmong(plan.regions, region)) return plan;
+  return undefined;
+}
+
+/** A rule with all that can be worked out before a request comes. */
+export class CompiledRule {
+  readonly rule: Rule;
+  readonly match: Match;
+  /** On the rule's own limits. */
+  readonly policy: Policy;
+  readonly #around: Surroundings;
+  readonly #parts: readonly PartReader[];
+  readonly #generalPlans: Plan[] = [];
+  readonly #clientPlans = new Map<string, Plan[]>();
+
+  constructor(rule: Rule, around: Surroundings) {
+    const { name: scope, limits, ban, lease, onStoreFailure = around.config.onStoreFailure } = rule;
+    this.rule = rule;
+    this.match = rule.match;
+    this.policy = new Policy({ scope, limits, ban, lease, onStoreFailure, timeoutMs: around.config.storeTimeout });
+    this.#around = around;
+    this.#parts = rule.by.map((part) => this.#readerOf(part));
+    for (const [order, override] of [...rule.overrides, undefined].entries()) {
+      const policy = override ? this.#policyOn(override.limits) : this.policy;
+      const plan = {
+        order,
+        override,
+        policy,
+        tiers: lowerCased(override?.tier),
+        regions: lowerCased(override?.region),
+      };
+      if (!override?.client) this.#generalPlans.push(plan);
+      for (const id of override?.client ?? []) {
+        if (!this.#clientPlans.has(id)) this.#clientPlans.set(id, []);
+        this.#clientPlans.get(id)!.push(plan);
+      }
+    }
+  }
+
+  /** The first override that fits, or else the rule's own limits. */
+  planFor(caller: Caller): Plan {
+    const general = firstFit(this.#generalPlans, caller)!;
+    const own = caller.id === undefined || this.#clientPlans.size === 0 ? undefined : this.#clientPlans.get(caller.id);
+    const personal = own && firstFit(own, caller);
+    return personal && personal.order < general.order ? personal : general;
+  }
+
+  /** Undefined if the caller is unlimited. */
+  chargeOn(key: string, caller: Caller, cost: number = this.rule.cost): RuleCharge | undefined {
+    const { policy } = this.planFor(caller);
+    return policy && { policy, key, cost, rule: this.rule, caller };
+  }
+
+  keyFor(facts: RequestFacts, caller: Caller): string {
+    let key = '';
+    for (const read of this.#parts) {
+      const part = read(facts, caller) ?? this.keyForAddress(facts.address);
+      key = key === '' ? part : `${key} ${part}`;
+    }
+    return key;
+  }
+
+  keyForAddress(address: string | undefined): string {
+    return addressKey(this.#around.groupOf(address));
+  }
+
+  /** The key that a request would get if `value` were what the rule counts by. It names the client `id`, or an address. */
+  keyForValue(value: string, id: string | undefined): string {
+    const { by } = this.rule;
+    const part = by[0]!;
+    if (by.length > 1) return otherKey(id ?? value);
+    if (part.kind === 'global') return 'global';
+    if ('name' in part) return this.#keyMakerOf(part)(value);
+    if (id === undefined) return this.keyForAddress(parseAddress(value));
+    return part.kind === 'client' ? clientKey(id) : otherKey(id);
+  }
+
+  #policyOn(limits: readonly Meter[]): Policy | undefined {
+    return limits.length > 0 ? this.policy.with({ limits }) : undefined;
+  }
+
+  #holdsApiKey(header: string): boolean {
+    return header === this.#around.config.clients.apiKeyHeader || header === 'authorization';
+  }
+
+  #keyMakerOf(part: KeyPart & { name: string }): (value: string) => string {
+    const holdsApiKey = part.kind === 'header' && this.#holdsApiKey(part.name);
+    const keyOf = keyMaker(labelOf(part), '=', holdsApiKey || isSecretName(part.name));
+    return holdsApiKey ? (value) => keyOf(withoutBearer(value)) : keyOf;
+  }
+
+  #readerOf(part: KeyPart): PartReader {
+    if (!('name' in part)) {
+      if (part.kind === 'client') return (_, { id }) => (id === undefined ? undefined : clientKey(id));
+      return () => (part.kind === 'global' ? 'global' : undefined);
+    }
+    const keyOf = this.#keyMakerOf(part);
+    const read = this.#valueReaderOf(part);
+    return (facts, caller) => {
+      const value = read(facts, caller);
+      return value ? keyOf(value) : undefined;
+    };
+  }
+
+  #valueReaderOf({ kind, name }: KeyPart & { name: string }): PartReader {
+    if (kind === 'attr')
+      return (_, { attrs }) => (attrs && Object.hasOwn(attrs, name) ? textOf(attrs[name]) : undefined);
+    if (kind === 'header') {
+      const { config, clients } = this.#around;
+      // Where keys can be checked, a made-up one must not bring a fresh count.
+      const mustBeKnown = name === config.clients.apiKeyHeader && clients.knowsKeys;
+      return (facts, { hasKnownKey }) => (mustBeKnown && !hasKnownKey ? undefined : facts.header(name));
+    }
+    const patterns = (this.match.path ?? []).map(parsePathPattern);
+    return ({ target }) => {
+      for (const segments of readingsOf(target)) {
+        for (const steps of patterns) {
+          const value = paramIn(steps, segments, name);
+          if (value !== undefined) return value;
+        }
+      }
+      return undefined;
+    };
+  }
+}

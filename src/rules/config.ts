@@ -1,0 +1,117 @@
+import { z } from 'zod';
+import { MAX_TIMEOUT_MS } from '../engine/limiter.js';
+import { DEFAULT_IPV6_PREFIX, parseRange, proxyRanges, type Range } from './address.js';
+import { duration, field, headerName, isMapping, noneOrMany, readText, refuse, text, wholeNumber } from './fields.js';
+import { onStoreFailure, ruleSchema } from './rule-schema.js';
+import { adminSection } from './sections/admin.js';
+import { gatewaySection } from './sections/gateway.js';
+import { serviceSection } from './sections/service.js';
+import { storeSection } from './sections/store.js';
+import { DIALECTS, parseCors, parseDialects } from './settings.js';
+
+const MAX_RULES = 10_000;
+const EMPTY_KEY_DIGEST = 'e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855';
+const DIGEST_RECIPE = 'printf %s "$KEY" | sha256sum';
+
+const sha256 = field({ type: 'string' }, (value) => {
+  const digest = readText(value).toLowerCase();
+  if (digest === EMPTY_KEY_DIGEST) refuse(`It is the digest of an empty key. Set KEY, then run: ${DIGEST_RECIPE}`);
+  return /^[\da-f]{64}$/.test(digest)
+    ? digest
+    : refuse(`Write the key's digest, not the key: the 64 hex digits from ${DIGEST_RECIPE}`);
+});
+
+const apiKey = z.strictObject({
+  id: text.describe('The client. Keys with one id share its counts.'),
+  tier: text.optional(),
+  region: text.optional(),
+  sha256: sha256.describe('The SHA-256 digest of the key, in hex.'),
+});
+
+const FROM_PROXY = 'It is believed only from a trusted proxy, which must overwrite it.';
+
+const clients = z.strictObject({
+  apiKeyHeader: headerName.prefault('X-API-Key').describe('Without this header, a bearer token is taken for the key.'),
+  idHeader: headerName.optional().describe(`Names the client. ${FROM_PROXY}`),
+  tierHeader: headerName.optional().describe(`Names the tier. ${FROM_PROXY}`),
+  regionHeader: headerName.optional().describe(`Names the region. ${FROM_PROXY}`),
+  keys: noneOrMany(apiKey).default([]),
+});
+
+/** A slip in an address must not pass for a client id. */
+const LIKE_AN_ADDRESS = /^\d+\.[\d*x]+\.|^[\da-f]{0,4}:[\da-f]{0,4}:|^[\d.]+\/|^[\d.]+[,-] ?\d+\./i;
+
+const listed = field({ type: ['string', 'number'] }, (value): Range | string => {
+  const entry = readText(value);
+  if (entry.startsWith('client:')) return entry.slice('client:'.length);
+  if (entry.includes(', ')) refuse('List several in brackets: [a, b].');
+  const remedy = 'Write an address or a range, such as 192.0.2.0/24. If it is a client id, put client: before it.';
+  return parseRange(entry.replace(/^ip:/, '')) ?? (LIKE_AN_ADDRESS.test(entry) ? refuse(remedy) : entry);
+});
+
+const proxy = field({ type: 'string' }, (value) => {
+  proxyRanges(readText(value));
+  return readText(value);
+});
+
+export const fileSchema = z.strictObject({
+  $schema: text.optional().describe('For editors.'),
+  store: storeSection,
+  onStoreFailure: onStoreFailure.default('local'),
+  storeTimeout: duration(MAX_TIMEOUT_MS).optional().describe('How long the store has to answer. Default: 250ms.'),
+  gateway: gatewaySection.optional(),
+  service: serviceSection.optional(),
+  admin: adminSection.optional(),
+  trustedProxies: noneOrMany(proxy)
+    .default([])
+    .describe('Addresses and ranges whose X-Forwarded-For is believed, or loopback, private or unix.'),
+  ipv6Prefix: wholeNumber(1, 128)
+    .default(DEFAULT_IPV6_PREFIX)
+    .describe('IPv6 clients are grouped by this many leading bits.'),
+  headers: field({ type: ['array', 'string', 'boolean'], examples: [DIALECTS.slice(0, 2), 'none'] }, parseDialects)
+    .optional()
+    .describe(
+      `The rate limit headers to send: none, or some of ${DIALECTS.join(', ')}. Default: x-ratelimit and draft-8.`,
+    ),
+  cors: field({ type: ['array', 'string', 'boolean'] }, parseCors)
+    .optional()
+    .describe('Which pages may read a refusal: true for any without cookies (the default), false, or origins.'),
+  contact: text.optional().describe('Where a refused client can ask for more. It goes in every refusal.'),
+  exempt: noneOrMany(listed).default([]).describe('Addresses, ranges and client ids that meet no rule.'),
+  blocked: noneOrMany(listed).default([]).describe('Addresses, ranges and client ids that are always refused.'),
+  clients: clients.prefault({}).describe('How callers are recognised.'),
+  rules: noneOrMany(ruleSchema).describe('Every rule that matches a request applies, all or nothing.'),
+});
+
+/** A valid rules file, with its defaults filled in. */
+export type Config = z.output<typeof fileSchema> & { readonly file: string };
+
+const entriesOf = (list: unknown): unknown[] => (Array.isArray(list) ? list : []);
+
+const issue = (path: PropertyKey[], message: string): z.core.$ZodIssue => ({ code: 'custom', path, message });
+
+function repeats(list: unknown, path: string[], key: string, remedy: (first: number) => string): z.core.$ZodIssue[] {
+  const firsts = new Map<string, number>();
+  return entriesOf(list).flatMap((entry, i) => {
+    if (!isMapping(entry) || !['string', 'number'].includes(typeof entry[key])) return [];
+    const value = String(entry[key]).trim().toLowerCase();
+    const first = firsts.get(value);
+    if (first === undefined) firsts.set(value, i);
+    return first === undefined ? [] : [issue([...path, i, key], remedy(first))];
+  });
+}
+
+export function crossCheck(root: unknown): z.core.$ZodIssue[] {
+  if (!isMapping(root)) return [];
+  const keys = isMapping(root.clients) ? root.clients.keys : [];
+  return [
+    ...(entriesOf(root.rules).length > MAX_RULES ? [issue(['rules'], `List at most ${MAX_RULES} rules.`)] : []),
+    ...repeats(root.rules, ['rules'], 'name', (first) => `rules[${first}] has this name too. Give each its own.`),
+    ...repeats(
+      keys,
+      ['clients', 'keys'],
+      'sha256',
+      (first) => `keys[${first}] has the same digest. List each key once.`,
+    ),
+  ];
+}

@@ -1,0 +1,36 @@
+import { formatDuration } from '../algorithms/units.js';
+import { labelOf } from './keys.js';
+import type { KeyPart, Match, Override, Rule } from './types.js';
+
+/** Such as `POST /login on api.example.com`. */
+export function describeMatch({ method, path, host }: Match): string {
+  const what = [method?.join(', '), path?.join(', ')].filter(Boolean).join(' ') || 'every request';
+  return host ? `${what} on ${host.join(', ')}` : what;
+}
+
+/** As the file spells it, such as `client, param:id`. */
+export function describeBy(by: readonly KeyPart[]): string {
+  return by.map(labelOf).join(', ');
+}
+
+/** Whom it is for, such as `tier pro and region IN or BR`. */
+export function describeOverride(override: Override): string {
+  const conditions = (['client', 'tier', 'region'] as const).filter((kind) => override[kind]);
+  return conditions.map((kind) => `${kind} ${override[kind]!.join(' or ')}`).join(' and ');
+}
+
+/** Such as `401, 5xx`. */
+export function describeStatuses(statuses: ReadonlySet<number>): string {
+  const all = [...statuses].sort((a, b) => a - b);
+  const classOf = (status: number): string => `${Math.floor(status / 100)}xx`;
+  const isWhole = (name: string): boolean => all.filter((status) => classOf(status) === name).length === 100;
+  return [...new Set(all.map((status) => (isWhole(classOf(status)) ? classOf(status) : status)))].join(', ');
+}
+
+/** What becomes of a request that is over the limit. */
+export function describeAction({ action, shadow, maxWaitMs, maxQueue }: Rule): string {
+  if (shadow) return 'only reported (shadow)';
+  if (action === 'delay') return `delayed for up to ${formatDuration(maxWaitMs)}, with at most ${maxQueue} waiting`;
+  if (action === 'stale') return 'served a cached copy by the gateway, or else refused';
+  return action === 'flag' ? 'let through with X-RateLimit-Exceeded' : 'refused';
+}

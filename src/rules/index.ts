@@ -1,0 +1,49 @@
+import { fileURLToPath } from 'node:url';
+import { ArgumentError, checkOptions, optionalFunction } from '../algorithms/arguments.js';
+import { Engine } from '../engine/engine.js';
+import { callHook } from '../stores/observers.js';
+import { CachedLookup } from './lookup.js';
+import type { LoadRulesOptions, Rules } from './public-types.js';
+import { LISTENER_KEYS, readConfig, SERVER_KEYS } from './read.js';
+import { RuleSet } from './rule-set.js';
+import { openStore } from './sections/store.js';
+
+export { type Mistake, RulesError } from './mistakes.js';
+export type {
+  HeaderDialect,
+  Identity,
+  KeyLookup,
+  LoadRulesOptions,
+  RuleReport,
+  Rules,
+  RulesEvent,
+} from './public-types.js';
+
+const OPTIONS = ['store', 'clock', 'env', 'lookupKey', 'lookupCache', 'onEvent', 'onOutcome'];
+
+/** Reads a rules file and opens its store, for middleware. Rejects with a `RulesError` that lists every mistake. */
+export async function loadRules(file: string | URL, options: LoadRulesOptions = {}): Promise<Rules> {
+  checkOptions('loadRules', options, OPTIONS);
+  if (typeof file !== 'string' && !(file instanceof URL))
+    throw new ArgumentError('file', file, 'Pass the path of a rules file.');
+  if (options.store && options.clock)
+    throw new ArgumentError('clock', options.clock, 'Give it to the store that you pass.');
+  const lookupKey = optionalFunction('lookupKey', options.lookupKey);
+  const onEvent = optionalFunction('onEvent', options.onEvent);
+  const onOutcome = optionalFunction('onOutcome', options.onOutcome);
+
+  const path = typeof file === 'string' ? file : fileURLToPath(file);
+  const config = await readConfig(path, options.env, options.store ? SERVER_KEYS : LISTENER_KEYS);
+  const { store } = Engine.of(options.store ?? (await openStore(config.store, { clock: options.clock, file: path })));
+  try {
+    return new RuleSet(config, store, {
+      ownsStore: !options.store,
+      observer: onEvent && { onEvent },
+      lookup: lookupKey && new CachedLookup(lookupKey, () => store.now(), options),
+      onOutcome: onOutcome && (({ rule, key }, outcome) => callHook(onOutcome, { rule: rule.name, key, outcome })),
+    });
+  } catch (error) {
+    if (!options.store) await store.close();
+    throw error;
+  }
+}

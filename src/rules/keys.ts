@@ -1,0 +1,56 @@
+import { hash } from 'node:crypto';
+import { percentDecoded } from './target.js';
+import type { KeyPart } from './types.js';
+
+// A key says what kind it is, so an address, a client and a header's value never share a count:
+//   ip:203.0.113.7   client:acme   global   param:id=42   header:authorization#9f86d0…   client:acme param:id=42
+
+const MAX_VALUE_LENGTH = 100;
+const DIGEST_LENGTH = 32;
+const RESERVED = /[%\s\p{Cc}]/u;
+const EVERY_RESERVED = new RegExp(RESERVED, 'gu');
+const SECRET_NAME = /auth|cookie|credential|jwt|key|pass|secret|session|signature|token/i;
+
+export const sha256 = (text: string): string => hash('sha256', text, 'hex');
+
+/** Gives the key for a value. The value of a secret, or one that is long, is replaced by the start of its digest. */
+export function keyMaker(label: string, separator: string, isSecret = false): (value: string) => string {
+  const prefix = label + separator;
+  return (value) => {
+    if (isSecret || value.length > MAX_VALUE_LENGTH) return `${label}#${sha256(value).slice(0, DIGEST_LENGTH)}`;
+    return prefix + (RESERVED.test(value) ? value.replace(EVERY_RESERVED, encodeURIComponent) : value);
+  };
+}
+
+export const addressKey = keyMaker('ip', ':');
+export const clientKey = keyMaker('client', ':');
+/** For a key that is given whole, and is none of the kinds that its rule counts by. */
+export const otherKey = keyMaker('key', ':');
+
+/** As the file spells it. */
+export const labelOf = (part: KeyPart): string => ('name' in part ? `${part.kind}:${part.name}` : part.kind);
+
+export const isSecretName = (name: string): boolean => SECRET_NAME.test(name);
+
+/** Whether a rule that counts by these parts could have made the key. */
+export function couldBeKeyOf(by: readonly KeyPart[], key: string): boolean {
+  const words = key.split(' ');
+  const fits = (part: KeyPart, word: string): boolean => {
+    if (part.kind === 'global') return word === 'global';
+    const label = labelOf(part);
+    return (
+      /^ip[:#]/.test(word) || word.startsWith(`${label}#`) || word.startsWith(label + ('name' in part ? '=' : ':'))
+    );
+  };
+  if (/^key[:#]/.test(key)) return by.length > 1 || by[0]!.kind === 'ip';
+  return words.length === by.length && by.every((part, i) => fits(part, words[i]!));
+}
+
+/** The client that a key names, if it does. */
+export function clientIn(key: string): string | undefined {
+  const id = /(?:^| )client:(\S+)/.exec(key)?.[1];
+  return id && percentDecoded(id);
+}
+
+export const looksLikeKey = (text: string): boolean =>
+  /^(?:global(?: |$)|(?:ip|client|key|header|param|attr)[:#])/.test(text);

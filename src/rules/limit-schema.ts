@@ -1,0 +1,90 @@
+import { z } from 'zod';
+import { checkedName } from '../algorithms/arguments.js';
+import { calendarQuota } from '../algorithms/calendar-quota.js';
+import { concurrency } from '../algorithms/concurrency.js';
+import { fixedWindow } from '../algorithms/fixed-window.js';
+import type { AlgorithmName, Limit, Meter } from '../algorithms/limit.js';
+import { parseLimit, parseLimits } from '../algorithms/parse-limits.js';
+import { slidingLog } from '../algorithms/sliding-log.js';
+import { slidingWindow } from '../algorithms/sliding-window.js';
+import { tokenBucket } from '../algorithms/token-bucket.js';
+import { parseRate } from '../algorithms/units.js';
+import {
+  choice,
+  duration,
+  field,
+  findChoice,
+  isMapping,
+  oneOfForms,
+  oneOrMany,
+  readText,
+  refuse,
+  reporting,
+  text,
+  wholeNumber,
+} from './fields.js';
+
+export const name: z.ZodType<string> = field({ type: ['string', 'number'] }, (value) => checkedName(readText(value)));
+
+const limit = wholeNumber().describe('The most units. 0 refuses everything.');
+const window = duration().describe('A duration with its unit, such as 15m.');
+const refill = field({ type: 'string', examples: ['2/s', '100 per minute'] }, (value) => {
+  parseRate('', value);
+  return value as string;
+});
+
+function form<Shape extends z.ZodRawShape>(
+  shape: Shape,
+  create: (options: z.output<z.ZodObject<Shape>>) => Limit,
+): (algorithm: AlgorithmName) => z.ZodType<Meter> {
+  const limitName = name.optional().describe('Shown in headers. Default: the algorithm and the period.');
+  return (algorithm) =>
+    z
+      .strictObject({ algorithm: choice([algorithm]).optional(), ...shape, name: limitName })
+      .transform(
+        reporting(({ algorithm: _, ...options }: Record<string, unknown>) =>
+          parseLimit(create(options as z.output<z.ZodObject<Shape>>)),
+        ),
+      );
+}
+
+const MAKERS = {
+  'token-bucket': form({ capacity: wholeNumber().describe('The largest burst.'), refill }, tokenBucket),
+  'sliding-window': form({ limit, window, segments: wholeNumber(1).optional() }, slidingWindow),
+  'sliding-log': form({ limit, window }, slidingLog),
+  'fixed-window': form({ limit, window }, fixedWindow),
+  'calendar-quota': form(
+    { limit, per: choice(['day', 'week', 'month']), timeZone: text.optional().describe('An IANA name. Default: UTC.') },
+    calendarQuota,
+  ),
+  concurrency: form(
+    { limit, ttl: duration().optional().describe('How long a slot outlives a dead holder.') },
+    concurrency,
+  ),
+} satisfies Record<AlgorithmName, unknown>;
+
+const ALGORITHMS = Object.keys(MAKERS) as AlgorithmName[];
+const LONG_FORMS = new Map(ALGORITHMS.map((algorithm) => [algorithm, MAKERS[algorithm](algorithm)]));
+
+const shortForm = field({ type: 'string', examples: ['100/min'], description: 'A sliding window.' }, (value) =>
+  typeof value === 'string'
+    ? parseLimit(value)
+    : refuse('Write a rate such as 100/min, or an algorithm with its settings.'),
+);
+
+/** It always fails, on `algorithm` alone: the other keys depend on it. */
+const unknownForm = z.looseObject({ algorithm: choice(ALGORITHMS) }).transform(() => z.NEVER);
+
+function formOf(value: unknown): z.ZodType<Meter> {
+  if (!isMapping(value)) return shortForm;
+  const implied = 'window' in value ? 'sliding-window' : 'capacity' in value ? 'token-bucket' : undefined;
+  const algorithm = 'algorithm' in value ? findChoice(value.algorithm, ALGORITHMS) : implied;
+  return algorithm === undefined ? unknownForm : LONG_FORMS.get(algorithm)!;
+}
+
+/** Text such as `100/min`, or `{ algorithm, ... }`. */
+export const limitSchema: z.ZodType<Meter> = oneOfForms([shortForm, ...LONG_FORMS.values()], formOf).meta({
+  id: 'limit',
+});
+
+export const limitsSchema: z.ZodType<Meter[]> = oneOrMany(limitSchema).transform(reporting(parseLimits));

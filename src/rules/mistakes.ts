@@ -1,0 +1,33 @@
+/** Something wrong in a file. */
+export interface Mistake {
+  readonly file: string;
+  /** From 1. Undefined if the file as a whole is at fault. */
+  readonly line: number | undefined;
+  /** What is wrong, with the place and the value. It never holds a secret. */
+  readonly problem: string;
+  readonly remedy: string;
+}
+
+const MAX_LISTED = 200;
+
+export function formatMistake({ file, line, problem, remedy }: Mistake): string {
+  return `${file}${line === undefined ? '' : `:${line}`}: ${problem}. ${remedy}`;
+}
+
+/** A rules file that cannot be used. The message has one line for each mistake. */
+export class RulesError extends Error {
+  override readonly name = 'RulesError';
+  readonly mistakes: readonly Mistake[];
+
+  constructor(mistakes: readonly Mistake[]) {
+    const listed = mistakes.slice(0, MAX_LISTED);
+    const more = mistakes.length > MAX_LISTED ? [`There are more than these ${MAX_LISTED} mistakes.`] : [];
+    super([...listed.map(formatMistake), ...more].join('\n'));
+    this.mistakes = listed;
+  }
+
+  /** Whether it is worth wording one more. */
+  static hasRoomAfter(mistakes: readonly unknown[]): boolean {
+    return mistakes.length <= MAX_LISTED;
+  }
+}

@@ -1,0 +1,140 @@
+import { z } from 'zod';
+import type { Meter } from '../algorithms/limit.js';
+import { MAX_BLOCK_MS, STORE_FAILURE_POLICIES } from '../engine/limiter.js';
+import { MAX_BAN_AFTER } from '../stores/policy.js';
+import {
+  choice,
+  duration,
+  either,
+  field,
+  match,
+  noneOrMany,
+  oneOrMany,
+  readHeaderName,
+  readText,
+  refuse,
+  text,
+  wholeNumber,
+  yesOrNo,
+} from './fields.js';
+import { limitsSchema, name } from './limit-schema.js';
+import { parsePathPattern } from './patterns.js';
+import { suggest } from './remedies.js';
+import { DEFAULT_MAX_DELAYED, DEFAULT_MAX_WAIT_MS, MAX_DELAYED, MAX_WAIT_MS, parseStatus } from './settings.js';
+import type { KeyPart, Rule } from './types.js';
+
+const KEY_PARTS = ['client', 'ip', 'global', 'header:NAME', 'param:NAME', 'attr:NAME'];
+
+const keyPart = field({ type: ['string', 'object'], examples: KEY_PARTS }, (value): KeyPart => {
+  // With a space after its colon, YAML reads `header: X-Tenant` as a key and a value.
+  const typed =
+    typeof value === 'object' && value !== null
+      ? Object.entries(value).flat().map(readText).join(':')
+      : readText(value);
+  const [, word = '', partName] = /^([^:]*)(?::(.*))?$/s.exec(typed)!;
+  const kind = word.trim().toLowerCase();
+  if (partName === undefined && (kind === 'client' || kind === 'ip' || kind === 'global')) return { kind };
+  if (partName && kind === 'header') return { kind, name: readHeaderName(partName) };
+  if (partName && (kind === 'param' || kind === 'attr') && /^ *[\w.-]+$/.test(partName))
+    return { kind, name: partName.trim() };
+  return refuse(suggest(partName === undefined ? kind : `${kind}:NAME`, KEY_PARTS));
+});
+
+const label = field({ type: ['string', 'number'] }, (value) =>
+  readText(value).includes(',') ? refuse('List several in brackets: [a, b].') : readText(value),
+);
+
+const override = z
+  .strictObject({
+    tier: oneOrMany(label).optional(),
+    region: oneOrMany(label).optional(),
+    client: oneOrMany(text).optional().describe('Client ids.'),
+    limits: either(
+      (value) => String(value).toLowerCase() === 'unlimited',
+      field({ const: 'unlimited' }, (): Meter[] => []),
+      limitsSchema,
+    ).describe("They replace all of the rule's limits."),
+  })
+  .refine(({ tier, region, client }) => tier ?? region ?? client, 'Say whom it is for, with tier, region or client.');
+
+const ban = z
+  .strictObject({
+    after: wholeNumber(1, MAX_BAN_AFTER).describe('So many refusals'),
+    within: duration().describe('within this time'),
+    for: duration(MAX_BLOCK_MS).describe('shut the client out for this long.'),
+  })
+  .transform(({ after, within, for: forMs }) => ({ after, withinMs: within, forMs }));
+
+export const onStoreFailure = choice(STORE_FAILURE_POLICIES).describe(
+  'What decides while the store cannot: counts in this process, or one answer for everyone.',
+);
+
+const ruleKeys = z.strictObject({
+  name: name.describe('It names the counts, so a renamed rule starts afresh.'),
+  description: text.optional().describe('For the page that `sluicegate docs` writes.'),
+  match: match.default({}).describe('Default: every request.'),
+  by: oneOrMany(keyPart)
+    .optional()
+    .describe('Whose count it is. Default: client, which is a known client or else the address.'),
+  limits: limitsSchema.describe('All must have room.'),
+  overrides: noneOrMany(override).default([]).describe('The first that fits the caller replaces the limits.'),
+  cost: wholeNumber(1).optional().describe('The units that one request takes. Default: 1.'),
+  action: choice(['reject', 'stale', 'delay', 'flag'])
+    .optional()
+    .describe('What happens at the limit. Default: reject.'),
+  maxWait: duration(MAX_WAIT_MS).optional().describe('The longest that delay holds a request. Default: 10s.'),
+  maxQueue: wholeNumber(1, MAX_DELAYED)
+    .optional()
+    .describe('The most requests that delay holds for one key. Default: 100.'),
+  shadow: yesOrNo.optional().describe('Count and report, but never refuse.'),
+  message: text.optional().describe('Goes in the refusal.'),
+  countStatuses: oneOrMany(field({ type: ['integer', 'string'] }, parseStatus))
+    .optional()
+    .describe('Only these responses count, such as 401 or 4xx.'),
+  ban: ban.optional().describe('Shuts out a client that keeps being refused.'),
+  lease: wholeNumber().optional().describe('The most units that a process may charge ahead for a key. Default: 0.'),
+  onStoreFailure: onStoreFailure.optional(),
+});
+
+/** Keys that are each valid, but would together do something other than what they say. */
+function checkTogether(rule: z.output<typeof ruleKeys>, context: z.RefinementCtx): void {
+  const report = (message: string, ...path: PropertyKey[]): void => context.addIssue({ code: 'custom', message, path });
+  for (const key of ['maxWait', 'maxQueue'] as const) {
+    if (rule[key] !== undefined && rule.action !== 'delay') report('Add action: delay, or remove it.', key);
+  }
+  const params = (rule.match.path ?? []).flatMap(parsePathPattern).map((step) => step.kind === 'one' && step.name);
+  for (const [i, part] of (rule.by ?? []).entries()) {
+    if (part.kind === 'param' && !params.includes(part.name)) report(`Put :${part.name} in the rule's path.`, 'by', i);
+  }
+  const cost = rule.cost ?? 1;
+  const tooSmall = [rule, ...rule.overrides]
+    .flatMap(({ limits }) => limits)
+    .find((limit) => limit.quota > 0 && limit.unitsFor(cost) > limit.quota);
+  if (tooSmall) report(`It can never fit a limit of ${tooSmall.quota}. Lower it, or raise the limit.`, 'cost');
+}
+
+export const ruleSchema: z.ZodType<Rule> = ruleKeys.transform((keys, context) => {
+  checkTogether(keys, context);
+  const {
+    by,
+    cost = 1,
+    action = 'reject',
+    shadow = false,
+    lease = 0,
+    maxWait,
+    maxQueue,
+    countStatuses,
+    ...rest
+  } = keys;
+  return {
+    ...rest,
+    by: by ?? [{ kind: 'client' }],
+    cost,
+    action,
+    shadow,
+    lease,
+    maxWaitMs: maxWait ?? DEFAULT_MAX_WAIT_MS,
+    maxQueue: maxQueue ?? DEFAULT_MAX_DELAYED,
+    countStatuses: countStatuses && new Set(countStatuses.flat()),
+  };
+});

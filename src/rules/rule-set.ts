@@ -1,0 +1,163 @@
+import { ArgumentError } from '../algorithms/arguments.js';
+import { Engine } from '../engine/engine.js';
+import { Verdict } from '../stores/decision.js';
+import type { Observer } from '../stores/observers.js';
+import type { Store } from '../stores/store.js';
+import { addressGrouper, parseAddress } from './address.js';
+import { type Caller, Clients } from './clients.js';
+import { CompiledRule } from './compiled-rule.js';
+import type { Config } from './config.js';
+import { Enforcer, UNLIMITED, type Waiter } from './enforce.js';
+import { clientIn, couldBeKeyOf, looksLikeKey } from './keys.js';
+import type { CachedLookup } from './lookup.js';
+import { Matcher } from './matcher.js';
+import { RulesError } from './mistakes.js';
+import type { Rules } from './public-types.js';
+import type { Listing, NamedCall, OutcomeHook, RequestFacts, Rule, RuleCharge, Ruling } from './types.js';
+
+export interface RuleSetOptions {
+  readonly onOutcome?: OutcomeHook | undefined;
+  readonly lookup?: CachedLookup | undefined;
+  /** Listens to the store for as long as the rule set lives. */
+  readonly observer?: Observer | undefined;
+  /** Whether `close` closes the store. */
+  readonly ownsStore?: boolean;
+}
+
+/** For a caller on the blocked list. No wait helps. */
+export const BLOCKED: Ruling = {
+  ...UNLIMITED,
+  allowed: false,
+  verdict: Object.assign(new Verdict([], [], 'blocked'), { retryAfterMs: Infinity }),
+};
+
+const namesOptions = ({ match }: CompiledRule): boolean => match.method?.includes('OPTIONS') ?? false;
+
+/** The rules of one file, on a store. A reload is a new rule set on the same store, which keeps the counts. */
+export class RuleSet implements Rules {
+  readonly config: Config;
+  readonly store: Store;
+  readonly engine: Engine;
+  readonly clients: Clients;
+  readonly #options: RuleSetOptions;
+  readonly #byName: ReadonlyMap<string, CompiledRule>;
+  readonly #matcher: Matcher<CompiledRule>;
+  readonly #enforcer: Enforcer;
+
+  constructor(config: Config, store: Store, options: RuleSetOptions = {}) {
+    this.config = config;
+    this.store = store;
+    this.engine = Engine.of(store);
+    this.clients = new Clients(config, options.lookup);
+    this.#options = options;
+    for (const rule of config.rules) this.#checkStoreHolds(rule);
+    const around = { config, clients: this.clients, groupOf: addressGrouper(config.ipv6Prefix) };
+    const compiled = config.rules.map((rule) => new CompiledRule(rule, around));
+    this.#byName = new Map(compiled.map((each) => [each.rule.name, each]));
+    this.#matcher = new Matcher(compiled);
+    this.#enforcer = new Enforcer(this.engine, options.onOutcome);
+    if (options.observer) this.engine.store.observers.add(options.observer);
+  }
+
+  get rules(): readonly Rule[] {
+    return this.config.rules;
+  }
+
+  rule(name: string): Rule | undefined {
+    return this.#byName.get(name)?.rule;
+  }
+
+  /** It answers at once on the memory store, unless a request is delayed or a key must be looked up. */
+  decide(facts: RequestFacts): Ruling | Promise<Ruling> {
+    const charges = this.chargesFor(facts);
+    return charges instanceof Promise
+      ? charges.then((known) => this.enforce(known, facts))
+      : this.enforce(charges, facts);
+  }
+
+  /** The rules that the request meets, whoever sent it. */
+  matching({ method, target, host, isPreflight }: RequestFacts): CompiledRule[] {
+    const matched = this.#matcher.all(method, target, host);
+    return isPreflight ? matched.filter(namesOptions) : matched;
+  }
+
+  chargesFor(facts: RequestFacts): RuleCharge[] | Listing | Promise<RuleCharge[] | Listing> {
+    // An address that is blocked must not cause lookups.
+    const listing = this.clients.listingOf(facts.address, undefined);
+    if (listing === 'blocked') return listing;
+    const matched = listing ? [] : this.matching(facts);
+    if (matched.length === 0 && !this.clients.blocksIds) return listing ?? [];
+    const caller = this.clients.identify(facts);
+    if (caller instanceof Promise) return caller.then((known) => this.#charge(matched, facts, known, listing));
+    return this.#charge(matched, facts, caller, listing);
+  }
+
+  /** A caller whose override is unlimited is exempt from that rule. */
+  chargeFor(rule: Rule, { key, cost, tier, region }: NamedCall): RuleCharge | Listing {
+    const compiled = this.#byName.get(rule.name)!;
+    const address = parseAddress(key);
+    const known = address === undefined ? this.clients.named(key) : {};
+    const caller = { id: known.id, tier: tier ?? known.tier, region: region ?? known.region };
+    const listing = this.clients.listingOf(address, caller.id);
+    return listing ?? compiled.chargeOn(compiled.keyForValue(key, caller.id), caller, cost) ?? 'exempt';
+  }
+
+  enforce(charges: readonly RuleCharge[] | Listing, waiter?: Waiter): Ruling | Promise<Ruling> {
+    if (typeof charges === 'string') return charges === 'blocked' ? BLOCKED : UNLIMITED;
+    return this.#enforcer.enforce(charges, waiter);
+  }
+
+  async peek(charges: readonly RuleCharge[] | Listing): Promise<Ruling> {
+    return typeof charges === 'string' ? this.enforce(charges) : this.#enforcer.peek(charges);
+  }
+
+  /** The counts that an operator may mean by a key as it is shown, an address, a client id or a header's value. */
+  lookUp(text: string): RuleCharge[] {
+    const isKey = looksLikeKey(text);
+    const address = parseAddress(text);
+    const id = isKey ? clientIn(text) : address === undefined ? text : undefined;
+    const caller = id === undefined ? {} : this.clients.named(id);
+    const keyIn = (compiled: CompiledRule): string | undefined => {
+      const { by } = compiled.rule;
+      if (isKey) return couldBeKeyOf(by, text) ? text : undefined;
+      if (by.length > 1 || by[0]!.kind === 'global') return undefined;
+      if (address !== undefined) return compiled.keyForAddress(address);
+      return by[0]!.kind === 'ip' ? undefined : compiled.keyForValue(text, caller.id);
+    };
+    return [...this.#byName.values()].flatMap((compiled) => {
+      const key = keyIn(compiled);
+      return (key && compiled.chargeOn(key, caller)) || [];
+    });
+  }
+
+  async close(): Promise<void> {
+    if (this.#options.ownsStore) await this.store.close();
+  }
+
+  #charge(
+    matched: readonly CompiledRule[],
+    facts: RequestFacts,
+    caller: Caller,
+    byAddress: Listing | undefined,
+  ): RuleCharge[] | Listing {
+    const listing = this.clients.listingOf(undefined, caller.id) ?? byAddress;
+    if (listing) return listing;
+    const charges: RuleCharge[] = [];
+    for (const compiled of matched) {
+      const charge = compiled.chargeOn(compiled.keyFor(facts, caller), caller);
+      if (charge) charges.push(charge);
+    }
+    return charges;
+  }
+
+  #checkStoreHolds(rule: Rule): void {
+    try {
+      for (const { limits } of [rule, ...rule.overrides])
+        for (const limit of limits) this.engine.store.checkLimit(limit);
+    } catch (error) {
+      if (!(error instanceof ArgumentError)) throw error;
+      const problem = `The store cannot hold a limit of rule ${JSON.stringify(rule.name)}`;
+      throw new RulesError([{ file: this.config.file, line: undefined, problem, remedy: error.remedy }]);
+    }
+  }
+}

@@ -1,0 +1,97 @@
+import type { z } from 'zod';
+import { show } from '../../algorithms/arguments.js';
+import { RulesError } from '../mistakes.js';
+import { nearest, suggest } from '../remedies.js';
+import type { Fault } from './syntax.js';
+import { FAULTY, type Place, type ValueReader } from './values.js';
+
+type Path = readonly PropertyKey[];
+
+const SECRET_KEY = /token|password|secret|sha256|^keys?$/i;
+
+interface Spot extends Place {
+  readonly value: unknown;
+  /** As much of the path as the file has, and a missing key at its end. */
+  readonly path: Path;
+}
+
+function locate(root: unknown, places: ValueReader['places'], path: Path): Spot {
+  let spot: Spot = { offset: 0, value: root, path: [] };
+  for (const step of path) {
+    const parent = spot.value;
+    if (typeof parent !== 'object' || parent === null) break;
+    // One value may stand where a list could.
+    if (typeof step === 'number' && !Array.isArray(parent)) continue;
+    const value = Object.hasOwn(parent, step) ? (parent as Record<PropertyKey, unknown>)[step] : undefined;
+    spot = { offset: spot.offset, ...places.get(parent)?.get(step), value, path: [...spot.path, step] };
+  }
+  return spot;
+}
+
+function nameOf(path: Path): string {
+  const steps = path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${show(String(step)).slice(1, -1)}`));
+  return steps.join('').slice(1) || 'The file';
+}
+
+/** Leaves out a URL's credentials and query. */
+const withoutCredentials = (text: string): string =>
+  text.replace(/^(\w+:\/+)?.*@/s, '$1…@').replace(/^(\w+:\/\/[^?]*\?).*/s, '$1…');
+
+function problemAt({ path, value, template }: Spot): string {
+  const name = nameOf(path);
+  if (value === undefined) return `${name} is missing`;
+  if (value === null || value === '') return `${name} is empty`;
+  const key = path.findLast((step) => typeof step === 'string') ?? '';
+  if (SECRET_KEY.test(key) && typeof value !== 'object')
+    return `${name} is not valid (it is not shown, as it may be secret)`;
+  const typed = template ?? value;
+  return `${name} cannot be ${show(typeof typed === 'string' ? withoutCredentials(typed) : typed)}`;
+}
+
+/** A union's own issue says nothing. The form that got furthest has the remedy. */
+function withoutUnions(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
+  if (issue.code !== 'invalid_union' || issue.errors.length === 0) return [issue];
+  const isOtherKind = ({ code, path }: z.core.$ZodIssue): boolean => code === 'invalid_type' && path.length === 0;
+  const form = issue.errors.find((issues) => !issues.some(isOtherKind)) ?? issue.errors[0]!;
+  return form.flatMap(withoutUnions).map((inner) => ({ ...inner, path: [...issue.path, ...inner.path] }));
+}
+
+function unknownKey(spot: Spot, key: string, known: readonly string[]): Fault {
+  const owner = nameOf(spot.path.slice(0, -1));
+  // In `{ token:abc }` the whole of it is the key, and a key among the API keys may be one of them.
+  const [word = '', rest] = key.split(/[:=]/, 2);
+  const isShown = !spot.path.slice(0, -1).includes('keys') || nearest(word, known) !== undefined || word.length <= 8;
+  const problem = `${owner} has an unknown key${isShown ? ` ${show(rest === undefined ? word : `${word}:…`)}` : ''}`;
+  const lacksSpace = rest !== undefined && known.includes(word);
+  return {
+    offset: spot.offset,
+    problem,
+    remedy: lacksSpace ? `Write "${word}: ", with a space.` : suggest(word, known),
+  };
+}
+
+/** Gives each of zod's issues its place and its value. */
+export function faultsIn(issues: readonly z.core.$ZodIssue[], root: unknown, places: ValueReader['places']): Fault[] {
+  const faults: Fault[] = [];
+  const missing = new Map<string, Fault>();
+  const misspelt: string[] = [];
+  for (const issue of issues.flatMap(withoutUnions)) {
+    if (issue.code === 'unrecognized_keys') {
+      const known = issue.message.split(',');
+      for (const key of issue.keys) {
+        if (!RulesError.hasRoomAfter(faults)) break;
+        faults.push(unknownKey(locate(root, places, [...issue.path, key]), key, known));
+        misspelt.push(nameOf([...issue.path, nearest(key.split(/[:=]/)[0]!, known) ?? key]));
+      }
+    } else if (RulesError.hasRoomAfter(faults)) {
+      const spot = locate(root, places, issue.path);
+      if (spot.value === FAULTY) continue;
+      const fault = { offset: spot.offset, problem: problemAt(spot), remedy: issue.message };
+      if (spot.value === undefined) missing.set(nameOf(issue.path), fault);
+      faults.push(fault);
+    }
+  }
+  // A misspelt key is one mistake, not also a missing one.
+  const echoes = new Set(misspelt.map((name) => missing.get(name)));
+  return faults.filter((fault) => !echoes.has(fault));
+}
