@@ -2,19 +2,18 @@ import { CEILING } from './exact.js';
 
 /** Lua has only doubles, so a product past 2^52 is built bit by bit, as a quotient and a remainder. */
 export const EXACT_LUA: string = `
-local floor, CEILING, EXACT_PRODUCT = math.floor, ${CEILING}, 2 ^ 52
+local floor, CEILING = math.floor, ${CEILING}
 
--- Returns floor((a * b + c) / d), at most CEILING, and the remainder.
-local function mulDiv(a, b, c, d)
-  local dividend = a * b + c
-  if not (dividend / d < CEILING) then return CEILING, 0 end
-  if dividend < EXACT_PRODUCT then
-    local remainder = dividend % d
-    return (dividend - remainder) / d, remainder
+-- Returns floor(a * b / d), at most CEILING, and the remainder.
+local function mulDiv(a, b, d)
+  local product = a * b
+  if product / d >= CEILING then return CEILING, 0 end
+  if product < 2 ^ 52 then
+    local remainder = product % d
+    return (product - remainder) / d, remainder
   end
   if a > b then a, b = b, a end
-  local quotient, remainder = floor(c / d), c % d
-  local stepQuotient, stepRemainder = floor(b / d), b % d
+  local quotient, remainder, stepQuotient, stepRemainder = 0, 0, floor(b / d), b % d
   while a > 0 do
     if a % 2 == 1 then
       quotient, remainder, a = quotient + stepQuotient, remainder + stepRemainder, a - 1

@@ -1,38 +1,35 @@
-/**
- * The twin of fixed-window.ts and calendar-quota.ts. A state is { time, count, end, since }. Lua knows no time
- * zones, so a calendar passes a length of 0 and then the boundaries around the present.
- */
-export const FIXED_WINDOW_LUA: string = `function(windowMs, ...)
-  local form, boundaries = {}, windowMs == 0 and { ... }
+import { withFields } from './lua-state.js';
 
-  local function endOfWindow(time)
-    if not boundaries then return time - time % windowMs + windowMs end
-    for i = 2, #boundaries do
-      if boundaries[i - 1] <= time and time < boundaries[i] then return boundaries[i] end
-    end
-    error('the clocks of Redis and of its caller are more than a calendar period apart', 0)
+/**
+ * The twin of fixed-window.ts and calendar-quota.ts. Lua knows no time zones, so a calendar passes a length
+ * of 0 and then the boundaries around the present.
+ */
+export const FIXED_WINDOW_LUA: string = withFields(
+  ['time', 'count', 'ends', 'since'],
+  `function(windowMs, ...)
+  local form, currentEnd = {}, windowMs > 0 and NOW - NOW % windowMs + windowMs
+  for i = 2, select('#', ...) do
+    local starts, ends = select(i - 1, ...)
+    if starts <= NOW and NOW < ends then currentEnd = ends end
   end
 
   function form.used(state, now)
-    return now < state[3] and state[2] or 0
+    if not currentEnd then error('the clocks of Redis and of its caller are over a calendar period apart', 0) end
+    return now < state.ends and state.count or 0
   end
 
+  -- A stored time is never past its own window, so a window that has ended is followed by the current one.
   function form.charge(state, now, units)
-    if now >= state[3] then state[2], state[3], state[4] = 0, endOfWindow(now), now end
-    local count = state[2] + units
-    state[1], state[2] = now, count < CEILING and count or CEILING
-    return 0
+    if now >= state.ends then state.count, state.ends, state.since = 0, currentEnd, now end
+    local count = state.count + units
+    state.time, state.count = now, count < CEILING and count or CEILING
+    return state.ends
   end
 
   function form.giveBack(state, now, units, charged, at)
-    if at >= state[4] then state[2] = math.max(0, state[2] - units) end
+    if at >= state.since then state.count = math.max(0, state.count - units) end
   end
 
-  function form.freeAt(state, target)
-    return state[2] > target and state[3] or 0
-  end
-
-  -- Fails now, while nothing is charged, and not halfway through a call.
-  endOfWindow(NOW)
   return form
-end`;
+end`,
+);

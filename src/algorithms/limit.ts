@@ -40,7 +40,7 @@ interface Definition {
 
 /**
  * A limit with its arithmetic. The methods are handed the time, which is never before the state's own, and
- * only `charge` and `giveBack` change the state. Each has a twin in Lua, in the file beside it.
+ * only `charge` and `giveBack` change the state. Each algorithm has a twin in Lua, in the file beside it.
  */
 export abstract class Meter implements Limit {
   readonly name: string;

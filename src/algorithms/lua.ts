@@ -5,8 +5,13 @@ import { SLIDING_WINDOW_LUA } from './sliding-window.lua.js';
 import { TOKEN_BUCKET_LUA } from './token-bucket.lua.js';
 
 /**
- * The Lua forms, by `Meter.luaForm`. Each is a function of `Meter.luaArguments` that returns the methods of
- * `Meter`. One whose state has a long list sets `hasEntries`, and keeps that list's size as its fourth number.
+ * The Lua forms, by `Meter.luaForm`. They do only what changes a state, since each step in Lua holds up all of
+ * Redis: the caller works out the figures. Each is a function of `Meter.luaArguments` that returns:
+ *
+ * - `used(state, now)`: the units in use, and up to two values that `charge` would otherwise work out again.
+ * - `charge(state, now, units, ...)`: returns the time until which the state must be kept.
+ * - `giveBack(state, now, units, charged, at, mark)`: returns the same, if that has grown.
+ * - `lookUp(state, target)`, only if the state has a list of entries.
  */
 const FORMS: Record<string, string> = {
   bucket: TOKEN_BUCKET_LUA,

@@ -105,3 +105,8 @@ export class SlidingLog extends Meter {
     }
   }
 }
+
+/** The state of a log whose entries were kept apart from its first numbers. Without them it counts nothing. */
+export function logOf([time, base, total]: State, entries: readonly [time: number, total: number][]): State {
+  return entries.length === 0 ? [time, 0, 0, 0] : [time, base, total, 0, ...entries.flat()];
+}

@@ -96,6 +96,12 @@ export class Engine {
     await slots?.release();
   }
 
+  /** Leaves the verdict's slots where they are, to be freed through `adjust`, perhaps elsewhere, or to expire. */
+  handOver(verdict: Verdict): void {
+    this.#slots.get(verdict)?.stopRenewing();
+    this.#slots.delete(verdict);
+  }
+
   /** Makes it as if the call had not been admitted. */
   async undo(verdict: Verdict): Promise<void> {
     await Promise.all([this.settle(verdict, () => 0), this.release(verdict)]);

@@ -30,7 +30,7 @@ export const MAX_TIMEOUT_MS = 600_000;
 export const STORE_FAILURE_POLICIES = ['local', 'allow', 'deny'] as const;
 
 const DEFAULT_MAX_WAIT_MS = 60_000;
-const MAX_CALLS_TOGETHER = 1000;
+const MAX_CALLS_TOGETHER = 256;
 const OPTIONS = ['name', 'limits', 'store', 'onStoreFailure', 'timeoutMs', 'lease', 'onEvent', 'onDecision', 'onBatch'];
 const CALL_OPTIONS = ['cost', 'limits'];
 const WAIT_OPTIONS = [...CALL_OPTIONS, 'maxWaitMs', 'signal'];

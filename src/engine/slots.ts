@@ -28,8 +28,12 @@ export class HeldSlots {
     this.#timer = inBackground(setInterval(() => this.#renewFor(holder), ttlMs / RENEWALS_PER_TTL));
   }
 
-  async release(): Promise<void> {
+  stopRenewing(): void {
     clearInterval(this.#timer);
+  }
+
+  async release(): Promise<void> {
+    this.stopRenewing();
     // A renewal moves the slots, and only its reply says where to.
     if (this.#renewal) await this.#renewal;
     await this.#giveBackAndTake(0);
@@ -38,7 +42,7 @@ export class HeldSlots {
   // A decision that was dropped can never be released, so its slots are left to expire.
   #renewFor(holder: WeakRef<Verdict>): void {
     if (holder.deref()) this.#renewal ??= this.#renew();
-    else clearInterval(this.#timer);
+    else this.stopRenewing();
   }
 
   async #renew(): Promise<void> {

@@ -19,7 +19,7 @@ export interface Ledger {
 /** Beside its counts, a record may have a guard: the end of its block, then when each strike toward a ban lapses. */
 export const GUARD_ID = 0;
 
-/** What the operations mean. `redis/script.ts` is its twin. */
+/** What the operations mean. `redis/operations.lua.ts` makes the same changes inside Redis. */
 export function apply(ledger: Ledger, operation: Operation, charges: readonly Charge[], now: number): Verdict {
   if (operation === 'consume' && hasRoom(ledger, charges, now)) return admit(ledger, charges, now);
   if (operation === 'adjust') return adjust(ledger, charges, now);

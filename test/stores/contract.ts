@@ -12,7 +12,8 @@ const START = Date.UTC(2026, 0, 5);
 let prefixes = 0;
 
 /** What every store must do. `makeStore({ prefix, clock })` opens one. */
-export function storeContract(name, makeStore) {
+export function storeContract(name, makeStore, { numRuns = 60 } = {}) {
+  const settings = { seed: 20_260_105, numRuns };
   const opened = [];
 
   /** An empty store with a clock of its own. `at(ms)` sets it, counting from `start`. */
@@ -37,7 +38,7 @@ export function storeContract(name, makeStore) {
     describe('calendars', () => calendarCases(fresh));
     describe('counting', () => countingCases(fresh));
     describe('settling', () => settlingCases(fresh));
-    describe('properties', () => properties(fresh));
-    if (name !== 'memory') agreesWithMemory(fresh);
+    describe('properties', () => properties(fresh, settings));
+    if (name !== 'memory') agreesWithMemory(fresh, settings);
   });
 }

@@ -1,56 +1,49 @@
+import { FIRST, withFields } from '../../algorithms/lua-state.js';
+import { GUARD_ID } from '../apply.js';
 import { INJECTED_CLOCK_TTL_MS } from '../remote/remote-backend.js';
 
+export const FORMAT_VERSION = 1;
+
 /**
- * Reads each record once and writes each changed one once. The format is in docs/architecture.md.
- * In Lua a record is a list of states, and a state is a list of numbers with an `id` and a `keepUntil`.
+ * Reads each record once, and writes each changed one once. docs/stores.md gives the stored format.
+ * Here a record is a linked list of states, or true if it cannot be read.
  */
-export const RECORDS_LUA: string = `
-local FORMAT_VERSION, CHUNK = 1, 1024
-local stored, records, changed = redis.call('MGET', unpack(KEYS, 1, RECORD_COUNT)), {}, {}
+export const RECORDS_LUA: string = withFields(
+  [],
+  `
+local EMPTY_RECORD, CHANGED, OUTLIVES_KEY = '\\${FORMAT_VERSION}', 1, 2
+local stored, records, changes, blockedUntil = call('MGET', unpack(KEYS, 1, RECORD_COUNT)), {}, {}, {}
 
--- unpack() holds only so many values.
-local function packDoubles(list, count)
-  if count <= CHUNK then return pack('<' .. string.rep('d', count), unpack(list, 1, count)) end
-  local parts = {}
-  for first = 1, count, CHUNK do
-    local last = math.min(first + CHUNK - 1, count)
-    parts[#parts + 1] = pack('<' .. string.rep('d', last - first + 1), unpack(list, first, last))
-  end
-  return table.concat(parts)
-end
-
-local function decode(bytes)
-  local record, at = { false, count = 0 }, 2
-  if not bytes then return record end
-  if string.byte(bytes) ~= FORMAT_VERSION then error('a key holds a value in an unknown format', 0) end
-  while at <= #bytes do
+for index = 1, RECORD_COUNT do
+  local bytes, record, at = stored[index] or EMPTY_RECORD, false, 2
+  local size = #bytes
+  while at + 51 <= size do
     local id, keepUntil, length, a, b, c, d = read('<ddI4dddd', bytes, at)
-    local state = { a, b, c, d, id = id, keepUntil = keepUntil }
-    at = at + 52
-    for i = 5, length do state[i], at = read('<d', bytes, at) end
-    record.count = record.count + 1
-    record[record.count] = state
+    if length < 4 or at + 19 + 8 * length > size then break end
+    record, at = { record, id, keepUntil, a, b, c, d }, at + 52
+    for i = ${FIRST} + 4, ${FIRST} + length - 1 do record[i], at = read('<d', bytes, at) end
+    if id == ${GUARD_ID} and a > NOW then blockedUntil[index] = a end
   end
-  return record
+  if at ~= size + 1 or byte(bytes) ~= ${FORMAT_VERSION} then record, bytes = true, EMPTY_RECORD end
+  stored[index], records[index] = bytes, record
 end
 
-local function recordAt(index)
-  local record = decode(stored[index])
-  records[index] = record
-  return record
-end
-
-local function findState(record, id)
-  for i = 1, record.count do
-    if record[i].id == id then return record[i] end
+local function stateOf(index, id)
+  local state = records[index]
+  if state == true then error('a key holds a value in an unknown format', 0) end
+  while state do
+    if state.id == id then return state end
+    state = state.next
   end
+  records[index] = { records[index], id, 0, 0, 0, 0, 0 }
+  return records[index]
 end
 
-local function addState(record, id)
-  local state = { 0, 0, 0, 0, id = id, keepUntil = -1 }
-  record.count = record.count + 1
-  record[record.count] = state
-  return state
+-- Moving a key's expiry costs Redis more than all the rest of a decision. So a state that outlives its key
+-- gets some time to spare, and the writes that follow leave the expiry alone.
+local function extend(index, state, keepUntil)
+  local spare = state.keepUntil == 0 and 100 or math.max(1000, (keepUntil - NOW) / 4)
+  state.keepUntil, changes[index] = floor(math.min(keepUntil + spare, NOW + CEILING)), OUTLIVES_KEY
 end
 
 local function ttlUntil(time)
@@ -58,79 +51,39 @@ local function ttlUntil(time)
   return format('%d', ttl > least and ttl or least)
 end
 
--- A state's long list lives in a key of its own. Entries are read when asked for, and written at the end.
-local function openEntries(key, state)
-  -- The list may have expired or been evicted, and a reset leaves it behind.
-  if redis.call('LLEN', key) ~= state[4] then state[2], state[3], state[4] = 0, 0, 0 end
-  local entries, cache, added = {}, {}, {}
-  local size, dropped, kept = state[4], 0, state[4]
-
-  function entries.get(i)
-    if i > kept then return added[i - kept] end
-    i = dropped + i
-    cache[i] = cache[i] or { read('<dd', redis.call('LINDEX', key, format('%d', i - 1 < size / 2 and i - 1 or i - 1 - size))) }
-    return cache[i]
-  end
-
-  function entries.push(entry)
-    added[#added + 1] = entry
-  end
-
-  function entries.drop(count)
-    for _ = kept + 1, count do table.remove(added, 1) end
-    count = math.min(count, kept)
-    dropped, kept = dropped + count, kept - count
-  end
-
-  -- Removes the entries from the i-th on, and returns them.
-  function entries.takeFrom(i)
-    local taken = {}
-    if i <= kept then
-      local range = redis.call('LRANGE', key, format('%d', dropped + i - 1), format('%d', dropped + kept - 1))
-      for j, bytes in ipairs(range) do taken[j] = { read('<dd', bytes) } end
-      kept = i - 1
-    end
-    for j = i - kept, #added do taken[#taken + 1], added[j] = added[j], nil end
-    return taken
-  end
-
-  function entries.save()
-    if kept == 0 then
-      redis.call('UNLINK', key)
-    elseif kept < size then
-      redis.call('LTRIM', key, format('%d', dropped), format('%d', dropped + kept - 1))
-    end
-    for i, entry in ipairs(added) do added[i] = pack('<dd', entry[1], entry[2]) end
-    for i = 1, #added, CHUNK do redis.call('RPUSH', key, unpack(added, i, math.min(i + CHUNK - 1, #added))) end
-    redis.call('PEXPIRE', key, ttlUntil(state.keepUntil))
-  end
-
-  return entries
-end
-
-local function save(key, record)
-  local bytes, keepUntil, lists = string.char(FORMAT_VERSION), 0, nil
-  for i = 1, record.count do
-    local state = record[i]
-    if state.keepUntil > NOW or (CLOCK_IS_INJECTED and state.keepUntil >= 0 and record.count == 1) then
-      bytes = bytes .. pack('<ddI4dddd', state.id, state.keepUntil, #state, state[1], state[2], state[3], state[4])
-      if #state > 4 then bytes = bytes .. string.sub(packDoubles(state, #state), 33) end
-      if state.keepUntil > keepUntil then keepUntil = state.keepUntil end
-      if state.entries then lists = { state.entries, lists } end
-    end
-  end
-  if #bytes == 1 then return redis.call('DEL', key) end
-  -- The record goes first: a Redis that is full or read-only refuses a script's first write, and no later one.
-  redis.call('SET', key, bytes, 'PX', ttlUntil(keepUntil))
-  while lists do
-    lists[1].save()
-    lists = lists[2]
-  end
-end
-
-local function saveChanged()
+local function saveChanges()
+  -- An injected clock may step back, so its states stay for as long as their key.
+  local expiredBy = CLOCK_IS_INJECTED and 0 or NOW
   for index = 1, RECORD_COUNT do
-    if changed[index] then save(KEYS[index], records[index]) end
+    local change = changes[index]
+    if change then
+      local key, state, bytes, keepUntil, logs, ttl = KEYS[index], records[index], EMPTY_RECORD, 0
+      while state do
+        local ends, length = state.keepUntil, #state - ${FIRST - 1}
+        if ends > expiredBy then
+          local packed = pack('<ddI4dddd', state.id, ends, length, state[4], state[5], state[6], state[7])
+          if length > 4 then packed = packed .. pack('<' .. string.rep('d', length - 4), unpack(state, ${FIRST} + 4)) end
+          bytes = bytes .. packed
+          if ends > keepUntil then keepUntil = ends end
+          if state.entries then logs = { state.entries, logs } end
+        end
+        state = state.next
+      end
+      -- The record goes before its lists: a Redis that is full refuses a script's first write, and no later one.
+      if keepUntil == 0 then
+        call('DEL', key)
+      elseif change == CHANGED and #bytes == #stored[index] and not CLOCK_IS_INJECTED then
+        call('SETRANGE', key, '0', bytes)
+      else
+        ttl = ttlUntil(keepUntil)
+        call('SET', key, bytes, 'PX', ttl)
+      end
+      while logs do
+        logs[1].save(ttl)
+        logs = logs[2]
+      end
+    end
   end
 end
-`;
+`,
+);

@@ -1,6 +1,6 @@
-import { createHash } from 'node:crypto';
 import { ALGORITHMS_LUA } from '../../algorithms/lua.js';
 import type { Operation } from '../command.js';
+import { ENTRIES_LUA } from './entries.lua.js';
 import { OPERATIONS_LUA } from './operations.lua.js';
 import { RECORDS_LUA } from './records.lua.js';
 
@@ -12,81 +12,67 @@ export const OPERATION_CODES: Record<Operation, number> = {
   block: 5,
   reset: 6,
 };
+const { consume, peek, refuse, adjust, reset } = OPERATION_CODES;
 
-/** Decides one batch. codec.ts describes its arguments and its reply. */
+/** Ends each record in the reply. No state has this id. */
+export const END_OF_RECORD = -1;
+
+/** Decides one batch. request.ts describes its input, and reply.ts its reply. */
 export const SCRIPT: string = `
-local pack, read, format = struct.pack, struct.unpack, string.format
+local call, pack, read, format, byte = redis.call, struct.pack, struct.unpack, string.format, string.byte
 local input = ARGV[1]
-local NOW, RECORD_COUNT, policyCount, position = read('<ddd', input)
+local NOW, RECORD_COUNT, limitCount, position = read('<ddd', input)
 local CLOCK_IS_INJECTED = NOW >= 0
 if not CLOCK_IS_INJECTED then
-  local time = redis.call('TIME')
+  local time = call('TIME')
   NOW = time[1] * 1000 + math.floor(time[2] / 1000)
 end
 ${ALGORITHMS_LUA}
+
+local limits, anyBan = {}, false
+for i = 1, limitCount do
+  local form, id, quota, after, withinMs, forMs, argumentCount, at = read('<ddddddd', input, position)
+  local limit = FORMS[form](unpack({ read('<' .. string.rep('d', argumentCount), input, at) }, 1, argumentCount))
+  limit.id, limit.quota = id, quota
+  if after > 0 then limit.ban, anyBan = { after = after, withinMs = withinMs, forMs = forMs }, true end
+  limits[i], position = limit, at + 8 * argumentCount
+end
 ${RECORDS_LUA}
+${ENTRIES_LUA}
 ${OPERATIONS_LUA}
 
-local policies = {}
-for p = 1, policyCount do
-  local policy, limitCount = {}, 0
-  policy.banAfter, policy.banWithinMs, policy.banForMs, limitCount, position = read('<dddd', input, position)
-  for i = 1, limitCount do
-    local form, id, quota, isHeld, argumentCount, at = read('<ddddd', input, position)
-    local built, limit = pcall(FORMS[form], unpack({ read('<' .. string.rep('d', argumentCount), input, at) }, 1, argumentCount))
-    if not built then limit = { problem = limit } end
-    limit.id, limit.quota, limit.isHeld = id, quota, isHeld == 1
-    policy[i], position = limit, at + 8 * argumentCount
-  end
-  policies[p] = policy
-end
-
--- The tables of charges are used again for each call.
-local charges, statusAt = {}, 0
-
-local function readCharge(charge, operation, index, policy, cost, at)
-  if operation == ${OPERATION_CODES.reset} then records[index] = { count = 0 } end
-  local record = records[index] or recordAt(index)
-  charge.index, charge.record, charge.policy, charge.cost = index, record, policy, cost
-  if operation == ${OPERATION_CODES.adjust} then charge.adjustments = {} end
-  for i = 1, #policy do
-    local limit = policy[i]
-    if limit.problem then error(limit.problem, 0) end
-    local state = findState(record, limit.id) or addState(record, limit.id)
-    if limit.hasEntries then
-      local list
-      list, at = read('<d', input, at)
-      state.entries = state.entries or openEntries(KEYS[RECORD_COUNT + list], state)
-    end
-    if operation == ${OPERATION_CODES.adjust} then charge.adjustments[i], at = { read('<dddd', input, at) }, at + 32 end
-    charge[i] = state
-  end
-  return at
-end
+local admitted = 0
 
 local function runCalls()
-  while position <= #input do
-    local length, operation, count, index, policy, cost, at = read('<dddddd', input, position)
-    position, statusAt, outCount = position + 8 * length, outCount + 1, outCount + 1
-    for c = 1, count do
-      if c > 1 then index, policy, cost, at = read('<ddd', input, at) end
-      charges[c] = charges[c] or {}
-      at = readCharge(charges[c], operation, index, policies[policy], cost, at)
+  local inputLength = #input
+  while position <= inputLength do
+    local length, operation, copies, items, index, limit, units, at = read('<ddddddd', input, position)
+    if operation == ${consume} then
+      admitted = admitted + consume(copies, anyBan and {}, items, index, limit, units, at)
+    elseif operation == ${peek} or operation == ${refuse} then
+      consume(0, operation == ${refuse} and {}, items, index, limit, units, at)
+    elseif operation == ${adjust} then
+      adjust(items, index, limit, units, at)
+    else
+      administer(operation == ${reset}, items, index, limit, units, at)
     end
-    out[statusAt] = OPERATIONS[operation](charges, count)
+    position = position + length
   end
 end
 
 -- A call that fails does so while its keys are read, before it changes anything. The rest carry on.
-local problem = ''
+local notes, problem = {}, ''
 while true do
   local finished, cause = pcall(runCalls)
   if finished then break end
-  out[statusAt], outCount, problem = FAILED, statusAt, type(cause) == 'table' and cause.err or tostring(cause)
+  notes[#notes + 1] = pack('<dddd', 0, #input + 1 - position, 0, 0)
+  position, problem = position + read('<d', input, position), type(cause) == 'table' and cause.err or cause
 end
-saveChanged()
-out[outCount + 1] = NOW
-return { packDoubles(out, outCount + 1), problem }
-`;
+saveChanges()
 
-export const SCRIPT_SHA: string = createHash('sha1').update(SCRIPT).digest('hex');
+for list, entries in pairs(entriesRead) do
+  for i, entry in pairs(entries) do notes[#notes + 1] = pack('<dddd', list, i, entry[1], entry[2]) end
+end
+local separator = pack('<d', ${END_OF_RECORD})
+return { pack('<dd', NOW, admitted) .. table.concat(stored, separator) .. separator .. table.concat(notes), problem }
+`;

@@ -6,7 +6,6 @@ import { Policy } from '../../../src/stores/policy.js';
 import { anyLimit, costFor, pauseFor } from '../../support/arbitraries.js';
 import { figures } from './calls.js';
 
-const SETTINGS = { seed: 20_260_105, numRuns: 60 };
 const START = 1_800_000_000_000;
 
 /** Goes straight to the store, so that no remembered refusal stands in for its answer. */
@@ -73,7 +72,7 @@ function commandOf(policy, { operation, key, cost, pick }, admissions) {
 }
 
 /** The memory store is the reference here. test/algorithms holds it to the definitions. */
-export function agreesWithMemory(fresh) {
+export function agreesWithMemory(fresh, settings) {
   it('agrees with the memory store on every field of every operation', () =>
     fc.assert(
       fc.asyncProperty(scenario, async ({ policy, steps }) => {
@@ -91,11 +90,11 @@ export function agreesWithMemory(fresh) {
         }
         await store.close();
       }),
-      SETTINGS,
+      settings,
     ));
 }
 
-export function properties(fresh) {
+export function properties(fresh, settings) {
   it('refuses a millisecond before retryAfterMs and admits at it, and is whole at resetAfterMs', async () => {
     let waits = 0;
     await fc.assert(
@@ -122,9 +121,9 @@ export function properties(fresh) {
         }
         await store.close();
       }),
-      SETTINGS,
+      settings,
     );
-    expect(waits).toBeGreaterThan(100);
+    expect(waits).toBeGreaterThan(settings.numRuns);
   });
 
   it('decides a batch as it does the same calls one by one', () =>
@@ -152,6 +151,6 @@ export function properties(fresh) {
         }
         await Promise.all([single.store.close(), batched.store.close()]);
       }),
-      SETTINGS,
+      settings,
     ));
 }

@@ -1,0 +1,121 @@
+import { emptyState, type State } from '../../algorithms/limit.js';
+import { logOf } from '../../algorithms/sliding-log.js';
+import { apply, GUARD_ID, type Ledger } from '../apply.js';
+import type { Charge, StoreError } from '../command.js';
+import type { RecordUse, RequestWriter } from './request.js';
+import { END_OF_RECORD } from './script.js';
+
+// The script replies with what it saw, and not with figures: they are worked out here, many times faster, by
+// running the same calls on the same records at the same time.
+//
+//   reply   time, calls admitted, (record as it was read, END_OF_RECORD)..., note...
+//   note    a log entry that was read: list, index, time, total; or a failed call: 0, bytes from its start on, 0, 0
+const STATE_HEAD_BYTES = 20;
+const NOTE_BYTES = 32;
+
+/** Answers each call from the script's reply, and returns the time at which they were decided. */
+export function answerCalls(request: RequestWriter, reply: Buffer, failure: () => StoreError): number {
+  const view = new DataView(reply.buffer, reply.byteOffset, reply.length);
+  const now = view.getFloat64(0, true);
+  const ledger = new SeenRecords(request, view);
+  let admitted = 0;
+  const outcomes = request.calls.map(({ operation, charges }, i) => {
+    ledger.nextCall(charges);
+    if (ledger.failedStarts?.has(request.starts[i]!)) return failure();
+    const verdict = apply(ledger, operation, charges, now);
+    if (verdict.allowed && operation === 'consume') admitted++;
+    return verdict;
+  });
+  if (admitted !== view.getFloat64(8, true)) throw new Error('the script and the library decided a batch differently');
+  for (let i = 0; i < outcomes.length; i++) request.calls[i]!.answer(outcomes[i]!);
+  return now;
+}
+
+interface Count {
+  readonly id: number;
+  state: State;
+  readonly next: Count | undefined;
+}
+
+const NOTHING: State = emptyState();
+
+/** The records as the script read them, for the calls to change in turn. */
+class SeenRecords implements Ledger {
+  /** Where the calls that failed start in the request's numbers. */
+  failedStarts: Set<number> | undefined;
+  readonly #uses: readonly RecordUse[];
+  readonly #records: (Count | undefined)[] = [];
+  /** By list: pairs of time and total, at the entry's index. */
+  readonly #entries: [number, number][][] = [];
+  #charges: readonly Charge[] = [];
+  #firstUse = 0;
+  #index = 0;
+
+  constructor(request: RequestWriter, view: DataView) {
+    this.#uses = request.uses;
+    let at = 16;
+    for (let i = 0; i < request.recordKeys.length; i++) at = this.#decodeRecord(view, at);
+    for (; at < view.byteLength; at += NOTE_BYTES) {
+      const [list, index, time, total] = [0, 8, 16, 24].map((offset) => view.getFloat64(at + offset, true)) as State;
+      if (list === 0)
+        this.failedStarts = (this.failedStarts ?? new Set<number>()).add(request.numbers.length - index / 8);
+      else this.#entries[list] = Object.assign(this.#entries[list] ?? [], { [index]: [time, total] });
+    }
+    for (const use of this.#uses) if (use.lists) this.#attachEntries(use);
+  }
+
+  nextCall(charges: readonly Charge[]): void {
+    this.#firstUse += this.#charges.length;
+    this.#charges = charges;
+  }
+
+  select(charge: Charge): void {
+    const charges = this.#charges;
+    this.#index = this.#uses[this.#firstUse + (charges.length === 1 ? 0 : charges.indexOf(charge))]!.index - 1;
+  }
+
+  read(id: number): State {
+    return this.#find(this.#index, id)?.state ?? (id === GUARD_ID ? NOTHING : emptyState());
+  }
+
+  write(id: number, state: State): void {
+    const count = this.#find(this.#index, id);
+    if (count) count.state = state;
+    else this.#records[this.#index] = { id, state, next: this.#records[this.#index] };
+  }
+
+  clear(): void {
+    this.#records[this.#index] = undefined;
+  }
+
+  noteRefusal(): void {}
+
+  #find(index: number, id: number): Count | undefined {
+    let count = this.#records[index];
+    while (count && count.id !== id) count = count.next;
+    return count;
+  }
+
+  /** Returns where the next record starts. */
+  #decodeRecord(view: DataView, start: number): number {
+    let record: Count | undefined;
+    let at = start + 1;
+    for (let id = view.getFloat64(at, true); id !== END_OF_RECORD; id = view.getFloat64(at, true)) {
+      const length = view.getUint32(at + 16, true);
+      const state = emptyState();
+      at += STATE_HEAD_BYTES;
+      for (let i = 0; i < length; i++, at += 8) state[i] = view.getFloat64(at, true);
+      record = { id, state, next: record };
+    }
+    this.#records.push(record);
+    return at + 8;
+  }
+
+  #attachEntries(use: RecordUse): void {
+    for (const [id, list] of use.lists!) {
+      const count = this.#find(use.index - 1, id);
+      if (count) count.state = logOf(count.state, Object.values(this.#entries[list] ?? []));
+    }
+    use.lists = undefined;
+  }
+}
