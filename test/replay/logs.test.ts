@@ -37,7 +37,7 @@ describe('formats', () => {
     ['::1 - - [2025-01-29T04:00:00-08:00] "GET / HTTP/1.1" 200 5', {}],
     [gateway(0, { client: 'acme', tier: 'pro' }), { format: 'gateway', identity: { id: 'acme', tier: 'pro' } }],
     [caddy(2.5, { uri: '/a' }, { duration: 2.5 }), { format: 'caddy', target: '/a', durationMs: 2500 }],
-    [caddy(0, { client_ip: '203.0.113.9' }), { address: '203.0.113.9', host: 'api.test' }],
+    [caddy(0, { client_ip: '203.0.113.9' }), { clientAddress: '203.0.113.9', host: 'api.test' }],
     [caddy(0, {}, { ts: T0 }), {}],
     [caddy(0, {}, { ts: T0 * 1e6 }), {}],
     [caddy(0, {}, { ts: '2025-01-29T13:00:00.000+0100' }), {}],

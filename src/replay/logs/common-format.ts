@@ -10,7 +10,7 @@ const USER = String.raw`(?:-\s.*?|\S+\s+\S+\s+)`;
 const LINE = new RegExp(String.raw`^${CLIENT}\s+${USER}\[([^\]]{1,40})\]\s+${QUOTED}\s+(\d{3})\s+(?:\d+|-)(?=\s|$)`);
 // nginx's stock `main` format adds X-Forwarded-For to the combined format.
 const HEADERS = new RegExp(String.raw`^\s+${QUOTED}\s+${QUOTED}(?:\s+"([\da-fA-F.:, ]*)")?`);
-export const COMBINED_HEADERS = ['referer', 'user-agent', 'x-forwarded-for'];
+const COMBINED_HEADERS = ['referer', 'user-agent', 'x-forwarded-for'];
 
 const REQUEST = /^([A-Za-z][\w-]*) +((?:\/|\*|https?:\/\/)\S*)(?: +HTTP\/[\d.]+)?$/;
 const ESCAPE = /\\(?:x([\da-fA-F]{2})|(["\\]))/g;
@@ -31,6 +31,7 @@ export function parseCommonLine(line: string): LogEntry | SkipReason {
 class CommonEntry implements LogEntry {
   readonly format: LogFormat;
   durationMs: number | undefined;
+  readonly clientAddress = undefined;
   readonly identity = undefined;
 
   constructor(

@@ -6,7 +6,10 @@ export interface LogEntry {
   /** When the request arrived, in epoch milliseconds. */
   time: number;
   durationMs: number | undefined;
+  /** Whoever connected to the server. */
   readonly address: string;
+  /** The client behind any proxies, if the server worked that out. */
+  readonly clientAddress: string | undefined;
   readonly method: string;
   /** The path, with any query. */
   readonly target: string;

@@ -4,7 +4,9 @@ import { isRealTime, parseTime } from './time.js';
 type Fields = Record<string, unknown>;
 
 const text = (value: unknown): string | undefined => (typeof value === 'string' && value !== '' ? value : undefined);
-const number = (value: unknown): number | undefined => (typeof value === 'number' && value >= 0 ? value : undefined);
+// JSON has numbers, such as 1e999, that no date can hold.
+const number = (value: unknown): number | undefined =>
+  typeof value === 'number' && value >= 0 && value < 1e15 ? value : undefined;
 
 /** Reads a line of Caddy's log or of the gateway's. Both mix the server's own messages in. */
 export function parseJsonLine(line: string): LogEntry | SkipReason {
@@ -31,6 +33,7 @@ function gatewayEntry(fields: Fields): LogEntry | SkipReason {
     time,
     durationMs: number(fields.durationMs),
     address,
+    clientAddress: address,
     method,
     target,
     host: text(fields.host),
@@ -46,7 +49,7 @@ const CADDY_LOGGER = 'http.log.access';
 
 function caddyEntry(fields: Fields): LogEntry | SkipReason {
   const request = fields.request as Fields;
-  const address = text(request.client_ip) ?? text(request.remote_ip);
+  const address = text(request.remote_ip);
   const [method, target, status] = [text(request.method), text(request.uri), number(fields.status)];
   if (!address || !method || !target || status === undefined) return 'unknown-format';
   // Caddy stamps a request when it ends, and a limiter meets it when it arrives.
@@ -58,6 +61,7 @@ function caddyEntry(fields: Fields): LogEntry | SkipReason {
     time,
     durationMs,
     address,
+    clientAddress: text(request.client_ip),
     method,
     target,
     host: text(request.host),

@@ -1,0 +1,25 @@
+import { runWorker } from '../support/processes.js';
+import { interleave } from '../support/rounds.js';
+import { rounded } from '../support/tables.js';
+
+const TARGET = 200_000;
+const ROWS = [
+  { work: 'Replay, 1 million lines', lines: 1e6, runs: ['combined', 'gateway', 'caddy', 'combined, --compare'] },
+  { work: 'Replay, 10 million lines', lines: 1e7, runs: ['combined'] },
+];
+
+export async function* run({ rounds, wants }) {
+  for (const { work, lines, runs } of ROWS.filter(({ work }) => wants(work))) {
+    const figures = await interleave(runs, lines > 1e6 ? 1 : Math.min(rounds, 3), (name) =>
+      runWorker('replay.js', { lines, format: name.split(',')[0], compare: name.endsWith('--compare') }),
+    );
+    const { 'lines a second': speed, 'peak MB': memory } = figures.combined;
+    yield {
+      work,
+      result: `${rounded(speed)} lines a second, ${rounded(memory)} MB at most`,
+      target: `${rounded(TARGET)} lines a second`,
+      met: speed >= TARGET,
+      figures,
+    };
+  }
+}

@@ -1,0 +1,113 @@
+import { createHash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { basename } from 'node:path';
+import { formatDuration } from '../../algorithms/units.js';
+import type { SkippedLines } from '../logs/reader.js';
+import type { Report, RuleReport } from '../report.js';
+import type { Series } from '../timeline.js';
+import { modeOf, overview, periodOf, summaryOf, type Table, tablesOf, warningsOf } from './tables.js';
+import { count, counted, printable, share } from './text.js';
+
+/** Text that is already HTML. Whatever else goes into a template is escaped. */
+class Markup {
+  constructor(readonly source: string) {}
+}
+
+type Content = Markup | string | undefined | readonly Content[];
+
+function sourceOf(content: Content): string {
+  if (content instanceof Markup) return content.source;
+  if (typeof content === 'string') return printable(content).replace(/[&<>"']/g, (char) => `&#${char.charCodeAt(0)};`);
+  return content?.map(sourceOf).join('') ?? '';
+}
+
+const html = (strings: TemplateStringsArray, ...contents: Content[]): Markup =>
+  new Markup(String.raw({ raw: strings }, ...contents.map(sourceOf)));
+
+// A browser hashes a script after turning its line ends into newlines, whatever the checkout made of them.
+const inline = (...files: string[]): string =>
+  files
+    .map((file) => readFileSync(createRequire(import.meta.url).resolve(file), 'utf8').replaceAll('\r', ''))
+    .join('\n');
+
+/** One page that needs no other file and no network. */
+export function renderHtml(report: Report): string {
+  const script = inline('uplot/dist/uPlot.iife.min.js', './charts.js');
+  const digest = createHash('sha256').update(script).digest('base64');
+  const { files, requests, refused, lines, rules } = report;
+  const logs = files.length === 1 ? basename(files[0]!) : counted(files.length, 'log');
+  return html`<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-${digest}'">
+<title>Replay of ${logs} · Sluicegate</title>
+<style>${new Markup(inline('uplot/dist/uPlot.min.css', './report.css'))}</style>
+<main>
+<header>
+  <p class="brand">Sluicegate</p>
+  <h1>Replay of ${logs}</h1>
+  <p>${periodOf(report)}</p>
+</header>
+<dl class="figures">
+  ${figure('Requests replayed', count(requests))}
+  ${figure('Would be refused', count(refused), share(refused, requests))}
+  ${figure('Rules that refuse', count(rules.filter((rule) => rule.refused > 0).length), `of ${count(rules.length)}`)}
+  ${figure('Lines not used', count(lines - requests), share(lines - requests, lines))}
+</dl>
+<section>
+  <h2>All traffic</h2>
+  ${report.blocked > 0 ? html`<p>${counted(report.blocked, 'request')} came from blocked clients.</p>` : undefined}
+  ${chart(report.timeline)}
+  ${rules.length > 0 ? table(overview(report)) : undefined}
+</section>
+${rules.map(ruleSection)}
+${aboutTheLog(report)}
+</main>
+<script>${new Markup(script)}</script>
+</html>
+`.source;
+}
+
+const figure = (label: string, value: string, aside?: string): Markup =>
+  html`<div><dt>${label}</dt><dd>${value} <small>${aside}</small></dd></div>`;
+
+function chart(series: Series): Markup {
+  const label = `Requests in each ${formatDuration(series.stepMs)}`;
+  return html`<figure data-series="${JSON.stringify(series)}"><figcaption>${label}</figcaption></figure>`;
+}
+
+function table({ title, head, rows, textColumns }: Table): Markup {
+  const kind = (column: number): string => (column < textColumns ? 'text' : 'number');
+  return html`<div class="table" role="region" aria-label="${title}" tabindex="0"><table>
+  <caption>${title}</caption>
+  <thead><tr>${head.map((cell, i) => html`<th scope="col" class="${kind(i)}">${cell}</th>`)}</tr></thead>
+  <tbody>${rows.map((row) => html`<tr>${row.map((cell, i) => html`<td class="${kind(i)}">${cell}</td>`)}</tr>`)}</tbody>
+</table></div>`;
+}
+
+function ruleSection(rule: RuleReport): Markup {
+  const mode = modeOf(rule);
+  return html`<section>
+  <h2>${rule.name} ${mode && html`<span class="badge">${mode}</span>`}</h2>
+  <p>${summaryOf(rule)}</p>
+  ${warningsOf(rule).map((warning) => html`<p class="warning">${warning}</p>`)}
+  ${rule.matched > 0 ? chart(rule.timeline) : undefined}
+  ${tablesOf(rule).map(table)}
+</section>`;
+}
+
+function aboutTheLog({ files, formats, notes, skipped }: Report): Markup {
+  return html`<section>
+  <h2>About the log</h2>
+  <p>Read from ${files.join(', ')}, as: ${formats.join(', ')}.</p>
+  ${notes.map((note) => html`<p class="warning">${note}</p>`)}
+  ${skipped.map(examples)}
+</section>`;
+}
+
+function examples({ count, description, examples }: SkippedLines): Markup {
+  return html`<h3>${counted(count, 'line')} not used: ${description}</h3>
+  ${examples.map(({ file, line, text }) => html`<pre><span>${`${basename(file)}:${line}`}</span> ${text}</pre>`)}`;
+}

@@ -1,0 +1,45 @@
+import { statSync } from 'node:fs';
+import { count } from './text.js';
+
+const REDRAW_MS = 250;
+const CLEAR_LINE = '\r\x1b[K';
+
+export interface Progress {
+  readonly lines: number;
+  /** As they are stored, so before unpacking. */
+  readonly bytes: number;
+}
+
+/** One line on a terminal, redrawn in place. A short run never shows it. */
+export class ProgressLine {
+  readonly #terminal: { write(text: string): unknown };
+  readonly #files: readonly string[];
+  readonly #now: () => number;
+  #drawnAt: number;
+  #totalBytes: number | undefined;
+
+  constructor(terminal: { write(text: string): unknown }, files: readonly string[], now: () => number = Date.now) {
+    this.#terminal = terminal;
+    this.#files = files;
+    this.#now = now;
+    this.#drawnAt = now();
+  }
+
+  readonly show = ({ lines, bytes }: Progress): void => {
+    if (this.#now() - this.#drawnAt < REDRAW_MS) return;
+    this.#drawnAt = this.#now();
+    this.#totalBytes ??= this.#files.reduce((sum, file) => sum + sizeOf(file), 0);
+    const done = this.#totalBytes >= bytes ? ` (${Math.floor((100 * bytes) / this.#totalBytes)}%)` : '';
+    this.#terminal.write(`${CLEAR_LINE}Replaying: ${count(lines)} lines${done}`);
+  };
+
+  readonly clear = (): void => {
+    if (this.#totalBytes !== undefined) this.#terminal.write(CLEAR_LINE);
+  };
+}
+
+/** NaN for a pipe, whose size nobody knows. */
+function sizeOf(file: string): number {
+  const stats = statSync(file, { throwIfNoEntry: false });
+  return stats?.isFile() ? stats.size : Number.NaN;
+}

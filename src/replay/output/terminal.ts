@@ -1,0 +1,48 @@
+import type { SkippedLines } from '../logs/reader.js';
+import type { Report, RuleReport } from '../report.js';
+import { overview, periodOf, summaryOf, type Table, tablesOf, titleOf, warningsOf } from './tables.js';
+import { count, counted, printable, share } from './text.js';
+
+const MAX_CELL_LENGTH = 64;
+
+export function renderText(report: Report): string {
+  const { requests, refused, blocked, lines } = report;
+  const ofBlocked = blocked > 0 ? `, ${count(blocked)} of them from blocked clients` : '';
+  const paragraphs = [
+    [
+      `Replayed ${counted(requests, 'request')} from ${counted(lines, 'line')}, ${periodOf(report)}.`,
+      `${count(refused)} (${share(refused, requests)}) would be refused${ofBlocked}.`,
+    ],
+    report.rules.length > 0 ? aligned(overview(report)) : ['The file has no rules.'],
+    ...report.rules.flatMap(ruleParagraphs),
+    skippedLines(report.skipped),
+    report.notes.map((note) => `Note: ${note}`),
+  ];
+  return paragraphs
+    .filter((paragraph) => paragraph.length > 0)
+    .map((paragraph) => paragraph.map(printable).join('\n'))
+    .join('\n\n');
+}
+
+export function skippedLines(skipped: readonly SkippedLines[]): string[] {
+  return skipped.flatMap(({ count, description, examples }) => [
+    `${counted(count, 'line')} not used: ${description}.`,
+    ...examples.map(({ file, line, text }) => printable(`  ${file}:${line}: ${text}`)),
+  ]);
+}
+
+function ruleParagraphs(rule: RuleReport): string[][] {
+  return [
+    [`── ${titleOf(rule)} `.padEnd(80, '─'), summaryOf(rule), ...warningsOf(rule).map((warning) => `! ${warning}`)],
+    ...tablesOf(rule).map((table) => [`${table.title}:`, ...aligned(table).map((row) => `  ${row}`)]),
+  ];
+}
+
+function aligned({ head, rows, textColumns }: Table): string[] {
+  const cells = [head, ...rows].map((row) => row.map(printable));
+  // One long key should not push every row off the screen.
+  const widths = head.map((_, i) => cells.reduce((most, row) => Math.max(most, row[i]!.length), 0));
+  const pad = (cell: string, i: number): string =>
+    i < textColumns ? cell.padEnd(Math.min(widths[i]!, MAX_CELL_LENGTH)) : cell.padStart(widths[i]!);
+  return cells.map((row) => row.map(pad).join('  '));
+}

@@ -1,0 +1,26 @@
+/** Control characters, and those that are invisible or turn the direction of text. */
+const UNPRINTABLE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
+
+const escaped = (char: string): string =>
+  char.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
+
+/** Text from a log, with nothing left in it that a terminal would obey. */
+export const printable = (text: string): string => text.replace(UNPRINTABLE, escaped);
+
+/** JSON leaves some of those characters bare. Its own line ends are the only ones to keep. */
+export const toJson = (value: unknown): string => JSON.stringify(value, null, 2).split('\n').map(printable).join('\n');
+
+export const count = (value: number): string => value.toLocaleString('en-US');
+
+export const counted = (value: number, noun: string): string => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
+
+/** It never rounds some to none, or nearly all to all. */
+export function share(part: number, whole: number): string {
+  if (part === 0) return '0%';
+  if (part === whole) return '100%';
+  const percent = (100 * part) / whole;
+  return percent < 0.1 ? '<0.1%' : percent > 99.9 ? '>99.9%' : `${percent.toFixed(1)}%`;
+}
+
+/** `2025-01-29 03:28:46`. */
+export const moment = (iso: string): string => iso.slice(0, 19).replace('T', ' ');

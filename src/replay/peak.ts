@@ -1,0 +1,37 @@
+import { emptyState, type Meter, type State } from '../algorithms/limit.js';
+import { alignedStart } from '../algorithms/window-options.js';
+
+/** How finely a window is cut for a client whose every request is too many to remember. */
+const SLICES = 1000;
+const EXACT_ENTRIES = 2048;
+
+/**
+ * The most that one client ever had in use under a limit's arithmetic, with nothing refused. That is the smallest
+ * quota that would have let all of it through.
+ */
+export class Peak {
+  units = 0;
+  readonly #state: State = emptyState();
+
+  constructor(readonly meter: Meter) {}
+
+  /** A request that is not charged in the end still needs room when it arrives. */
+  add(now: number, units: number, isCharged = true): void {
+    const at = this.#timeFor(now);
+    this.units = Math.max(this.units, this.meter.used(this.#state, at) + units);
+    if (isCharged) this.meter.charge(this.#state, at, units);
+  }
+
+  // With no quota to stop it, a sliding log would grow with the lines. Coarser times make its entries merge.
+  #timeFor(now: number): number {
+    const { meter } = this;
+    const { length } = this.#state;
+    if (length <= 4 * EXACT_ENTRIES || length <= 2 * meter.maxStateLength) return now;
+    return Math.max(this.#state[0], alignedStart(now, Math.ceil(meter.windowMs / SLICES)));
+  }
+}
+
+/** The smallest of the peaks that is at least as high as `thousandths` of them. They must be sorted. */
+export function covering(peaks: Float64Array, thousandths: number): number {
+  return peaks[Math.ceil((peaks.length * thousandths) / 1000) - 1]!;
+}

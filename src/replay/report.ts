@@ -1,0 +1,81 @@
+import type { LogFormat } from './logs/entry.js';
+import type { SkippedLines } from './logs/reader.js';
+import type { Series } from './timeline.js';
+
+/** What a replay found. `--json` prints it as it is. Times are ISO 8601, in UTC. */
+export interface Report {
+  readonly files: readonly string[];
+  readonly formats: readonly LogFormat[];
+  readonly from: string;
+  readonly to: string;
+  /** The lines that are not blank. Each is among `requests` or `skipped`. */
+  readonly lines: number;
+  readonly requests: number;
+  /** The requests that would not have been served, with those of blocked clients. */
+  readonly refused: number;
+  readonly blocked: number;
+  readonly timeline: Series;
+  readonly rules: readonly RuleReport[];
+  readonly skipped: readonly SkippedLines[];
+  /** What the figures cannot be trusted for. */
+  readonly notes: readonly string[];
+}
+
+export interface RuleReport {
+  readonly name: string;
+  readonly action: string;
+  readonly shadow: boolean;
+  readonly matched: number;
+  /** The requests that this rule had no room for, whatever its action then does with them. */
+  readonly refused: number;
+  /** Of the refused, those that met a ban. */
+  readonly banned: number;
+  /** The requests that were held, and then admitted. */
+  readonly delayed: number;
+  readonly clients: number;
+  readonly clientsRefused: number;
+  /** What the rule needs and the log does not hold. */
+  readonly missing: readonly MissingField[];
+  readonly hardestHit: readonly ClientReport[];
+  readonly limits: readonly LimitReport[];
+  readonly timeline: Series;
+}
+
+export interface MissingField {
+  readonly field: string;
+  /** What the replay did without it. */
+  readonly effect: string;
+}
+
+export interface ClientReport {
+  readonly client: string;
+  readonly matched: number;
+  readonly refused: number;
+  readonly firstRefused: string;
+  readonly lastRefused: string;
+}
+
+export interface LimitReport {
+  readonly name: string;
+  readonly description: string;
+  readonly quota: number;
+  readonly windowMs: number;
+  readonly clients: number;
+  /** The smallest quota that leaves 99%, 99.9% and all of the clients untouched. */
+  readonly smallest: { readonly p99: number; readonly p999: number; readonly all: number };
+  readonly comparison: readonly AlgorithmReport[] | undefined;
+}
+
+export interface AlgorithmReport {
+  readonly algorithm: string;
+  readonly segments: number | undefined;
+  readonly requests: number;
+  readonly refused: number;
+  readonly clientsRefused: number;
+  /** Admitted, where the exact log refused. */
+  readonly looser: number;
+  /** Refused, where the exact log admitted. */
+  readonly stricter: number;
+  /** The most units that one client was allowed within any stretch of the window's length. */
+  readonly worstBurst: number;
+}

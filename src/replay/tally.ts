@@ -1,0 +1,141 @@
+import type { Meter } from '../algorithms/limit.js';
+import type { Rule, RuleCharge } from '../rules/types.js';
+import type { MemoryBackend } from '../stores/memory/index.js';
+import { Comparison, type Trial } from './comparison.js';
+import { covering, Peak } from './peak.js';
+import type { ClientReport, LimitReport, MissingField, RuleReport } from './report.js';
+import { Timeline } from './timeline.js';
+
+const HARDEST_HIT = 10;
+
+export const isoTime = (time: number): string => new Date(time).toISOString();
+
+/** What the tallies of one replay share. */
+export interface TallyContext {
+  /** How many more clients may have figures of their own. Below 0, some went without. */
+  room: number;
+  /** Where the algorithms under comparison count, if they are compared. */
+  readonly comparisonStore: MemoryBackend | undefined;
+}
+
+interface Client {
+  matched: number;
+  refused: number;
+  firstRefused: number;
+  lastRefused: number;
+  /** One for each limit that it has met. A change of tier brings other limits. */
+  usage: Usage | undefined;
+}
+
+interface Usage {
+  readonly peak: Peak;
+  readonly comparison: Comparison | undefined;
+  readonly trials: Trial[] | undefined;
+  readonly next: Usage | undefined;
+}
+
+/** The figures of one rule. */
+export class RuleTally {
+  readonly rule: Rule;
+  delayed = 0;
+  #matched = 0;
+  #refused = 0;
+  #banned = 0;
+  readonly #context: TallyContext;
+  readonly #timeline = new Timeline();
+  readonly #clients = new Map<string, Client>();
+  readonly #limits = new Map<Meter, { peaks: Peak[]; comparison: Comparison | undefined }>();
+
+  constructor(rule: Rule, context: TallyContext) {
+    this.rule = rule;
+    this.#context = context;
+  }
+
+  /** A request arrived, whatever becomes of it. */
+  addRequest({ key, cost, policy }: RuleCharge, time: number, status: number | undefined): void {
+    this.#matched++;
+    this.#timeline.add(time, 1, 0);
+    const client = this.#clients.get(key) ?? this.#addClient(key);
+    if (!client) return;
+    client.matched++;
+    const isCharged = status === undefined || (this.rule.countStatuses?.has(status) ?? true);
+    for (const meter of policy.limits) {
+      if (meter.isHeld) continue;
+      const { peak, comparison, trials } = this.#usageOf(client, meter);
+      peak.add(time, cost, isCharged);
+      comparison?.add(trials!, key, cost, isCharged);
+    }
+  }
+
+  addRefusal({ key }: RuleCharge, time: number, isBanned: boolean): void {
+    this.#refused++;
+    if (isBanned) this.#banned++;
+    this.#timeline.add(time, 0, 1);
+    const client = this.#clients.get(key);
+    if (!client) return;
+    if (client.refused++ === 0) client.firstRefused = time;
+    client.lastRefused = time;
+  }
+
+  report(from: number, to: number, missing: readonly MissingField[]): RuleReport {
+    const { name, action, shadow } = this.rule;
+    const refusedClients: [string, Client][] = [];
+    for (const entry of this.#clients) if (entry[1].refused > 0) refusedClients.push(entry);
+    refusedClients.sort(([, a], [, b]) => b.refused - a.refused);
+    return {
+      name,
+      action,
+      shadow,
+      matched: this.#matched,
+      refused: this.#refused,
+      banned: this.#banned,
+      delayed: this.delayed,
+      clients: this.#clients.size,
+      clientsRefused: refusedClients.length,
+      missing,
+      hardestHit: refusedClients.slice(0, HARDEST_HIT).map(clientReport),
+      limits: [...this.#limits].map(([meter, { peaks, comparison }]) => limitReport(meter, peaks, comparison)),
+      timeline: this.#timeline.series(from, to),
+    };
+  }
+
+  #addClient(key: string): Client | undefined {
+    if (--this.#context.room < 0) return undefined;
+    const client = { matched: 0, refused: 0, firstRefused: 0, lastRefused: 0, usage: undefined };
+    // A copy, so that the key does not keep alive the line that it was cut from.
+    this.#clients.set(structuredClone(key), client);
+    return client;
+  }
+
+  #usageOf(client: Client, meter: Meter): Usage {
+    for (let usage = client.usage; usage; usage = usage.next) if (usage.peak.meter === meter) return usage;
+    if (!this.#limits.has(meter)) this.#limits.set(meter, { peaks: [], comparison: this.#newComparison(meter) });
+    const { peaks, comparison } = this.#limits.get(meter)!;
+    client.usage = { peak: new Peak(meter), comparison, trials: comparison?.newTrials(), next: client.usage };
+    peaks.push(client.usage.peak);
+    return client.usage;
+  }
+
+  #newComparison(meter: Meter): Comparison | undefined {
+    const store = this.#context.comparisonStore;
+    if (!store || !Comparison.suits(meter)) return undefined;
+    return new Comparison(meter, store, `${this.#limits.size} ${this.rule.name}`);
+  }
+}
+
+function clientReport([client, { matched, refused, firstRefused, lastRefused }]: [string, Client]): ClientReport {
+  return { client, matched, refused, firstRefused: isoTime(firstRefused), lastRefused: isoTime(lastRefused) };
+}
+
+function limitReport(meter: Meter, peaks: readonly Peak[], comparison: Comparison | undefined): LimitReport {
+  const sorted = Float64Array.from(peaks, ({ units }) => units).sort();
+  return {
+    name: meter.name,
+    description: meter.describe(),
+    quota: meter.quota,
+    windowMs: meter.windowMs,
+    clients: sorted.length,
+    smallest: { p99: covering(sorted, 990), p999: covering(sorted, 999), all: covering(sorted, 1000) },
+    comparison: comparison?.scores,
+  };
+}
