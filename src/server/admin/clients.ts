@@ -94,7 +94,7 @@ export class Clients {
     if (typeof client !== 'string' || client.trim() === '') {
       throw new ArgumentError('client', client, 'Give an address, a client id, or a key as the dashboard shows it.');
     }
-    const charges = this.#find(client).filter((charge) => rule === undefined || charge.rule.name === rule);
+    const charges = this.#find(client.trim()).filter((charge) => rule === undefined || charge.rule.name === rule);
     if (charges.length > 0) return charges;
     throw new CallError(404, `No rule${rule === undefined ? '' : ` named ${show(rule)}`} counts ${show(client)}.`);
   }

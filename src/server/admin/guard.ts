@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { isLoopback } from '../../rules/sections/admin.js';
 import { CallError } from '../service/call-error.js';
-import { checkToken } from '../service/token.js';
+import { hasToken } from '../service/token.js';
 
 const CONTENT_SECURITY_POLICY = [
   "default-src 'none'",
@@ -29,7 +29,9 @@ export const PROTECTIVE_HEADERS: Readonly<Record<string, string>> = {
 export function checkCaller(request: IncomingMessage, token: string | undefined): void {
   if (isFromAnotherPage(request)) throw new CallError(403, 'The admin API takes no calls from other web pages.');
   if (token === undefined) checkHost(request.headers.host);
-  else checkToken(token, (name) => request.headers[name] as string | undefined);
+  else if (!hasToken(token, (name) => request.headers[name] as string | undefined)) {
+    throw new CallError(401, 'Send the value of admin.token as "Authorization: Bearer TOKEN".');
+  }
   // A form cannot send this type, and a script must first ask a permission that we never give.
   if (request.method === 'POST' && !/^application\/json\s*(?:;|$)/i.test(request.headers['content-type'] ?? '')) {
     throw new CallError(415, 'Send the body with "Content-Type: application/json".');

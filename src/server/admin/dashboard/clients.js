@@ -77,7 +77,7 @@ const act = (action, done, details) => shown && ask(post(`client/${action}`, { .
 
 byId('look-up').addEventListener('submit', (event) => {
   event.preventDefault();
-  lookUp({ client: byId('client-name').value.trim() });
+  lookUp({ client: byId('client-name').value });
 });
 byId('reset').addEventListener('click', () => act('reset', 'Counts and blocks are cleared.'));
 byId('unblock').addEventListener('click', () => act('unblock', 'Unblocked.'));
