@@ -41,7 +41,7 @@ export function refuse(remedy: string, key = ''): never {
 export const isMapping = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
-/** The forms that each `oneOfForms` may take, for the JSON Schema. */
+/** The forms that the input of each `oneOfForms` may take, for the JSON Schema. */
 export const FORMS = new WeakMap<object, readonly z.ZodType[]>();
 
 /** Like a union, but only the form that `pick` chooses reports mistakes. */

@@ -4,7 +4,7 @@ import { calendarQuota } from '../algorithms/calendar-quota.js';
 import { concurrency } from '../algorithms/concurrency.js';
 import { fixedWindow } from '../algorithms/fixed-window.js';
 import type { AlgorithmName, Limit, Meter } from '../algorithms/limit.js';
-import { parseLimit, parseLimits } from '../algorithms/parse-limits.js';
+import { MAX_LIMITS, parseLimit } from '../algorithms/parse-limits.js';
 import { slidingLog } from '../algorithms/sliding-log.js';
 import { slidingWindow } from '../algorithms/sliding-window.js';
 import { tokenBucket } from '../algorithms/token-bucket.js';
@@ -83,8 +83,14 @@ function formOf(value: unknown): z.ZodType<Meter> {
 }
 
 /** Text such as `100/min`, or `{ algorithm, ... }`. */
-export const limitSchema: z.ZodType<Meter> = oneOfForms([shortForm, ...LONG_FORMS.values()], formOf).meta({
-  id: 'limit',
-});
+export const limitSchema: z.ZodType<Meter> = oneOfForms([shortForm, ...LONG_FORMS.values()], formOf);
 
-export const limitsSchema: z.ZodType<Meter[]> = oneOrMany(limitSchema).transform(reporting(parseLimits));
+export const limitsSchema: z.ZodType<Meter[]> = oneOrMany(limitSchema).transform((limits, context) => {
+  const report = (message: string, ...path: number[]): void => context.addIssue({ code: 'custom', message, path });
+  if (limits.length > MAX_LIMITS) report(`List at most ${MAX_LIMITS} limits.`);
+  for (const [i, { name }] of limits.slice(0, MAX_LIMITS).entries()) {
+    const first = limits.findIndex((other) => other.name === name);
+    if (first < i) report(`It would share a count with limits[${first}]. Remove one, or give each its own name.`, i);
+  }
+  return limits;
+});

@@ -37,10 +37,11 @@ function nameOf(path: Path): string {
 const withoutCredentials = (text: string): string =>
   text.replace(/^(\w+:\/+)?.*@/s, '$1…@').replace(/^(\w+:\/\/[^?]*\?).*/s, '$1…');
 
-function problemAt({ path, value, template }: Spot): string {
+function problemAt({ path, value, template }: Spot, { code }: z.core.$ZodIssue): string {
   const name = nameOf(path);
   if (value === undefined) return `${name} is missing`;
   if (value === null || value === '') return `${name} is empty`;
+  if (typeof value === 'object' && code !== 'invalid_type') return `${name} is not valid`;
   const key = path.findLast((step) => typeof step === 'string') ?? '';
   if (SECRET_KEY.test(key) && typeof value !== 'object')
     return `${name} is not valid (it is not shown, as it may be secret)`;
@@ -86,7 +87,7 @@ export function faultsIn(issues: readonly z.core.$ZodIssue[], root: unknown, pla
     } else if (RulesError.hasRoomAfter(faults)) {
       const spot = locate(root, places, issue.path);
       if (spot.value === FAULTY) continue;
-      const fault = { offset: spot.offset, problem: problemAt(spot), remedy: issue.message };
+      const fault = { offset: spot.offset, problem: problemAt(spot, issue), remedy: issue.message };
       if (spot.value === undefined) missing.set(nameOf(issue.path), fault);
       faults.push(fault);
     }

@@ -71,7 +71,8 @@ export function parseSyntax(text: string): Syntax {
   ]);
   for (const { code, pos } of errors.sort((a, b) => a.pos[0] - b.pos[0])) {
     const [offset] = pos;
-    if (offset <= reportedUntil) continue;
+    // After one fault, the parser is often confused by lines that are fine.
+    if (offset <= reportedUntil || (faults.length > 0 && !(code in SYNTAX_FAULTS))) continue;
     const lineEnd = text.indexOf('\n', offset);
     reportedUntil = lineEnd < 0 ? text.length : lineEnd;
     const lineStart = Math.max(text.lastIndexOf('\n', offset - 1) + 1, offset - 200);

@@ -1,0 +1,26 @@
+import type { Command } from 'commander';
+
+export function register(program: Command): void {
+  program
+    .command('check')
+    .description('report every mistake in a rules file, with its line and its remedy')
+    .argument('<file>', 'the rules file')
+    .action(run);
+}
+
+const counted = (count: number, noun: string): string =>
+  `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
+
+async function run(file: string): Promise<void> {
+  const { readConfig } = await import('../rules/read.js');
+  const { warningsAbout } = await import('../rules/warnings.js');
+  const config = await readConfig(file);
+  const contents = [counted(config.rules.length, 'rule')];
+  if (config.clients.keys.length > 0) contents.push(counted(config.clients.keys.length, 'API key'));
+  if (config.service?.envoy.length) {
+    const { loadEnvoyFiles } = await import('../server/service/envoy/files.js');
+    contents.push(counted((await loadEnvoyFiles(config)).size, 'Envoy domain'));
+  }
+  for (const warning of warningsAbout(config)) console.error(`${file}: warning: ${warning}`);
+  console.log(`${file} is valid: ${contents.join(', ')}.`);
+}

@@ -1,0 +1,82 @@
+import { formatDuration } from '../algorithms/units.js';
+import type { Caller } from './clients.js';
+import type { CompiledRule } from './compiled-rule.js';
+import { describeAction, describeBy, describeMatch, describeOverride, describeStatuses } from './describe.js';
+import { Matcher } from './matcher.js';
+import type { RuleSet } from './rule-set.js';
+import type { RequestFacts, Rule } from './types.js';
+
+const MAX_MISSES_SHOWN = 20;
+
+const row = (label: string, text: string): string => `  ${label.padEnd(12)}${text}`;
+
+function describeCaller({ id, tier, region, hasKnownKey }: Caller, bringsKey: boolean): string {
+  const stranger = bringsKey && !hasKnownKey ? 'not known (its API key is not listed)' : 'not known';
+  const who = id === undefined ? stranger : `client ${id}${hasKnownKey ? ' (by its API key)' : ''}`;
+  return [who, tier && `tier ${tier}`, region && `region ${region}`].filter(Boolean).join(', ');
+}
+
+function describeMeeting(compiled: CompiledRule, facts: RequestFacts, caller: Caller): string[] {
+  const { rule } = compiled;
+  const { override, policy } = compiled.planFor(caller);
+  const heading = `${rule.name} applies, as it matches ${describeMatch(rule.match)}`;
+  const own = rule.overrides.length > 0 ? "the rule's own, as no override fits" : "the rule's own";
+  const plan = row('plan', override ? `the override for ${describeOverride(override)}` : own);
+  if (!policy) return [heading, plan, row('limits', 'none')];
+  const { ban, countStatuses } = rule;
+  const key = compiled.keyFor(facts, caller);
+  const lacksValue = rule.by.some(({ kind }, i) => kind !== 'ip' && key.split(' ')[i]!.startsWith('ip:'));
+  return [
+    heading,
+    row(
+      'counted as',
+      `${key} (by ${describeBy(rule.by)}${lacksValue ? '; the address stands in for what is missing' : ''})`,
+    ),
+    plan,
+    ...policy.limits.map((limit, i) => row(i === 0 ? 'limits' : '', limit.describe())),
+    row(
+      'cost',
+      `${rule.cost}${countStatuses ? `, given back unless the status is ${describeStatuses(countStatuses)}` : ''}`,
+    ),
+    row('when over', describeAction(rule)),
+    ...(ban
+      ? [
+          row(
+            'ban',
+            `for ${formatDuration(ban.forMs)}, after ${ban.after} refusals within ${formatDuration(ban.withinMs)}`,
+          ),
+        ]
+      : []),
+  ];
+}
+
+function describeMiss({ name, match }: Rule, { method, target, host }: RequestFacts): string {
+  const misses = (['method', 'path', 'host'] as const).filter(
+    (part) => new Matcher([{ match: { [part]: match[part] } }]).all(method, target, host).length === 0,
+  );
+  const reasons = misses.map((part) => `the ${part} is not ${match[part]!.join(' or ')}`);
+  return `${name} does not apply: ${reasons.join(', and ')}`;
+}
+
+/** Says which rules and limits a request would meet, and why. It charges nothing. */
+export async function explain(rules: RuleSet, facts: RequestFacts): Promise<string> {
+  const caller = await rules.clients.identify(facts);
+  const bringsKey = (facts.header(rules.config.clients.apiKeyHeader) ?? facts.header('authorization')) !== undefined;
+  const opening = `${facts.method} ${facts.target} from ${facts.address}\nCaller: ${describeCaller(caller, bringsKey)}`;
+  const listing = rules.clients.listingOf(facts.address, caller.id);
+  if (listing === 'blocked') return `${opening}\n\nThe caller is on the blocked list, so the request is refused.`;
+  if (listing === 'exempt') return `${opening}\n\nThe caller is on the exempt list, so no rule applies.`;
+
+  const met = rules.matching(facts);
+  const metRules = new Set(met.map(({ rule }) => rule));
+  const missed = rules.rules.filter((rule) => !metRules.has(rule));
+  const misses = missed.slice(0, MAX_MISSES_SHOWN).map((rule) => describeMiss(rule, facts));
+  if (missed.length > MAX_MISSES_SHOWN) misses.push(`Nor do ${missed.length - MAX_MISSES_SHOWN} more rules.`);
+  const meetings = met.map((compiled) => describeMeeting(compiled, facts, caller).join('\n'));
+  const paragraphs = [
+    opening,
+    ...(met.length > 0 ? meetings : ['No rule applies, so the request passes.']),
+    misses.join('\n'),
+  ];
+  return paragraphs.filter(Boolean).join('\n\n');
+}
