@@ -6,10 +6,9 @@ import { Gate } from '../http/gate.js';
 import type { Config } from '../rules/config.js';
 import type { ListenAddress } from '../rules/fields.js';
 import { RuleSet } from '../rules/rule-set.js';
-import { openStore } from '../rules/sections/store.js';
 import type { OutcomeHook } from '../rules/types.js';
 import type { Observer, StoreEvent } from '../stores/observers.js';
-import type { Backend, Clock } from '../stores/store.js';
+import type { Backend, Store } from '../stores/store.js';
 import { formatAddress, Listener } from './listener.js';
 import type { Logger } from './log.js';
 import type { FileWatcher } from './watch.js';
@@ -19,7 +18,7 @@ export interface RuntimeOptions {
   readonly read: () => Promise<Config>;
   readonly watcher: FileWatcher;
   readonly log: Logger;
-  readonly clock?: Clock | undefined;
+  readonly store: Store;
 }
 
 export type ReloadResult = { readonly ok: true } | { readonly ok: false; readonly error: Error };
@@ -67,12 +66,12 @@ export class Runtime {
   #reloading: Promise<unknown> = Promise.resolve();
   #stopping: Promise<void> | undefined;
 
-  constructor(config: Config, { read, watcher, log, clock }: RuntimeOptions) {
+  constructor(config: Config, { read, watcher, log, store }: RuntimeOptions) {
     this.log = log;
     this.#read = read;
     this.#watcher = watcher;
     this.#startedWith = config;
-    this.store = Engine.of(openStore(config.store, { clock })).store;
+    this.store = Engine.of(store).store;
     this.store.observers.add(this.#observer);
     this.#inForce = this.#compile(config);
   }
@@ -87,6 +86,11 @@ export class Runtime {
 
   get gate(): Gate<undefined> {
     return this.#inForce.gate;
+  }
+
+  /** For a door that enforces limits outside the rule set. */
+  get outcomeHook(): OutcomeHook | undefined {
+    return this.#onOutcome;
   }
 
   /** Hears each rule that a request meets, across reloads. Until someone asks, the rules report nothing. */
@@ -125,8 +129,12 @@ export class Runtime {
     server.on('error', (error) => this.log.error({ listener: name, error: error.message }, 'listener failed'));
     this.#listeners.set(name, listener);
     this.addresses[name] = bound;
-    this.log.info({ listener: name, url: `http://${formatAddress(bound)}` }, 'listening');
+    this.log.info({ listener: name, url: this.urlOf(name) }, 'listening');
     return bound;
+  }
+
+  urlOf(name: string): string {
+    return `http://${formatAddress(this.addresses[name]!)}`;
   }
 
   /** Puts the rules in force all at once or not at all, on the same store, so counts survive. It never rejects. */

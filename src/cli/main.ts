@@ -1,0 +1,18 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { Command } from 'commander';
+import * as demo from './demo.js';
+import * as replay from './replay.js';
+import * as serve from './serve.js';
+
+const { version, description } = createRequire(import.meta.url)('sluicegate/package.json');
+
+const program = new Command('sluicegate').description(description).version(version).showHelpAfterError();
+for (const command of [serve, replay, demo]) command.register(program);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  console.error(error instanceof Error ? error.message : error);
+  process.exitCode = 1;
+}

@@ -1,0 +1,51 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { Level } from 'pino';
+import type { ArgumentError } from '../algorithms/arguments.js';
+import { DAY_MS, parseDuration } from '../algorithms/units.js';
+
+interface ServeOptions {
+  readonly drainDelay: number;
+  readonly drainTimeout: number;
+  readonly logLevel: Level;
+}
+
+function durationOption(flags: string, description: string, fallback: string): Option {
+  const parse = (value: string): number => {
+    try {
+      return /^0+(?:ms|s)?$/.test(value) ? 0 : parseDuration(flags, value, DAY_MS);
+    } catch (error) {
+      throw new InvalidArgumentError((error as ArgumentError).remedy);
+    }
+  };
+  return new Option(flags, description).argParser(parse).default(parse(fallback), fallback);
+}
+
+export function register(program: Command): void {
+  program
+    .command('serve')
+    .description('run the gateway, service and admin listeners of a rules file')
+    .argument('<file>', 'the rules file, which is reloaded when it changes and on SIGHUP')
+    .addOption(durationOption('--drain-delay <duration>', 'on SIGTERM, go on serving this long while unready', '0s'))
+    .addOption(durationOption('--drain-timeout <duration>', 'then give requests this long to finish', '20s'))
+    .addOption(new Option('--log-level <level>', 'the least to log').choices(['info', 'warn', 'error']).default('info'))
+    .action(serve);
+}
+
+async function serve(file: string, { drainDelay, drainTimeout, logLevel }: ServeOptions): Promise<void> {
+  const [{ startServer }, { logDestination }] = await Promise.all([
+    import('../server/index.js'),
+    import('../server/log.js'),
+  ]);
+  const starting = startServer({ file, logLevel, output: logDestination() });
+
+  // A signal that comes during start-up takes effect after it.
+  const stop = (): Promise<void> =>
+    starting.then((runtime) => runtime.stop({ delayMs: drainDelay, timeoutMs: drainTimeout }), ignore);
+  process.on('SIGHUP', () => starting.then((runtime) => runtime.reload(), ignore));
+  process.on('SIGTERM', stop);
+  // A second Ctrl-C finds no handler, and ends the process at once.
+  process.once('SIGINT', stop);
+  await starting;
+}
+
+function ignore(): void {}

@@ -1,0 +1,78 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { Pool } from 'undici';
+import { startServer } from './index.js';
+import { logDestination } from './log.js';
+import type { Runtime } from './runtime.js';
+
+const LOOPBACK = '127.0.0.1';
+const PATH = '/api/hello';
+
+const rules = (apiPort: number, gatewayPort: number, adminPort: number): string => `
+gateway: { listen: ${gatewayPort}, upstream: "http://${LOOPBACK}:${apiPort}" }
+admin: { listen: ${adminPort} }
+trustedProxies: [${LOOPBACK}]
+clients: { idHeader: X-Client-Id, tierHeader: X-Client-Tier }
+rules:
+  - name: api
+    match: { path: /api/** }
+    limits: [{ algorithm: token-bucket, capacity: 10, refill: 2/s }]
+    overrides:
+      - { tier: pro, limits: [{ algorithm: token-bucket, capacity: 100, refill: 20/s }] }
+  - name: login
+    match: { path: /login, method: POST }
+    by: ip
+    limits: [{ algorithm: sliding-log, limit: 5, window: 1m }]
+    countStatuses: [401]
+  - name: search-trial
+    match: { path: /api/search }
+    limits: [20/10s]
+    shadow: true
+`;
+
+/** They give the dashboard something to show. One is greedy, and one is guessing passwords. */
+const SAMPLE_CLIENTS = [
+  { perSecond: 5, path: '/api/orders', headers: { 'x-client-id': 'acme', 'x-client-tier': 'pro' } },
+  { perSecond: 3, path: '/api/search', headers: { 'x-client-id': 'globex', 'x-client-tier': 'pro' } },
+  { perSecond: 1, path: '/api/orders', headers: { 'x-client-id': 'initech' } },
+  { perSecond: 5, path: '/api/search', headers: { 'x-forwarded-for': '203.0.113.7' } },
+  { perSecond: 0.5, path: '/login', method: 'POST', headers: { 'x-forwarded-for': '198.51.100.23' } },
+];
+
+/** Starts a sample API, a gateway and dashboard in front of it, and a trickle of requests. */
+export async function startDemo(): Promise<{ apiUrl: string; dashboardUrl: string }> {
+  const apiPort = await startSampleApi();
+  const start = (gatewayPort: number, adminPort: number): Promise<Runtime> =>
+    startServer({
+      file: 'demo.yaml',
+      text: rules(apiPort, gatewayPort, adminPort),
+      output: logDestination(),
+      logLevel: 'warn',
+      demo: { path: PATH, rule: 'api' },
+    });
+  // If a usual port is taken, any free ones will do.
+  const runtime = await start(8080, 9090).catch(() => start(0, 0));
+  const gatewayUrl = runtime.urlOf('gateway');
+  sendSampleTraffic(new Pool(gatewayUrl));
+  return { apiUrl: gatewayUrl + PATH, dashboardUrl: `${runtime.urlOf('admin')}/` };
+}
+
+async function startSampleApi(): Promise<number> {
+  const api = createServer((request, response) => {
+    const [status, message] = request.url === '/login' ? [401, 'Wrong password.'] : [200, 'Hello from the sample API.'];
+    response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify({ message }));
+  });
+  await once(api.listen(0, LOOPBACK).unref(), 'listening');
+  return (api.address() as AddressInfo).port;
+}
+
+function sendSampleTraffic(gateway: Pool): void {
+  for (const { perSecond, ...request } of SAMPLE_CLIENTS) {
+    const send = (): void => {
+      gateway.request({ method: 'GET', ...request }, (_error, response) => response.body?.dump());
+      setTimeout(send, (Math.random() * 2000) / perSecond).unref();
+    };
+    send();
+  }
+}

@@ -1,0 +1,100 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { NodeRequest, sendRefusal } from '../../http/node.js';
+import type { Answer } from '../../http/types.js';
+import type { Config } from '../../rules/config.js';
+import { Matcher } from '../../rules/matcher.js';
+import type { GatewayConfig } from '../../rules/sections/gateway.js';
+import type { Match } from '../../rules/types.js';
+import type { Runtime } from '../runtime.js';
+import type { AccessLog } from './access-log.js';
+import { Forwarding } from './headers.js';
+import { sendProblem } from './problem.js';
+import { Relay } from './relay.js';
+import { screen } from './screen.js';
+import { StaleRules } from './stale-rules.js';
+import { Upstream } from './upstream.js';
+
+/** The reverse proxy under one version of the rules file: it screens, asks the gate, and then refuses or relays. */
+export class Gateway {
+  readonly settings: GatewayConfig;
+  readonly stale: StaleRules | undefined;
+  readonly #runtime: Runtime;
+  readonly #accessLog: AccessLog;
+  readonly #routes: Matcher<{ match: Match; upstream: Upstream }>;
+  readonly #forwarding: Forwarding;
+
+  constructor(runtime: Runtime, config: Config, accessLog: AccessLog, previous?: Gateway) {
+    // Taking the section out of the file does not close the listener.
+    this.settings = config.gateway ?? previous!.settings;
+    this.#runtime = runtime;
+    this.#accessLog = accessLog;
+    this.#forwarding = new Forwarding(config.clients);
+    this.stale = StaleRules.of(config, this.settings, () => runtime.store.now(), previous?.stale);
+    const { upstream: routes, timeout } = this.settings;
+    const upstreams = new Map(routes.map(({ url }) => [url, new Upstream(url, timeout, runtime.log)]));
+    this.#routes = new Matcher(routes.map(({ match, url }) => ({ match, upstream: upstreams.get(url)! })));
+  }
+
+  handle(request: IncomingMessage, response: ServerResponse): void {
+    try {
+      const fault = screen(request);
+      if (fault) sendProblem(response, ...fault);
+      else this.#decide(request, response);
+    } catch (error) {
+      this.#crashed(response, error);
+    }
+  }
+
+  #decide(request: IncomingMessage, response: ServerResponse): void {
+    const start = this.#accessLog.isOn ? this.#runtime.store.now() : undefined;
+    const answer = this.#runtime.gate.decide(new NodeRequest(request, response), undefined);
+    if (answer instanceof Promise) {
+      answer
+        .then((decided) => this.#act(request, response, decided, start))
+        .catch((error) => this.#crashed(response, error));
+    } else this.#act(request, response, answer, start);
+  }
+
+  #act(request: IncomingMessage, response: ServerResponse, answer: Answer, start: number | undefined): void {
+    const hasLeft = request.socket.destroyed || answer.ruling.abandoned;
+    if (answer.finish || start !== undefined) {
+      const onEnd = (): void => {
+        answer.finish?.(response.headersSent ? response.statusCode : undefined);
+        if (start !== undefined) this.#accessLog.write(request, response, answer, start);
+      };
+      if (hasLeft) onEnd();
+      else response.on('close', onEnd);
+    }
+    if (hasLeft) return;
+    if (!answer.refusal) this.#relay(request, response, answer);
+    else if (!(answer.refusal.mayServeStale && this.#serveStale(request, response, answer)))
+      sendRefusal(response, answer);
+  }
+
+  #relay(request: IncomingMessage, response: ServerResponse, answer: Answer): void {
+    const upstream = this.#upstreamFor(request);
+    if (!upstream) {
+      sendProblem(response, 404, 'No upstream server is set for this request.', answer.headers);
+      return;
+    }
+    const headers = this.#forwarding.headersFor(request, answer, upstream.ownHost);
+    const recorder = this.stale?.recorderFor(request, answer, headers);
+    new Relay(request, response, upstream, answer.headers, recorder).send(headers);
+  }
+
+  #serveStale(request: IncomingMessage, response: ServerResponse, answer: Answer): boolean {
+    const headers = this.#forwarding.headersFor(request, answer, this.#upstreamFor(request)?.ownHost);
+    return this.stale?.serve(request, response, answer, headers) ?? false;
+  }
+
+  #upstreamFor({ method, url, headers }: IncomingMessage): Upstream | undefined {
+    return this.#routes.first(method!, url!, headers.host)?.upstream;
+  }
+
+  /** A fault of ours costs one request, not the process. */
+  #crashed(response: ServerResponse, error: unknown): void {
+    this.#runtime.log.error({ error: (error as Error).stack }, 'request failed');
+    if (response.headersSent) response.destroy();
+    else sendProblem(response, 500, 'The gateway failed to handle this request.');
+  }
+}

@@ -1,0 +1,52 @@
+import type { DestinationStream, Level } from 'pino';
+import type { Config } from '../rules/config.js';
+import { parseConfig, readConfig } from '../rules/read.js';
+import { openStore } from '../rules/sections/store.js';
+import type { Clock } from '../stores/store.js';
+import { startGateway } from './gateway/index.js';
+import { createLogger } from './log.js';
+import { Runtime } from './runtime.js';
+import { FileWatcher } from './watch.js';
+
+export interface ServerOptions {
+  readonly file: string;
+  /** The rules, if they are in no file. `file` then only names them in messages. */
+  readonly text?: string | undefined;
+  /** Standard output, or what stands in for it. */
+  readonly output: DestinationStream;
+  readonly logLevel?: Level | undefined;
+  readonly clock?: Clock | undefined;
+  /** Turns on the dashboard's burst button, which calls this path of the gateway and draws this rule's bucket. */
+  readonly demo?: { readonly path: string; readonly rule: string } | undefined;
+}
+
+/** Opens every listener that the rules name. If one cannot be opened, none is left open. */
+export async function startServer({ file, text, output, logLevel, clock, demo }: ServerOptions): Promise<Runtime> {
+  const watcher = new FileWatcher();
+  if (text === undefined) await watcher.add(file);
+  const read = async (): Promise<Config> => (text === undefined ? readConfig(file) : parseConfig(text, file));
+  const config = await read();
+  if (!config.gateway && !config.service) {
+    throw new Error(
+      `${file} has nothing to serve. Add a gateway or a service section, such as:\n\n` +
+        '  gateway: { listen: 8080, upstream: "http://127.0.0.1:3000" }',
+    );
+  }
+
+  const store = await openStore(config.store, { clock, file });
+  const runtime = new Runtime(config, { read, watcher, log: createLogger(output, logLevel), store });
+  try {
+    if (config.gateway) await startGateway(runtime, output);
+    if (config.admin) {
+      const { startAdmin } = await import('./admin/index.js');
+      await startAdmin(runtime, { demo: demo && { url: runtime.urlOf('gateway') + demo.path, rule: demo.rule } });
+    }
+  } catch (error) {
+    await runtime.stop({ delayMs: 0, timeoutMs: 0 });
+    throw error;
+  }
+  watcher.start(() => runtime.reload());
+  runtime.ready = true;
+  runtime.log.info({ rules: config.rules.length, store: store.kind }, 'ready');
+  return runtime;
+}
