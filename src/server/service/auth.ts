@@ -1,0 +1,88 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { FLAG_HEADER } from '../../http/flag.js';
+import { NodeRequest, sendRefusal } from '../../http/node.js';
+import type { Answer } from '../../http/types.js';
+import type { Config } from '../../rules/config.js';
+import type { Rule } from '../../rules/types.js';
+import type { Runtime } from '../runtime.js';
+import { CallError } from './call-error.js';
+
+/** With `?deny=403`, it has the status that the client should get. */
+const STATUS_HEADER = 'x-sluicegate-status';
+
+/** The request that a proxy is asking about. */
+class ForwardedRequest extends NodeRequest {
+  readonly #method: string;
+
+  constructor(request: IncomingMessage, response: ServerResponse) {
+    super(request, response, required(request, 'x-forwarded-uri'));
+    this.#method = required(request, 'x-forwarded-method').toUpperCase();
+  }
+
+  override get method(): string {
+    return this.#method;
+  }
+
+  override get host(): string | undefined {
+    return this.header('x-forwarded-host') ?? super.host;
+  }
+}
+
+// A guess would quietly switch off every rule that matches on what is missing.
+function required({ headers }: IncomingMessage, name: string): string {
+  if (headers[name]) return headers[name] as string;
+  throw new CallError(400, `The header ${name} is missing. Have the proxy set it from the client's request.`);
+}
+
+function asksFor403(query: string): boolean {
+  const deny = query === '' ? null : new URLSearchParams(query).get('deny');
+  if (deny === null || deny === '403') return deny !== null;
+  throw new CallError(400, 'deny can only be 403, which is for nginx. Without it, a refusal has its own status.');
+}
+
+const needsResponse = (rule: Rule): boolean =>
+  rule.countStatuses !== undefined ||
+  [rule, ...rule.overrides].some(({ limits }) => limits.some((limit) => limit.isHeld));
+
+/** Answers nginx's auth_request, Traefik's forwardAuth and Caddy's forward_auth. */
+export class AuthDoor {
+  readonly #runtime: Runtime;
+  #warnedOf: Config | undefined;
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime;
+  }
+
+  handle(request: IncomingMessage, response: ServerResponse, query: string): void | Promise<void> {
+    const refusesWith403 = asksFor403(query);
+    const answer = this.#runtime.gate.decide(new ForwardedRequest(request, response), undefined);
+    return answer instanceof Promise
+      ? answer.then((known) => this.#send(response, known, refusesWith403))
+      : this.#send(response, answer, refusesWith403);
+  }
+
+  #send(response: ServerResponse, answer: Answer, refusesWith403: boolean): void {
+    const { refusal, flag, finish } = answer;
+    if (finish) {
+      finish(undefined);
+      this.#warnOfUnseenResponses();
+    }
+    if (!refusal) {
+      const headers = answer.headers.concat('content-length', '0');
+      if (flag !== undefined) headers.push(FLAG_HEADER, flag);
+      response.writeHead(200, headers).end();
+    } else if (refusesWith403) {
+      sendRefusal(response, { ...answer, headers: answer.headers.concat(STATUS_HEADER, `${refusal.status}`) }, 403);
+    } else sendRefusal(response, answer);
+  }
+
+  #warnOfUnseenResponses(): void {
+    const { config, log } = this.#runtime;
+    if (this.#warnedOf === config) return;
+    this.#warnedOf = config;
+    log.warn(
+      { rules: config.rules.filter(needsResponse).map(({ name }) => name) },
+      '/v1/auth never sees a response, so there countStatuses counts every request and a concurrency limit holds no slot',
+    );
+  }
+}

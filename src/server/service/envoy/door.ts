@@ -1,0 +1,113 @@
+import protobuf from 'protobufjs';
+import { MAX_COUNT, show } from '../../../algorithms/arguments.js';
+import type { RuleOutcome } from '../../../rules/types.js';
+import type { Runtime } from '../../runtime.js';
+import { MAX_LIST_LENGTH } from '../bounds.js';
+import { CallError } from '../call-error.js';
+import type { Warn } from '../warnings.js';
+import { charge, type Hit, isOver, isUnanswered } from './charging.js';
+import { type Domains, envoyPaths, loadEnvoyFiles } from './files.js';
+import { overrideOf } from './limit.js';
+import { type Domain, type EnvoyLimit, keyOf } from './matching.js';
+import type { Descriptor, RateLimitRequest, RateLimitResponse } from './messages.js';
+import { DetailedNames, termsOf } from './metric-names.js';
+import { type Matched, responseOf } from './response.js';
+
+/** Answers Envoy's ShouldRateLimit, whichever way the call came. */
+export class EnvoyDoor {
+  readonly #runtime: Runtime;
+  readonly #warn: Warn;
+  readonly #names = new DetailedNames();
+  #domains: Domains = new Map();
+
+  /** Reads the Envoy files, now and with each reload. */
+  static async open(runtime: Runtime, warn: Warn): Promise<EnvoyDoor> {
+    const door = new EnvoyDoor(runtime, warn);
+    const prepare = async (config: Runtime['config']): Promise<() => void> => {
+      await Promise.all(envoyPaths(config).map((path) => runtime.watch(path)));
+      const domains = await loadEnvoyFiles(config);
+      return () => {
+        door.#domains = domains;
+      };
+    };
+    (await prepare(runtime.config))();
+    runtime.beforeReload(prepare);
+    return door;
+  }
+
+  private constructor(runtime: Runtime, warn: Warn) {
+    this.#runtime = runtime;
+    this.#warn = warn;
+  }
+
+  async shouldRateLimit(request: RateLimitRequest): Promise<RateLimitResponse> {
+    const matches = this.#match(request);
+    const hits = matches.flatMap(({ hit }) => hit ?? []);
+    const allowed = await charge(this.#runtime.rules.engine, hits);
+    const hear = this.#runtime.outcomeHook;
+    if (hear) for (const hit of hits) if (!hit.isRefund) hear(hit, outcomeOf(hit, allowed), hit.verdict!);
+
+    // An error, unlike OVER_LIMIT, leaves the choice to Envoy's own failure_mode_deny.
+    const unanswered = allowed ? undefined : hits.find((hit) => !hit.rule.shadow && isUnanswered(hit));
+    if (unanswered) throw new CallError(503, `The store is ${unanswered.verdict!.reason}.`);
+    return responseOf(allowed, matches);
+  }
+
+  #match(request: RateLimitRequest): Matched[] {
+    const { descriptors } = request;
+    if (request.domain === '') throw new CallError(400, 'domain is empty. Name the domain of an Envoy file.');
+    if (descriptors.length === 0 || descriptors.length > MAX_LIST_LENGTH) {
+      throw new CallError(400, `descriptors has ${descriptors.length} entries. Send from 1 to ${MAX_LIST_LENGTH}.`);
+    }
+    const domain = this.#domains.get(request.domain);
+    if (!domain) {
+      this.#warn(`No file in service.envoy has the domain ${show(request.domain)}, so its requests all pass.`);
+      return descriptors.map(() => ({}));
+    }
+    const matches = descriptors.map((descriptor, i) => this.#matchOne(request, domain, descriptor, i));
+    const replaced = new Set(matches.flatMap(({ limit }) => limit?.replaces ?? []));
+    return matches.map((match) => (match.hit && replaced.has(match.hit.limit.current.name) ? {} : match));
+  }
+
+  #matchOne(request: RateLimitRequest, domain: Domain, descriptor: Descriptor, index: number): Matched {
+    const { entries, isNegativeHits: isRefund } = descriptor;
+    const path = descriptor.limit ? undefined : domain.root.follow(entries);
+    const limit = descriptor.limit ? overriding(request.domain, domain, descriptor, index) : path?.at(-1)?.limit;
+    if (!limit?.policy) return { limit };
+
+    const cost = costOf(request, descriptor);
+    if (cost === 0 && !isRefund && path && !limit.chargesRefusals) {
+      this.#warn(
+        `${limit.rule.name} was asked with hits_addend 0. That passes until the count is above the limit, ` +
+          'and it only gets there if the rate_limit has charge_refusals: true.',
+      );
+    }
+    const rule = path ? this.#names.termsFor(request.domain, entries, path, limit) : limit.rule;
+    return { limit, hit: { policy: limit.policy, key: keyOf(entries, path), cost, rule, limit, isRefund } };
+  }
+}
+
+function costOf(request: RateLimitRequest, { hitsAddend }: Descriptor): number {
+  if (!hitsAddend) return request.hitsAddend || 1;
+  return Math.min(protobuf.util.LongBits.from(hitsAddend.value).toNumber(true), MAX_COUNT);
+}
+
+function overriding(name: string, domain: Domain, descriptor: Descriptor, index: number): EnvoyLimit {
+  const { requestsPerUnit, unit } = descriptor.limit!;
+  const limit = overrideOf(requestsPerUnit, unit);
+  if (!limit) throw new CallError(400, `descriptors[${index}].limit.unit is ${unit}. Send a unit, such as MINUTE.`);
+  const policy = domain.policy.with({ limits: [limit.meter!] });
+  return {
+    ...limit,
+    policy,
+    rule: termsOf(`${name}.override`),
+    isQuota: false,
+    isDetailed: false,
+    metadata: undefined,
+  };
+}
+
+function outcomeOf(hit: Hit, allowed: boolean): RuleOutcome {
+  if (isOver(hit)) return hit.rule.shadow ? 'shadowed' : 'refused';
+  return allowed || hit.rule.shadow ? 'allowed' : 'spared';
+}

@@ -1,0 +1,121 @@
+import { dirname, isAbsolute, join } from 'node:path';
+import { z } from 'zod';
+import type { Config } from '../../../rules/config.js';
+import { refuse, reporting, yesOrNo } from '../../../rules/fields.js';
+import { type Mistake, RulesError } from '../../../rules/mistakes.js';
+import { readFileText, readYaml } from '../../../rules/yaml/index.js';
+import { Policy } from '../../../stores/policy.js';
+import { exactText, type RateLimit, rateLimit } from './limit.js';
+import { type Domain, type EnvoyLimit, Level } from './matching.js';
+import { metricName, termsOf } from './metric-names.js';
+
+export type Domains = ReadonlyMap<string, Domain>;
+
+interface DescriptorKeys {
+  readonly key: string;
+  readonly value?: string | undefined;
+  readonly rate_limit?: RateLimit | null | undefined;
+  readonly descriptors?: readonly DescriptorKeys[] | null | undefined;
+  readonly shadow_mode?: boolean | undefined;
+  readonly quota_mode?: boolean | undefined;
+  readonly share_threshold?: boolean | undefined;
+  readonly detailed_metric?: boolean | undefined;
+  readonly value_to_metric?: boolean | undefined;
+  readonly metadata?: Record<string, unknown> | null | undefined;
+}
+
+const name = exactText.refine((text) => text !== '', 'Give it a value.');
+
+const descriptor: z.ZodType<DescriptorKeys> = z
+  .strictObject({
+    key: name,
+    value: exactText.optional(),
+    rate_limit: rateLimit.nullish(),
+    descriptors: z.array(z.lazy(() => descriptor)).nullish(),
+    shadow_mode: yesOrNo.optional(),
+    quota_mode: yesOrNo.optional(),
+    share_threshold: yesOrNo.optional(),
+    detailed_metric: yesOrNo.optional(),
+    value_to_metric: yesOrNo.optional(),
+    metadata: z.record(z.string(), z.unknown()).nullish(),
+  })
+  .transform(
+    reporting((keys: DescriptorKeys) =>
+      keys.share_threshold && !keys.value?.includes('*')
+        ? refuse('It pools the values of a wildcard. Put a * in value, or remove it.', 'share_threshold')
+        : keys,
+    ),
+  );
+
+const file = z.strictObject({ domain: name, descriptors: z.array(descriptor).nullish() });
+
+export function envoyPaths({ file, service }: Config): string[] {
+  return (service?.envoy ?? []).map((path) => (isAbsolute(path) ? path : join(dirname(file), path)));
+}
+
+/** Reads the files in `service.envoy`, or throws a `RulesError` with the mistakes of them all. */
+export async function loadEnvoyFiles(config: Config): Promise<Domains> {
+  const domains = new Map<string, Domain>();
+  const schema = file.transform((keys, context) => addDomain(domains, keys, config, context));
+  const mistakes: Mistake[] = [];
+  for (const path of envoyPaths(config)) {
+    try {
+      readYaml(await readFileText(path), path, schema);
+    } catch (error) {
+      if (!(error instanceof RulesError)) throw error;
+      mistakes.push(...error.mistakes);
+    }
+  }
+  if (mistakes.length > 0) throw new RulesError(mistakes);
+  return domains;
+}
+
+function addDomain(
+  domains: Map<string, Domain>,
+  keys: z.output<typeof file>,
+  config: Config,
+  context: z.RefinementCtx,
+): void {
+  const complain = (path: PropertyKey[], message: string): void => context.addIssue({ code: 'custom', path, message });
+  if (domains.has(keys.domain) && !config.service!.mergeEnvoyDomains) {
+    complain(['domain'], 'An earlier file has this domain. Rename it, or set service.mergeEnvoyDomains to true.');
+    return;
+  }
+  const { onStoreFailure, storeTimeout: timeoutMs } = config;
+  const domain = domains.get(keys.domain) ?? {
+    root: new Level(),
+    policy: new Policy({ scope: `envoy:${keys.domain}`, limits: [], onStoreFailure, timeoutMs }),
+  };
+  domains.set(keys.domain, domain);
+
+  function fill(
+    level: Level,
+    { descriptors }: Pick<DescriptorKeys, 'descriptors'>,
+    parent: string,
+    at: PropertyKey[],
+  ): void {
+    for (const [i, own] of (descriptors ?? []).entries()) {
+      const { key, value = '', share_threshold: sharesThreshold = false, value_to_metric: namesValue = false } = own;
+      const label = metricName(parent, key, value);
+      const node = { value, sharesThreshold, namesValue, limit: limitOf(own, label, domain), children: new Level() };
+      if (!level.add(key, node)) {
+        complain([...at, 'descriptors', i, 'key'], `${label} is there already. Merge the two, or change a value.`);
+      }
+      fill(node.children, own, label, [...at, 'descriptors', i]);
+    }
+  }
+  fill(domain.root, keys, keys.domain, []);
+}
+
+function limitOf(keys: DescriptorKeys, label: string, { policy }: Domain): EnvoyLimit | undefined {
+  if (!keys.rate_limit) return undefined;
+  const { meter } = keys.rate_limit;
+  return {
+    ...keys.rate_limit,
+    policy: meter && policy.with({ limits: [meter] }),
+    rule: termsOf(label, keys.shadow_mode),
+    isQuota: keys.quota_mode ?? false,
+    isDetailed: keys.detailed_metric ?? false,
+    metadata: keys.metadata ?? undefined,
+  };
+}

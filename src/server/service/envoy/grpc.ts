@@ -1,0 +1,110 @@
+import { promisify } from 'node:util';
+import grpc, {
+  type MethodDefinition,
+  type ServerUnaryCall,
+  type ServerWritableStream,
+  type sendUnaryData,
+} from '@grpc/grpc-js';
+import type { ListenAddress } from '../../../rules/fields.js';
+import { formatAddress } from '../../listener.js';
+import type { Runtime } from '../../runtime.js';
+import { MAX_BODY_BYTES } from '../bounds.js';
+import { CallError } from '../call-error.js';
+import { checkToken } from '../token.js';
+import type { Warn } from '../warnings.js';
+import type { EnvoyDoor } from './door.js';
+import { decodeRequest, encodeResponse, messageType } from './messages.js';
+
+const RATE_LIMIT_SERVICE = 'envoy.service.ratelimit.v3.RateLimitService';
+const HEALTH_SERVICE = 'grpc.health.v1.Health';
+/** `ratelimit` is the name that envoyproxy/ratelimit reports under. */
+const HEALTH_NAMES = ['', 'ratelimit', RATE_LIMIT_SERVICE];
+const HEALTH = { serving: 1, notServing: 2, unknown: 3 };
+
+/** For each connection. Past it, HTTP/2 makes the caller queue. */
+const MAX_CALLS_AT_ONCE = 4096;
+
+const CODES: Readonly<Record<number, grpc.status>> = {
+  400: grpc.status.INVALID_ARGUMENT,
+  401: grpc.status.UNAUTHENTICATED,
+  503: grpc.status.UNAVAILABLE,
+};
+
+/** Serves RateLimitService and the health check until the runtime stops. */
+export async function startGrpc(runtime: Runtime, address: ListenAddress, door: EnvoyDoor, warn: Warn): Promise<void> {
+  const server = new grpc.Server({
+    'grpc.max_receive_message_length': MAX_BODY_BYTES,
+    'grpc.max_concurrent_streams': MAX_CALLS_AT_ONCE,
+    'grpc.enable_channelz': 0,
+  });
+  serveRateLimit(server, runtime, door, warn);
+  serveHealth(server, runtime);
+
+  const bind = promisify(server.bindAsync.bind(server));
+  const port = await bind(formatAddress(address), grpc.ServerCredentials.createInsecure()).catch((cause: Error) => {
+    throw new Error(`Cannot listen on ${formatAddress(address)} (service.grpc). ${cause.message}`, { cause });
+  });
+  runtime.addresses.grpc = { ...address, port };
+  runtime.log.info({ listener: 'grpc', url: `http://${formatAddress(runtime.addresses.grpc)}` }, 'listening');
+  runtime.onStop(
+    (deadline) =>
+      new Promise<unknown>((resolve) => {
+        deadline.addEventListener('abort', () => resolve(server.forceShutdown()));
+        server.tryShutdown(resolve);
+      }),
+  );
+}
+
+function serveRateLimit(server: grpc.Server, runtime: Runtime, door: EnvoyDoor, warn: Warn): void {
+  // Bytes go in and out as they are, so that a message that cannot be read is the caller's fault and not INTERNAL.
+  async function ShouldRateLimit(call: ServerUnaryCall<Buffer, Buffer>, reply: sendUnaryData<Buffer>): Promise<void> {
+    try {
+      checkToken(runtime.config.service?.token, (name) => call.metadata.get(name)[0]?.toString());
+      reply(null, encodeResponse(await door.shouldRateLimit(decodeRequest(call.request))));
+    } catch (error) {
+      const { message } = error as Error;
+      // Envoy lets the request pass and shows the error to nobody.
+      warn(`A call from Envoy failed. ${message}`);
+      reply({ code: error instanceof CallError ? CODES[error.status]! : grpc.status.INTERNAL, details: message });
+    }
+  }
+  const asIs = (bytes: Buffer): Buffer => bytes;
+  const definition = method(`/${RATE_LIMIT_SERVICE}/ShouldRateLimit`, asIs, asIs);
+  server.addService({ ShouldRateLimit: definition }, { ShouldRateLimit });
+}
+
+function serveHealth(server: grpc.Server, runtime: Runtime): void {
+  const [Request, Response] = [messageType('HealthCheckRequest'), messageType('HealthCheckResponse')];
+  const decode = (bytes: Buffer): string => Request.toObject(Request.decode(bytes), { defaults: true }).service;
+  const encode = (status: number): Buffer => Response.encode({ status }).finish() as Buffer;
+  const watchers = new Set<ServerWritableStream<string, number>>();
+
+  function Check({ request }: ServerUnaryCall<string, number>, reply: sendUnaryData<number>): void {
+    if (HEALTH_NAMES.includes(request)) reply(null, runtime.ready ? HEALTH.serving : HEALTH.notServing);
+    else reply({ code: grpc.status.NOT_FOUND, details: `Ask about "" or ${RATE_LIMIT_SERVICE}.` });
+  }
+  function Watch(call: ServerWritableStream<string, number>): void {
+    watchers.add(call.once('close', () => watchers.delete(call)));
+    call.write(HEALTH_NAMES.includes(call.request) ? HEALTH.serving : HEALTH.unknown);
+  }
+  runtime.onStop(() => {
+    for (const call of watchers) call.end(HEALTH.notServing);
+  });
+  server.addService(
+    {
+      Check: method(`/${HEALTH_SERVICE}/Check`, decode, encode),
+      Watch: { ...method(`/${HEALTH_SERVICE}/Watch`, decode, encode), responseStream: true },
+    },
+    { Check, Watch },
+  );
+}
+
+/** A server needs only its own half of a method's definition. */
+function method<Request, Response>(
+  path: string,
+  requestDeserialize: (bytes: Buffer) => Request,
+  responseSerialize: (response: Response) => Buffer,
+): MethodDefinition<Request, Response> {
+  const half = { path, requestStream: false, responseStream: false, requestDeserialize, responseSerialize };
+  return half as MethodDefinition<Request, Response>;
+}

@@ -1,0 +1,93 @@
+import type { Terms } from '../../../rules/types.js';
+import type { Policy } from '../../../stores/policy.js';
+import type { RateLimit } from './limit.js';
+import type { Entry } from './messages.js';
+
+/** A rate limit with all that its descriptor says about it. */
+export interface EnvoyLimit extends RateLimit {
+  /** Undefined means unlimited. */
+  readonly policy: Policy | undefined;
+  /** How metrics know it. */
+  readonly rule: Terms;
+  readonly isQuota: boolean;
+  readonly isDetailed: boolean;
+  readonly metadata: Record<string, unknown> | undefined;
+}
+
+export interface Domain {
+  readonly root: Level;
+  /** The scope of the domain's counts, and what to do when the store fails. It has no limits. */
+  readonly policy: Policy;
+}
+
+/** One descriptor of a file. */
+export interface Node {
+  /** Empty for a descriptor that takes any value. */
+  readonly value: string;
+  readonly limit: EnvoyLimit | undefined;
+  readonly sharesThreshold: boolean;
+  /** Whether metrics name the value that a call brought, in place of `value`. */
+  readonly namesValue: boolean;
+  readonly children: Level;
+}
+
+interface Choices {
+  readonly byValue: Map<string, Node>;
+  readonly wildcards: { readonly pieces: readonly string[]; readonly node: Node }[];
+}
+
+/** Sibling descriptors. */
+export class Level {
+  readonly #byKey = new Map<string, Choices>();
+
+  /** False if a sibling has the same key and value. */
+  add(key: string, node: Node): boolean {
+    const choices: Choices = this.#byKey.get(key) ?? { byValue: new Map(), wildcards: [] };
+    if (choices.byValue.has(node.value)) return false;
+    this.#byKey.set(key, choices);
+    choices.byValue.set(node.value, node);
+    if (node.value.includes('*')) choices.wildcards.push({ pieces: node.value.split('*'), node });
+    return true;
+  }
+
+  /** The node that each entry reaches, or nothing if one reaches none. A choice once made is never taken back. */
+  follow(entries: readonly Entry[]): Node[] | undefined {
+    const path: Node[] = [];
+    for (const entry of entries) {
+      const node = (path.at(-1)?.children ?? this).#choose(entry);
+      if (!node) return undefined;
+      path.push(node);
+    }
+    return path;
+  }
+
+  #choose({ key, value }: Entry): Node | undefined {
+    const choices = this.#byKey.get(key);
+    if (!choices) return undefined;
+    const exact = value === '' ? undefined : choices.byValue.get(value);
+    return exact ?? choices.wildcards.find(({ pieces }) => fits(pieces, value))?.node ?? choices.byValue.get('');
+  }
+}
+
+/** Whether the value is the pieces with anything between them. Unlike a regular expression, it never backtracks. */
+function fits(pieces: readonly string[], value: string): boolean {
+  if (!value.startsWith(pieces[0]!)) return false;
+  let from = pieces[0]!.length;
+  for (let i = 1; i < pieces.length - 1; i++) {
+    const at = value.indexOf(pieces[i]!, from);
+    if (at < 0) return false;
+    from = at + pieces[i]!.length;
+  }
+  const last = pieces.at(-1)!;
+  return value.length - last.length >= from && value.endsWith(last);
+}
+
+const SEPARATORS = /[\\,=]/g;
+const escaped = (text: string): string => text.replace(SEPARATORS, '\\$&');
+
+/** The store key of a list of entries, such as `path=/login,user=ann`. Different lists never share one. */
+export function keyOf(entries: readonly Entry[], path: readonly Node[] = []): string {
+  return entries
+    .map(({ key, value }, i) => `${escaped(key)}=${escaped(path[i]?.sharesThreshold ? path[i].value : value)}`)
+    .join();
+}
