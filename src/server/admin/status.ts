@@ -39,8 +39,8 @@ export function statusOf(runtime: Runtime, activity: Activity, health: Health, s
     reload: health.lastReload,
     totals: bySeries((series) => sum(counted(series).map((tally) => tally.recent(series)))),
     timeline: { times, ...bySeries((series) => addUp(shown ? [shown] : counted(series), series, times.length)) },
-    busiest: rank(ofClients, 'busiest'),
-    mostRefused: rank(ofClients, 'mostRefused'),
+    busiest: onceEach(rank(ofClients, 'busiest')).slice(0, CLIENTS_SHOWN),
+    mostRefused: rank(ofClients, 'mostRefused').slice(0, CLIENTS_SHOWN),
     rules: tallies.map((tally) => summaryOf(tally, rules.rule(tally.rule.name))),
   };
 }
@@ -52,22 +52,24 @@ function bySeries<Value>(valueFor: (series: Series) => Value): Record<string, Va
 function addUp(tallies: readonly Tally[], series: Series, seconds: number): number[] {
   const totals = new Array<number>(seconds).fill(0);
   for (const tally of tallies) {
-    for (const [i, count] of tally.lastSeconds(series, seconds).entries()) totals[i]! += count;
+    const counts = tally.lastSeconds(series, seconds);
+    for (let i = 0; i < seconds; i++) totals[i]! += counts[i]!;
   }
   return totals;
 }
 
-/** A client appears once, under the rule that counted it most. */
 function rank(tallies: readonly Tally[], list: 'busiest' | 'mostRefused'): Ranked[] {
   const entries = tallies.flatMap((tally) => {
     const { name: rule, shadow } = tally.rule;
     return tally[list].top(CLIENTS_SHOWN).map((entry) => ({ rule, shadow, ...entry }));
   });
-  const byKey = new Map<string, Ranked>();
-  for (const entry of entries.sort((a, b) => b.count - a.count || Number(a.shadow) - Number(b.shadow))) {
-    if (!byKey.has(entry.key)) byKey.set(entry.key, entry);
-  }
-  return [...byKey.values()].slice(0, CLIENTS_SHOWN);
+  return entries.sort((a, b) => b.count - a.count || Number(a.shadow) - Number(b.shadow));
+}
+
+/** One request can meet several rules, so a client stays only under the rule that counted it most. */
+function onceEach(ranking: readonly Ranked[]): Ranked[] {
+  const seen = new Set<string>();
+  return ranking.filter(({ key }) => !seen.has(key) && seen.add(key));
 }
 
 const describeLimits = (limits: readonly Meter[]): string =>

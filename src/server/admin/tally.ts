@@ -65,7 +65,8 @@ export class Tally {
   /** The count in each of the last finished seconds, oldest first. Those before the rule existed are 0. */
   lastSeconds(series: Series, length: number): number[] {
     const counts = this.#seconds[series];
-    return Array.from({ length }, (_, i) => counts[counts.length - length + i] ?? 0);
+    const missing = length - counts.length;
+    return missing > 0 ? new Array<number>(missing).fill(0).concat(counts) : counts.slice(-missing);
   }
 
   /** The count over the seconds that are kept, and the current one. */

@@ -1,13 +1,14 @@
 import { byId } from './dom.js';
-import { formatCompact, formatCount, formatTime } from './format.js';
+import { formatCompact, formatTime } from './format.js';
 import UPlot from './uplot.js';
 
 const HEIGHT = 232;
-const LEAST_SECONDS_SHOWN = 60;
+const POINTS = 60;
 const SERIES = { admitted: 'Admitted', refused: 'Refused', shadowed: 'Would be refused' };
 
 const container = byId('chart');
 const token = (name) => getComputedStyle(container).getPropertyValue(`--${name}`);
+const shownSeconds = () => Number(byId('shown-seconds').value);
 let plot;
 
 function fade(name, { ctx, bbox }) {
@@ -27,7 +28,7 @@ function createPlot() {
     cursor: { y: false, drag: { x: false } },
     legend: { markers: { width: 0, fill: (self, index) => self.series[index].stroke() } },
     scales: {
-      x: { range: (_, first, last) => [Math.min(first, last - LEAST_SECONDS_SHOWN * 1000), last] },
+      x: { range: (_, _first, last) => [(last ?? Date.now()) - (shownSeconds() - 1) * 1000, last ?? Date.now()] },
       y: { range: (_, _least, most) => [0, Math.max(5, most * 1.1)] },
     },
     axes: [
@@ -49,29 +50,39 @@ function createPlot() {
         ...(name === 'shadowed' ? { dash: [6, 4] } : { fill: (self) => fade(name, self) }),
         paths: UPlot.paths.spline(),
         points: { show: false },
-        value: readout(formatCount),
+        value: readout(formatCompact, 0),
       })),
     ],
   };
   return new UPlot(options, plot?.data, container);
 }
 
-/** The legend shows the second under the pointer, or else the latest. */
-function readout(format) {
-  return (self, pointedAt, series) => {
-    const value = pointedAt ?? self.data[series]?.at(-1);
-    return value === undefined || value === null ? '–' : format(value);
+/** The legend shows the point under the pointer, or else the latest. */
+function readout(format, ifEmpty) {
+  return (self, _value, series, index) => {
+    const value = self.data[series]?.at(index ?? -1) ?? ifEmpty;
+    return value === undefined ? '–' : format(value);
   };
+}
+
+/** Averages the last seconds into points. Steps follow the clock, so that a point keeps its value as it moves left. */
+function pointsOf({ times, ...counts }) {
+  const stepMs = (shownSeconds() / POINTS) * 1000;
+  const steps = new Map();
+  for (let i = Math.max(0, times.length - shownSeconds()); i < times.length; i++) {
+    const step = stepMs > 1000 ? Math.floor(times[i] / stepMs) : i;
+    steps.set(step, [...(steps.get(step) ?? []), i]);
+  }
+  const averages = (values) =>
+    Array.from(steps.values(), (step) => step.reduce((sum, i) => sum + values[i], 0) / step.length);
+  // A series with nothing in it would only draw over the others.
+  const lines = Object.keys(SERIES).map((name) => averages(counts[name]));
+  return [averages(times), ...lines.map((line, i) => (i === 0 || line.some(Boolean) ? line : line.map(() => null)))];
 }
 
 export function showTimeline(timeline) {
   plot ??= createPlot();
-  // A series with nothing in it would only draw over the others.
-  const counts = Object.keys(SERIES).map((name) => timeline[name]);
-  plot.setData([
-    timeline.times,
-    ...counts.map((series, i) => (i === 0 || series.some(Boolean) ? series : series.map(() => null))),
-  ]);
+  plot.setData(pointsOf(timeline));
   plot.setLegend({ idx: plot.cursor.idx });
 }
 

@@ -61,14 +61,14 @@ function showStandings(rules) {
   showRows(byId('standings'), 'standing-row', standings, ({ rule, key, name }) => [rule, key, name], showStanding);
 }
 
-function showStanding(row, { rule, blocked, description, limit, remaining, resetAfterMs }) {
+function showStanding(row, { rule, blocked, source, description, limit, remaining, resetAfterMs }) {
   const refill = resetAfterMs > 0 ? ` · ${blocked ? 'clear' : 'full'} in ${formatSpan(resetAfterMs)}` : '';
   row.className = remaining > 0 ? 'admitted' : 'refused';
   setShare(row, remaining, limit);
   fill(row, {
     '.name': rule,
     '.count': blocked ? 'Blocked' : `${formatCount(remaining)} of ${formatCount(limit)} left`,
-    '.note': description + refill,
+    '.note': source === 'fallback' ? 'The store did not answer, so this is by onStoreFailure' : description + refill,
   });
   row.querySelector('.count').classList.toggle('error', remaining === 0);
 }

@@ -7,6 +7,8 @@ import { showRules } from './rules.js';
 import { showSummary } from './summary.js';
 
 const REFRESH_MS = 1000;
+/** An answer costs the server time for each rule, so a page with hundreds of them asks less often. */
+const REFRESH_MS_PER_RULE = 10;
 
 let timer;
 
@@ -46,7 +48,7 @@ async function refresh() {
     showConnection('No answer, retrying', 'refused');
   }
   clearTimeout(timer);
-  timer = setTimeout(refresh, REFRESH_MS);
+  timer = setTimeout(refresh, Math.max(REFRESH_MS, byId('rules').children.length * REFRESH_MS_PER_RULE));
 }
 
 byId('sign-in').addEventListener('submit', (event) => {
@@ -59,5 +61,5 @@ byId('sign-in').addEventListener('submit', (event) => {
   );
   refresh();
 });
-byId('shown-rule').addEventListener('change', refresh);
+byId('chart-choices').addEventListener('change', refresh);
 refresh();
