@@ -8,6 +8,9 @@ import { startRedis } from '../support/redis.js';
 import { startCluster } from '../support/redis-groups.js';
 import { CLIENTS } from './clients.js';
 
+/** A client only carries bytes, so fewer random cases will do. */
+const BRIEFLY = { numRuns: 15 };
+
 describeWith(['memcached'], 'Memcached', () => {
   let memcached;
   beforeAll(async () => {
@@ -37,7 +40,7 @@ describeWith(['redis-server'], 'Redis', () => {
     });
     afterAll(() => [client, clusterClient].forEach(close));
 
-    storeContract(`a user's ${name}`, (options) => redisStore({ client, ...options }));
-    storeContract(`a user's ${name} cluster`, (options) => redisStore({ client: clusterClient, ...options }));
+    storeContract(`a user's ${name}`, (options) => redisStore({ client, ...options }), BRIEFLY);
+    storeContract(`a user's ${name} cluster`, (options) => redisStore({ client: clusterClient, ...options }), BRIEFLY);
   });
 });

@@ -72,7 +72,7 @@ export async function startSentinel(password: string, sentinelPassword: string) 
   const lines = [
     `port ${port}`,
     'bind 127.0.0.1',
-    `user watcher on >${sentinelPassword} &* +@all`,
+    `user watcher on >${sentinelPassword} &+switch-master +subscribe +sentinel|get-master-addr-by-name +sentinel|sentinels`,
     `sentinel monitor main 127.0.0.1 ${primary.port} 1`,
     'sentinel down-after-milliseconds main 1000',
     'sentinel failover-timeout main 2000',

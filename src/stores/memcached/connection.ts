@@ -115,6 +115,8 @@ export class Connection {
   }
 
   #refuse(line: string): void {
-    this.close(new Error(`unexpected reply ${JSON.stringify(line.slice(0, 60))}. Is this Memcached 1.6.10 or later?`));
+    this.close(
+      new Error(`is this Memcached 1.6.10 or later? It replied: ${line.slice(0, 60).replace(/[^ -~]/g, '?')}`),
+    );
   }
 }

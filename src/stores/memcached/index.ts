@@ -1,4 +1,3 @@
-import { ArgumentError } from '../../algorithms/arguments.js';
 import type { Meter } from '../../algorithms/limit.js';
 import { type Charge, recordId } from '../command.js';
 import { Health } from '../remote/health.js';
@@ -7,13 +6,10 @@ import { DEFAULT_PREFIX } from '../remote/options.js';
 import { RemoteBackend } from '../remote/remote-backend.js';
 import type { Store } from '../store.js';
 import { Connection } from './connection.js';
-import { checkMemcachedOptions, type MemcachedStoreOptions } from './options.js';
+import { checkMemcachedLimit, checkMemcachedOptions, type MemcachedStoreOptions } from './options.js';
 import { MemcachedTransport } from './transport.js';
 
 export type { MemcachedStoreOptions } from './options.js';
-
-/** The state of a log of 30,000. It leaves an item room for a ban and for other limits' counts. */
-const MAX_STATE_LENGTH = 4 + 4 * 30_000;
 
 /** Shares counts between processes through Memcached, exactly, by compare-and-swap. */
 export function memcachedStore(options: MemcachedStoreOptions): Store {
@@ -35,9 +31,7 @@ class MemcachedBackend extends RemoteBackend {
   }
 
   override checkLimit(limit: Meter): void {
-    if (limit.maxStateLength <= MAX_STATE_LENGTH) return;
-    const remedy = `Its log could outgrow a Memcached item. Use at most 30,000, a sliding window, or Redis.`;
-    throw new ArgumentError('limit', limit.quota, remedy);
+    checkMemcachedLimit(limit);
   }
 
   protected laneOf(): Lane {

@@ -1,4 +1,5 @@
 import { ArgumentError } from '../../algorithms/arguments.js';
+import type { Meter } from '../../algorithms/limit.js';
 import { checkStoreOptions, DEFAULT_PREFIX, type Endpoint, parseEndpoint, redacted } from '../remote/options.js';
 import type { Clock } from '../store.js';
 
@@ -23,4 +24,13 @@ export function checkMemcachedOptions(options: MemcachedStoreOptions): Endpoint 
     throw new ArgumentError('url', redacted(url), 'The Memcached store takes only a host and a port.');
   }
   return endpoint;
+}
+
+/** The state of a log of 30,000. It leaves an item room for a ban and for other limits' counts. */
+const MAX_STATE_LENGTH = 4 + 4 * 30_000;
+
+export function checkMemcachedLimit(limit: Meter): void {
+  if (limit.maxStateLength <= MAX_STATE_LENGTH) return;
+  const remedy = 'Its log could outgrow a Memcached item. Use at most 30,000, a sliding window, or Redis.';
+  throw new ArgumentError('limit', limit.quota, remedy);
 }

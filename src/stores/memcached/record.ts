@@ -4,11 +4,13 @@ import type { Ledger } from '../apply.js';
 // The layout is that of a Redis record, with a log's entries in its state. docs/stores.md describes it.
 const FORMAT_VERSION = 1;
 const STATE_HEAD_BYTES = 20;
+/** A count that is over by our clock may still be in force by another process's. */
+const CLOCK_SKEW_MS = 60_000;
 
 /** Memcached's default item size, less room for the key and its own header. */
 export const MAX_RECORD_BYTES: number = 1024 * 1024 - 1024;
 
-export const stateBytes = (length: number): number => STATE_HEAD_BYTES + 8 * length;
+const stateBytes = (length: number): number => STATE_HEAD_BYTES + 8 * length;
 
 /** One item's counts, decoded. */
 export class ItemRecord implements Ledger {
@@ -41,7 +43,7 @@ export class ItemRecord implements Ledger {
 
   /** Leaves out the states that no longer carry information. */
   encode(now: number): { bytes: Buffer; keepUntil: number } {
-    const live = [...this.#states].filter(([, { keepUntil }]) => keepUntil > now);
+    const live = [...this.#states].filter(([, { keepUntil }]) => keepUntil + CLOCK_SKEW_MS > now);
     const bytes = Buffer.allocUnsafe(live.reduce((size, [, { state }]) => size + stateBytes(state.length), 1));
     let at = bytes.writeUInt8(FORMAT_VERSION);
     let latest = now;

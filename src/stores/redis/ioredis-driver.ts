@@ -1,8 +1,8 @@
 import { type EventEmitter, errorMonitor } from 'node:events';
 import type { Cluster, Redis } from 'ioredis';
-import type { Request } from './codec.js';
 import type { Driver, Link, ScriptCommand } from './link.js';
 import type { Permit } from './permit.js';
+import type { Request } from './request.js';
 import { slotOf } from './shards.js';
 
 const CONNECT_EVERY_MS = 25;
@@ -51,7 +51,6 @@ class Watch {
 
   #follow(connection: EventEmitter): void {
     connection.on(errorMonitor, (error) => (this.lastError = error.lastNodeError ?? error));
-    connection.on('ready', () => (this.lastError = undefined));
     // What was written is not affected. What the client would now send again is.
     connection.on('close', () => {
       this.hasLostConnection = true;
@@ -88,7 +87,9 @@ class ServerLink<Kind extends Client> implements Link {
     const commands = this.client as unknown as BufferCommands;
     this.watch.permits.add(permit);
     try {
-      return await commands[`${command}Buffer`](script, keys.length, ...keys, input, permit.bytes);
+      const reply = await commands[`${command}Buffer`](script, keys.length, ...keys, input, permit.bytes);
+      this.watch.lastError = undefined;
+      return reply;
     } finally {
       this.watch.permits.delete(permit);
     }

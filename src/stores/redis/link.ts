@@ -1,6 +1,6 @@
 import type { Transport } from '../remote/batch.js';
-import type { Request } from './codec.js';
 import type { Permit } from './permit.js';
+import type { Request } from './request.js';
 
 export type ScriptCommand = 'evalsha' | 'eval';
 

@@ -1,6 +1,6 @@
-import type { Request } from './codec.js';
 import type { Driver, Link, ScriptCommand } from './link.js';
 import type { Permit } from './permit.js';
+import type { Request } from './request.js';
 import { slotOf } from './shards.js';
 
 /** The type byte of a bulk string. */

@@ -66,15 +66,21 @@ function openCluster({ endpoints, username, password, tls }: Target): Cluster {
       dnsLookup: (host, done) => done(null, host),
       // The check waits for the whole Cluster, and one shard may be down while ours is well.
       enableReadyCheck: false,
-      enableOfflineQueue: false,
+      // A redirection may lead to a node that is still connecting. The command's permit covers that wait.
+      enableOfflineQueue: true,
       clusterRetryStrategy: () => null,
       retryDelayOnFailover: 0,
       retryDelayOnClusterDown: 0,
       retryDelayOnTryAgain: 0,
-      maxRedirections: 4,
+      // After one, the transport decides whether there is still time for more.
+      maxRedirections: 1,
     },
   );
-  return cluster.on('+node', supervise);
+  return cluster.on('+node', (node: Redis) => {
+    // ioredis never handles a failed ASKING, so losing a node during a slot move would end the process.
+    const asking = node.asking.bind(node);
+    supervise(node).asking = () => asking().catch(() => 'OK' as const);
+  });
 }
 
 /** ioredis would wait for ever on a handshake, and would carry on in database 0 after a failed SELECT. */

@@ -9,6 +9,10 @@ import { SCRIPT } from './script.js';
 export class Permit {
   readonly bytes: Buffer = Buffer.from('1');
 
+  get isWithdrawn(): boolean {
+    return this.bytes.includes('0');
+  }
+
   withdraw(): void {
     this.bytes.write('0');
   }

@@ -1,18 +1,18 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type { Batch, Call, Transport } from '../remote/batch.js';
 import type { Health } from '../remote/health.js';
-import { answerCalls, hasEntries, RequestWriter } from './codec.js';
 import type { Link, ScriptCommand } from './link.js';
 import { GUARDED_SCRIPT, GUARDED_SCRIPT_SHA, Permit } from './permit.js';
+import { answerCalls } from './reply.js';
+import { hasEntries, RequestWriter } from './request.js';
 
 /** What a log costs Redis, as a multiple of what a counter does. */
 const LOG_WORK = 4;
 const NUMBERS_PER_WORK = 16;
 
 const RETRY_AFTER_MS = 10;
-/** A slot is moving, and the keys are not all on one node. ioredis may put words of its own first. */
-const SLOT_IS_MOVING = /(^|: )(TRYAGAIN|ASK) /;
-const WRONG_NODE = /^(MOVED|CROSSSLOT) /;
+/** Redis's own word for the error. ioredis puts its own before it when it gives up following a slot. */
+const ERROR_CODE = /^(Too many Cluster redirections\. Last error: \w+: )?([A-Z]+) /;
 
 /** Sends each batch as one script call. */
 export class RedisTransport implements Transport {
@@ -73,25 +73,29 @@ export class RedisTransport implements Transport {
     try {
       reply = await this.#link.evaluate(command, script, writer.finish(time), permit);
     } catch (error) {
+      // The error may be that of the client's own second try, after a first that ran.
+      if (permit.isWithdrawn) throw error;
       // A client whose own timeout ran out may still send the command.
       permit.withdraw();
       batch.withdrawable.delete(permit);
       return this.#runAgain(batch, calls, error as Error);
     }
     const [figures, problem] = reply;
-    const decidedAt = answerCalls(calls, figures!, () => this.#health.loneFailure(problem));
+    const decidedAt = answerCalls(writer, figures!, () => this.#health.loneFailure(problem));
     if (time === undefined) this.#skewMs = decidedAt - Date.now();
   }
 
   /** Only after an error by which Redis says that nothing ran. */
   async #runAgain(batch: Batch, calls: readonly Call[], error: Error): Promise<void> {
-    const { message } = error;
-    if (message.startsWith('NOSCRIPT')) return this.#resend(batch, calls, 'eval');
-    if (WRONG_NODE.test(message)) throw new Error(`${message}. If this is a Cluster, connect to it as one.`);
-    const isMoving = SLOT_IS_MOVING.test(message);
-    if (!isMoving && !message.startsWith('LOADING')) throw error;
+    const [, wasRedirected, code] = ERROR_CODE.exec(error.message) ?? [];
+    if (code === 'NOSCRIPT') return this.#resend(batch, calls, 'eval');
+    const isMoving = code === 'TRYAGAIN' || (wasRedirected && (code === 'ASK' || code === 'MOVED'));
+    if (!isMoving && (code === 'MOVED' || code === 'CROSSSLOT')) {
+      throw new Error(`${error.message}. If this is a Cluster, connect to it as one.`);
+    }
+    if (!isMoving && code !== 'LOADING') throw error;
 
-    // A call's own keys are mostly on one node, even when the batch's are not.
+    // While a slot moves, a call's own keys are mostly on one node, even when the batch's are not.
     if (isMoving && calls.length > 1) {
       await Promise.all(calls.map((call) => this.#resend(batch, [call], 'evalsha')));
     } else if (isMoving && 2 * batch.waitedMs >= batch.shortestTimeoutMs) {

@@ -112,7 +112,6 @@ export class Lane {
     else this.#breaker.failed(error);
     for (const call of batch.calls) call.answer(error);
     if (this.#breaker.failure) this.#dropQueue(error);
-    this.#flush();
   }
 
   #dropQueue(error: StoreError): void {

@@ -19,7 +19,7 @@ export interface Endpoint {
 export function redacted(value: unknown): unknown {
   if (typeof value !== 'string') return value;
   const [, scheme = '', secret, rest = ''] = /^(\s*[\w+-]+:\/\/)?(.*@)?(.*)$/s.exec(value)!;
-  const isPlain = /^([\w.-]*|\[[\da-f:]+\])(:\d{1,5})?(\/\w*)?\s*$/i.test(rest);
+  const isPlain = !/[?,=]/.test(secret ?? '') && /^([\w.-]*|\[[\da-f:]+\])(:\d{1,5})?(\/\w*)?\s*$/i.test(rest);
   return `${scheme}${secret ? '***@' : ''}${isPlain ? rest : '***'}`;
 }
 

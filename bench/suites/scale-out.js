@@ -1,0 +1,40 @@
+import { startMemcached } from '../../test/support/memcached.js';
+import { startCluster } from '../../test/support/redis-groups.js';
+import { findProgram, runWorker } from '../support/processes.js';
+import { interleave } from '../support/rounds.js';
+import { rounded, times } from '../support/tables.js';
+
+const SPEED = 'per second';
+const CPU = 'server CPU µs';
+const PEERS = ['rate-limiter-flexible', 'rate-limiter-flexible, auto-pipelining'];
+
+const CLUSTER_ROWS = [
+  { work: 'Cluster of 3 primaries, 10,000 keys, 256 in flight', keyCount: 10_000, inFlight: 256 },
+  { work: 'Cluster of 3 primaries, 10,000 keys, 1,024 in flight', keyCount: 10_000, inFlight: 1024 },
+];
+const MEMCACHED_ROWS = [
+  { work: 'Memcached, 10,000 keys, 256 in flight', keyCount: 10_000, inFlight: 256 },
+  { work: 'Memcached, one key, 256 in flight', keyCount: 1, inFlight: 256 },
+];
+
+export async function* run({ rounds, seconds, wants }) {
+  const measure = (contenders, settings) =>
+    interleave(contenders, rounds, (contender) => runWorker('scale-out.js', { ...settings, seconds, contender }));
+
+  for (const row of CLUSTER_ROWS.filter(({ work }) => wants(work))) {
+    const cluster = await startCluster(['--cluster-node-timeout', '30000']);
+    const figures = await measure(['Sluicegate', 'Sluicegate, 3 shards', ...PEERS], { ...row, urls: cluster.urls });
+    await cluster.stop();
+    const ours = figures.Sluicegate;
+    const [peer] = PEERS.map((name) => figures[name]).sort((a, b) => b[SPEED] - a[SPEED]);
+    const result = `${times(ours[SPEED] / peer[SPEED])} the fastest peer, at ${times(ours[CPU] / peer[CPU])} its Redis CPU`;
+    yield { work: row.work, result, figures };
+  }
+
+  for (const row of MEMCACHED_ROWS.filter(({ work }) => wants(work) && findProgram('memcached'))) {
+    const memcached = await startMemcached();
+    const figures = await measure(['Sluicegate'], { ...row, urls: [memcached.url] });
+    await memcached.stop();
+    yield { work: row.work, result: `${rounded(figures.Sluicegate[SPEED])} decisions a second`, figures };
+  }
+}

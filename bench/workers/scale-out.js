@@ -1,0 +1,57 @@
+// One contender's run against a Redis Cluster or Memcached.
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { Cluster, Redis } from 'ioredis';
+import { RateLimiterRedis } from 'rate-limiter-flexible';
+import { createLimiter } from 'sluicegate';
+import { memcachedStore } from 'sluicegate/memcached';
+import { redisStore } from 'sluicegate/redis';
+import { checkCharges, DAY_SECONDS, LIMITS, ROOMY, refilledBy, sumOver } from '../support/limits.js';
+import { clientKeys, drive } from '../support/load.js';
+
+const { contender, urls, keyCount, inFlight, seconds } = JSON.parse(process.argv[2]);
+const [library, variant] = contender.split(', ');
+const isMemcached = urls[0].startsWith('memcached:');
+const nodes = urls.map((url) => ({ host: '127.0.0.1', port: Number(new URL(url).port) }));
+
+const CONTENDERS = {
+  Sluicegate() {
+    const store = isMemcached
+      ? memcachedStore({ url: urls[0], prefix: `${process.pid}:` })
+      : redisStore({ cluster: urls, shards: variant && Number.parseInt(variant, 10) });
+    const limits = LIMITS['token bucket'](ROOMY);
+    const limiter = createLimiter({ name: 'api', limits, store, onStoreFailure: 'deny', timeoutMs: 10_000 });
+    return { call: (key) => limiter.consume(key), held: async (key) => ROOMY - (await limiter.peek(key)).remaining };
+  },
+  async 'rate-limiter-flexible'() {
+    const storeClient = new Cluster(nodes, { enableAutoPipelining: variant === 'auto-pipelining' });
+    await once(storeClient, 'ready');
+    const limiter = new RateLimiterRedis({ storeClient, points: ROOMY, duration: DAY_SECONDS });
+    return { call: (key) => limiter.consume(key), held: async (key) => (await limiter.get(key))?.consumedPoints ?? 0 };
+  },
+};
+
+const admins = isMemcached ? [] : urls.map((url) => new Redis(url));
+
+async function memcachedStats() {
+  const socket = connect(nodes[0]);
+  socket.write('stats\r\nquit\r\n');
+  return (await socket.toArray()).join('');
+}
+
+async function serverCpuUs() {
+  const reports = isMemcached ? [await memcachedStats()] : await Promise.all(admins.map((admin) => admin.info('cpu')));
+  const times = reports.join('').matchAll(/(?:used_cpu_(?:sys|user):|rusage_(?:system|user) )([\d.]+)/g);
+  return 1e6 * [...times].reduce((sum, [, time]) => sum + Number(time), 0);
+}
+
+await Promise.all(admins.map((admin) => admin.flushall()));
+const keys = clientKeys(keyCount);
+const { call, held } = await CONTENDERS[library]();
+const warmUp = await drive(call, { keys, inFlight, seconds: 0.5 });
+const cpuBefore = await serverCpuUs();
+const { calls, figures } = await drive(call, { keys, inFlight, seconds });
+figures['server CPU µs'] = ((await serverCpuUs()) - cpuBefore) / calls;
+checkCharges(contender, warmUp.calls + calls, await sumOver(keys, held), refilledBy(keyCount));
+console.log(JSON.stringify(figures));
+process.exit();

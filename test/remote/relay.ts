@@ -1,0 +1,52 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { freePort } from '../support/processes.js';
+
+/** A network between a store and its server, which can lose things. */
+export async function startRelay(targetPort: number) {
+  const port = await freePort();
+  const pairs = new Set<{ isSilent: boolean; destroy(): void }>();
+  const relay = {
+    port,
+    /** Where new connections go. */
+    targetPort,
+    connections: 0,
+    /** So many of the next replies that `isTarget` picks are lost, each with its connection. */
+    repliesToCut: 0,
+    isTarget: (_reply: Buffer) => true,
+    /** The open connections stay open, and carry nothing more. */
+    silence() {
+      for (const pair of pairs) pair.isSilent = true;
+    },
+    stop() {
+      server.close();
+      for (const pair of pairs) pair.destroy();
+    },
+  };
+  const server = createServer({ noDelay: true }, (near) => {
+    const far = connect({ port: relay.targetPort, host: '127.0.0.1', noDelay: true });
+    const pair = {
+      isSilent: false,
+      destroy() {
+        pairs.delete(pair);
+        near.destroy();
+        far.destroy();
+      },
+    };
+    pairs.add(pair);
+    relay.connections++;
+    for (const socket of [near, far]) socket.on('error', pair.destroy).on('close', pair.destroy);
+    near.on('data', (chunk) => pair.isSilent || far.write(chunk));
+    far.on('data', (chunk) => {
+      if (relay.repliesToCut > 0 && relay.isTarget(chunk)) {
+        relay.repliesToCut--;
+        pair.destroy();
+      } else if (!pair.isSilent) near.write(chunk);
+    });
+  });
+  await once(server.listen(port, '127.0.0.1'), 'listening');
+  return relay;
+}
+
+/** The script answers with a list of two. */
+export const isScriptReply = (reply: Buffer) => reply.includes('*2\r\n$') && reply.includes('\0\0');
