@@ -5,7 +5,15 @@ import { type Cors, listOf, parseCors, parseDialects } from '../rules/settings.j
 import type { Ruling } from '../rules/types.js';
 import type { Verdict } from '../stores/decision.js';
 import { headerNamesOf, headerWriter } from './headers.js';
-import { type Judge, LIMITER_OPTIONS, LimiterJudge, optionalText, RULES_OPTIONS, rulesJudge, then } from './judges.js';
+import {
+  andThen,
+  type Judge,
+  LIMITER_OPTIONS,
+  LimiterJudge,
+  optionalText,
+  RULES_OPTIONS,
+  rulesJudge,
+} from './judges.js';
 import { safeName } from './labels.js';
 import type { GateOptions } from './options.js';
 import { refusalWriter } from './refusal.js';
@@ -81,7 +89,7 @@ export class Gate<Native> {
   decide(request: GateRequest, native: Native): Answer | Promise<Answer> {
     const visit = this.#visitOf(request);
     const ruling = this.#skip
-      ? then(this.#skip(native), (skips) => (skips ? UNLIMITED : this.#judge.judge(visit, native)))
+      ? andThen(this.#skip(native), (skips) => (skips ? UNLIMITED : this.#judge.judge(visit, native)))
       : this.#judge.judge(visit, native);
     return ruling instanceof Promise
       ? ruling.then((known) => this.answerFor(known, visit))

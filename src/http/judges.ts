@@ -56,7 +56,7 @@ export function rulesJudge<Native>(options: RulesGateOptions<Native>): Judge<Nat
     judge(visit, native) {
       // A preflight brings no credentials to identify.
       if (!identify || visit.isPreflight) return rules.decide(visit);
-      return then(identify(native), (identity) => decideAs(visit, identity));
+      return andThen(identify(native), (identity) => decideAs(visit, identity));
     },
   };
 }
@@ -113,10 +113,10 @@ export class LimiterJudge<Native> implements Judge<Native> {
     const address = this.#groupOf(visit.address);
     if (!keyOf && typeof costOf !== 'function' && typeof limitsOf !== 'function')
       return this.#charge(visit, address, address, costOf);
-    return then(typeof costOf === 'function' ? costOf(native) : costOf, (cost) => {
+    return andThen(typeof costOf === 'function' ? costOf(native) : costOf, (cost) => {
       if (cost === 0) return UNLIMITED;
-      return then(keyOf ? keyOf(native, address) : address, (key) =>
-        then(typeof limitsOf === 'function' ? limitsOf(native) : undefined, (limits) =>
+      return andThen(keyOf ? keyOf(native, address) : address, (key) =>
+        andThen(typeof limitsOf === 'function' ? limitsOf(native) : undefined, (limits) =>
           this.#charge(visit, address, key, cost, limits),
         ),
       );
@@ -145,7 +145,7 @@ export class LimiterJudge<Native> implements Judge<Native> {
 }
 
 /** Goes on at once, unless the user's function was async. */
-export function then<Value, Result>(
+export function andThen<Value, Result>(
   value: Value | PromiseLike<Value>,
   next: (value: Value) => Result | Promise<Result>,
 ): Result | Promise<Result> {

@@ -15,6 +15,8 @@ export interface Surroundings {
   readonly groupOf: (address: string | undefined) => string;
 }
 
+type NamedPart = KeyPart & { readonly name: string };
+
 /** Gives a part of a key, or nothing if the request lacks the value. */
 type PartReader = (facts: RequestFacts, caller: Caller) => string | undefined;
 
@@ -107,7 +109,7 @@ export class CompiledRule {
     const part = by[0]!;
     if (by.length > 1) return otherKey(id ?? value);
     if (part.kind === 'global') return 'global';
-    if ('name' in part) return this.#keyMakerOf(part)(value);
+    if ('name' in part) return this.#keyMakerOf(part)(this.#holdsApiKey(part) ? value : (id ?? value));
     if (id === undefined) return this.keyForAddress(parseAddress(value));
     return part.kind === 'client' ? clientKey(id) : otherKey(id);
   }
@@ -116,12 +118,12 @@ export class CompiledRule {
     return limits.length > 0 ? this.policy.with({ limits }) : undefined;
   }
 
-  #holdsApiKey(header: string): boolean {
-    return header === this.#around.config.clients.apiKeyHeader || header === 'authorization';
+  #holdsApiKey({ kind, name }: NamedPart): boolean {
+    return kind === 'header' && (name === this.#around.config.clients.apiKeyHeader || name === 'authorization');
   }
 
-  #keyMakerOf(part: KeyPart & { name: string }): (value: string) => string {
-    const holdsApiKey = part.kind === 'header' && this.#holdsApiKey(part.name);
+  #keyMakerOf(part: NamedPart): (value: string) => string {
+    const holdsApiKey = this.#holdsApiKey(part);
     const keyOf = keyMaker(labelOf(part), '=', holdsApiKey || isSecretName(part.name));
     return holdsApiKey ? (value) => keyOf(withoutBearer(value)) : keyOf;
   }
@@ -139,7 +141,7 @@ export class CompiledRule {
     };
   }
 
-  #valueReaderOf({ kind, name }: KeyPart & { name: string }): PartReader {
+  #valueReaderOf({ kind, name }: NamedPart): PartReader {
     if (kind === 'attr')
       return (_, { attrs }) => (attrs && Object.hasOwn(attrs, name) ? textOf(attrs[name]) : undefined);
     if (kind === 'header') {

@@ -1,7 +1,18 @@
 import { z } from 'zod';
 import { MAX_TIMEOUT_MS } from '../engine/limiter.js';
 import { DEFAULT_IPV6_PREFIX, parseRange, proxyRanges, type Range } from './address.js';
-import { duration, field, headerName, isMapping, noneOrMany, readText, refuse, text, wholeNumber } from './fields.js';
+import {
+  duration,
+  entries,
+  field,
+  headerName,
+  isMapping,
+  noneOrMany,
+  readText,
+  refuse,
+  text,
+  wholeNumber,
+} from './fields.js';
 import { onStoreFailure, ruleSchema } from './rule-schema.js';
 import { adminSection } from './sections/admin.js';
 import { gatewaySection } from './sections/gateway.js';
@@ -35,7 +46,7 @@ const clients = z.strictObject({
   idHeader: headerName.optional().describe(`Names the client. ${FROM_PROXY}`),
   tierHeader: headerName.optional().describe(`Names the tier. ${FROM_PROXY}`),
   regionHeader: headerName.optional().describe(`Names the region. ${FROM_PROXY}`),
-  keys: noneOrMany(apiKey).default([]),
+  keys: entries(apiKey).default([]),
 });
 
 /** A slip in an address must not pass for a client id. */
@@ -80,7 +91,7 @@ export const fileSchema = z.strictObject({
   exempt: noneOrMany(listed).default([]).describe('Addresses, ranges and client ids that meet no rule.'),
   blocked: noneOrMany(listed).default([]).describe('Addresses, ranges and client ids that are always refused.'),
   clients: clients.prefault({}).describe('How callers are recognised.'),
-  rules: noneOrMany(ruleSchema).describe('Every rule that matches a request applies, all or nothing.'),
+  rules: entries(ruleSchema).describe('Every rule that matches a request applies, all or nothing.'),
 });
 
 /** A valid rules file, with its defaults filled in. */

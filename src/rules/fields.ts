@@ -53,7 +53,11 @@ export function oneOfForms<Form extends z.ZodType>(
   FORMS.set(input, forms);
   return input.transform((value, context) => {
     const result = pick(value).safeParse(value, { error: remedyFor });
-    for (const issue of result.error?.issues ?? []) context.addIssue({ ...issue });
+    for (const issue of result.error?.issues ?? []) {
+      // Zod would go on to the next transform after an unknown key, and there is no value to give it.
+      const params = 'keys' in issue ? { unknownKeys: issue.keys } : undefined;
+      context.addIssue(params ? { code: 'custom', path: issue.path, message: issue.message, params } : { ...issue });
+    }
     return result.data as z.output<Form>;
   });
 }
@@ -74,15 +78,17 @@ export function oneOrMany<Item>(item: z.ZodType<Item>): z.ZodType<Item[]> {
 }
 
 /** The same, but the list may be empty, as it is when its entries are commented out. */
-export function noneOrMany<Item>(item: z.ZodType<Item>): z.ZodType<Item[]> {
+export function noneOrMany<Item>(item: z.ZodType<Item>, { suggestsSingle = true } = {}): z.ZodType<Item[]> {
+  const list = z.array(item);
   const none = z.null().transform((): Item[] => []);
   const single = item.transform((value) => [value]);
-  return either(
-    Array.isArray,
-    z.array(item),
-    either((value) => value === null, none, single),
+  return oneOfForms<z.ZodType<Item[]>>(suggestsSingle ? [list, single, none] : [list, none], (value) =>
+    Array.isArray(value) ? list : value === null ? none : single,
   );
 }
+
+/** For entries with keys of their own. One without its dash is understood, though editors ask for the list. */
+export const entries = <Item>(item: z.ZodType<Item>): z.ZodType<Item[]> => noneOrMany(item, { suggestsSingle: false });
 
 /** Text as it was typed, even where YAML would see a number. */
 export function readText(value: unknown): string {

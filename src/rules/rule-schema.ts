@@ -6,9 +6,9 @@ import {
   choice,
   duration,
   either,
+  entries,
   field,
   match,
-  noneOrMany,
   oneOrMany,
   readHeaderName,
   readText,
@@ -77,7 +77,7 @@ const ruleKeys = z.strictObject({
     .optional()
     .describe('Whose count it is. Default: client, which is a known client or else the address.'),
   limits: limitsSchema.describe('All must have room.'),
-  overrides: noneOrMany(override).default([]).describe('The first that fits the caller replaces the limits.'),
+  overrides: entries(override).default([]).describe('The first that fits the caller replaces the limits.'),
   cost: wholeNumber(1).optional().describe('The units that one request takes. Default: 1.'),
   action: choice(['reject', 'stale', 'delay', 'flag'])
     .optional()

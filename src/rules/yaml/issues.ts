@@ -77,9 +77,11 @@ export function faultsIn(issues: readonly z.core.$ZodIssue[], root: unknown, pla
   const missing = new Map<string, Fault>();
   const misspelt: string[] = [];
   for (const issue of issues.flatMap(withoutUnions)) {
-    if (issue.code === 'unrecognized_keys') {
+    const unknownKeys: string[] | undefined =
+      issue.code === 'custom' ? issue.params?.unknownKeys : (issue as { keys?: string[] }).keys;
+    if (unknownKeys) {
       const known = issue.message.split(',');
-      for (const key of issue.keys) {
+      for (const key of unknownKeys) {
         if (!RulesError.hasRoomAfter(faults)) break;
         faults.push(unknownKey(locate(root, places, [...issue.path, key]), key, known));
         misspelt.push(nameOf([...issue.path, nearest(key.split(/[:=]/)[0]!, known) ?? key]));

@@ -134,6 +134,8 @@ export class ValueReader {
           'A key is not plain text',
           'Write it as "key: value", and quote a value that starts with { or [.',
         );
+      // It would replace the method that every reader of a value relies on.
+      else if (name === 'toString') this.#fault(offset, 'toString cannot be a key', 'Remove it.');
       else if (name === '<<') merged.push(this.read(value, depth + 1));
       else if (entries.has(name))
         this.#fault(offset, `The key ${show(name)} is given twice`, 'Keep one, or start a new list entry with a dash.');
