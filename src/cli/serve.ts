@@ -9,6 +9,8 @@ interface ServeOptions {
   readonly logLevel: Level;
 }
 
+const LAST_WRITES_MS = 1000;
+
 function durationOption(flags: string, description: string, fallback: string): Option {
   const parse = (value: string): number => {
     try {
@@ -39,13 +41,15 @@ async function serve(file: string, { drainDelay, drainTimeout, logLevel }: Serve
   const starting = startServer({ file, logLevel, output: logDestination() });
 
   // A signal that comes during start-up takes effect after it.
-  const stop = (): Promise<void> =>
-    starting.then((runtime) => runtime.stop({ delayMs: drainDelay, timeoutMs: drainTimeout }), ignore);
-  process.on('SIGHUP', () => starting.then((runtime) => runtime.reload(), ignore));
+  const started = starting.catch(() => undefined);
+  const stop = async (): Promise<void> => {
+    await (await started)?.stop({ delayMs: drainDelay, timeoutMs: drainTimeout });
+    // A connection that is still being made to an upstream would keep the process past its time.
+    setTimeout(() => process.exit(), LAST_WRITES_MS).unref();
+  };
+  process.on('SIGHUP', async () => (await started)?.reload());
   process.on('SIGTERM', stop);
   // A second Ctrl-C finds no handler, and ends the process at once.
   process.once('SIGINT', stop);
   await starting;
 }
-
-function ignore(): void {}

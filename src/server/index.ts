@@ -3,7 +3,6 @@ import type { Config } from '../rules/config.js';
 import { parseConfig, readConfig } from '../rules/read.js';
 import { openStore } from '../rules/sections/store.js';
 import type { Clock } from '../stores/store.js';
-import { startGateway } from './gateway/index.js';
 import { createLogger } from './log.js';
 import { Runtime } from './runtime.js';
 import { FileWatcher } from './watch.js';
@@ -36,7 +35,14 @@ export async function startServer({ file, text, output, logLevel, clock, demo }:
   const store = await openStore(config.store, { clock, file });
   const runtime = new Runtime(config, { read, watcher, log: createLogger(output, logLevel), store });
   try {
-    if (config.gateway) await startGateway(runtime, output);
+    if (config.gateway) {
+      const { startGateway } = await import('./gateway/index.js');
+      await startGateway(runtime, output);
+    }
+    if (config.service) {
+      const { startService } = await import('./service/index.js');
+      await startService(runtime);
+    }
     if (config.admin) {
       const { startAdmin } = await import('./admin/index.js');
       await startAdmin(runtime, { demo: demo && { url: runtime.urlOf('gateway') + demo.path, rule: demo.rule } });

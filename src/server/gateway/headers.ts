@@ -33,10 +33,12 @@ function namedIn(connection: string | string[] | undefined): Set<string> | undef
 
 /** Writes the headers of requests to an upstream. */
 export class Forwarding {
-  readonly #identityHeaders: ReadonlySet<string | undefined>;
+  /** Each as the file spells it, by its name with dashes. */
+  readonly #identityHeaders: ReadonlyMap<string, string>;
 
   constructor({ idHeader, tierHeader, regionHeader }: Config['clients']) {
-    this.#identityHeaders = new Set([idHeader, tierHeader, regionHeader].map((name) => name?.replaceAll('_', '-')));
+    const names = [idHeader, tierHeader, regionHeader].filter((name) => name !== undefined);
+    this.#identityHeaders = new Map(names.map((name) => [name.replaceAll('_', '-'), name]));
   }
 
   /** The client's own headers keep their order, case and repeats. */
@@ -65,8 +67,10 @@ export class Forwarding {
     // CGI, WSGI and Rack applications cannot tell an underscore from a dash.
     const dashed = name.includes('_') ? name.replaceAll('_', '-') : name;
     if (NEVER_COPIED.has(dashed)) return false;
-    if (viaTrustedProxy) return true;
-    return !(dashed.startsWith('x-forwarded-') || dashed === 'forwarded' || this.#identityHeaders.has(dashed));
+    const isForwarding = dashed.startsWith('x-forwarded-') || dashed === 'forwarded';
+    const spelling = isForwarding ? dashed : this.#identityHeaders.get(dashed);
+    // A proxy overwrites only the spelling that it knows. Any other came from its client.
+    return spelling === undefined || (viaTrustedProxy && name === spelling);
   }
 }
 

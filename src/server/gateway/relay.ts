@@ -1,5 +1,6 @@
 import { type IncomingHttpHeaders, type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
-import { type Duplex, PassThrough } from 'node:stream';
+import type { Socket } from 'node:net';
+import { PassThrough } from 'node:stream';
 import type { Dispatcher } from 'undici';
 import { endToEnd, hasBody, responseHeaders } from './headers.js';
 import { sendProblem } from './problem.js';
@@ -51,7 +52,7 @@ export class Relay implements Dispatcher.DispatchHandler {
     if (this.#isOver) controller.abort(CLIENT_LEFT);
   }
 
-  onRequestUpgrade(_: unknown, _status: number, headers: IncomingHttpHeaders, socket: Duplex): void {
+  onRequestUpgrade(_: unknown, _status: number, headers: IncomingHttpHeaders, socket: Socket): void {
     this.#isOver = true;
     tunnel(this.#response, responseHeaders(endToEnd(headers), this.#limitHeaders), socket);
   }

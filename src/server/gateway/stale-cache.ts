@@ -100,7 +100,7 @@ export class StaleCache {
     if (!copy || this.#now() - copy.storedAt > this.#maxAgeMs) return undefined;
 
     const { policy, headers } = copy;
-    const takesStale = !ONLY_WHILE_FRESH.test(directivesOf(headers));
+    const takesStale = !ONLY_WHILE_FRESH.test(directivesOf(headers) || `${headers.pragma}`);
     if (!takesStale && policy.stale()) return undefined;
     if (!policy.satisfiesWithoutRevalidation(policyRequest(request, varyOf(headers), 'max-stale'))) return undefined;
     const age = Math.max(0, Math.floor(policy.age()));

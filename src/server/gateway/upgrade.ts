@@ -1,6 +1,5 @@
 import { type IncomingMessage, type RequestListener, type Server, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import { type Duplex, pipeline } from 'node:stream';
 import { hasBody } from './headers.js';
 
 const handshakes = new WeakSet<IncomingMessage>();
@@ -40,11 +39,13 @@ export function acceptWebSockets(server: Server, handle: RequestListener): void 
 }
 
 /** Completes a handshake that the upstream accepted, and then passes bytes both ways until either side leaves. */
-export function tunnel(response: ServerResponse, headers: readonly string[], upstream: Duplex): void {
+export function tunnel(response: ServerResponse, headers: readonly string[], upstream: Socket): void {
   const client = response.socket!.off('end', hangUp);
   response.writeHead(101, ['connection', 'upgrade', 'upgrade', 'websocket', ...headers]).flushHeaders();
-  pipeline(client, upstream, () => upstream.destroy());
-  pipeline(upstream, client, () => client.destroy());
+  client.pipe(upstream).pipe(client);
+  // A WebSocket has no use for half a connection.
+  client.on('end', () => upstream.destroySoon()).on('close', () => upstream.destroy());
+  upstream.on('error', hangUp).on('close', () => client.destroySoon());
 }
 
 /** Whether the client is waiting for a WebSocket, on a connection that Node has handed over. */

@@ -1,0 +1,146 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { ROOMY } from '../support/limits.js';
+import {
+  findProgram,
+  freePort,
+  scratchFolder,
+  start,
+  startRedis,
+  startServer,
+  untilListening,
+  wrk,
+} from '../support/processes.js';
+import { interleave } from '../support/rounds.js';
+import { rounded, times } from '../support/tables.js';
+
+const CONNECTIONS = 64;
+const WARM_UP_SECONDS = 2;
+const ADMIT_ALL = { algorithm: 'token-bucket', capacity: ROOMY, refill: '1/s' };
+const ADMIT_ONE = { algorithm: 'token-bucket', capacity: 1, refill: '1/h' };
+const SPEED = 'per second';
+const NGINX = 'nginx limit_req';
+const ON_REDIS = 'Sluicegate on Redis';
+
+function scratchFile(name, text) {
+  const file = join(scratchFolder(), name);
+  writeFileSync(file, text);
+  return file;
+}
+
+async function listening(program, port) {
+  await untilListening(port);
+  return { url: `http://127.0.0.1:${port}/api/items`, port, stop: () => program.stop('SIGTERM') };
+}
+
+async function startNginx(http, location) {
+  const port = await freePort();
+  const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((kind) => `${kind}_temp_path ${kind};`);
+  const config = `daemon off; master_process off; pid nginx.pid; error_log stderr crit; events {}
+    http { access_log off; keepalive_requests 100000000; ${temporary.join(' ')} ${http}
+      server { listen 127.0.0.1:${port}; location / { ${location} } } }`;
+  return listening(start(findProgram('nginx'), ['-p', scratchFolder(), '-c', scratchFile('nginx.conf', config)]), port);
+}
+
+const startLimitReq = (api, rate, burst) =>
+  startNginx(
+    `limit_req_zone $binary_remote_addr zone=api:1m rate=${rate}; upstream api { server 127.0.0.1:${api.port}; keepalive ${CONNECTIONS}; }`,
+    `limit_req zone=api ${burst}; limit_req_status 429; proxy_pass http://api; proxy_http_version 1.1; proxy_set_header Connection "";`,
+  );
+
+async function startBare(settings) {
+  const server = await startServer('gateway.js', settings);
+  return listening(server, server.port);
+}
+
+async function startGateway(api, limit, { store = 'memory', admin, accessLog } = {}) {
+  const port = await freePort();
+  const rule = { name: `api-${port}`, match: { path: '/api/**' }, limits: [limit] };
+  const gateway = { listen: port, upstream: `http://127.0.0.1:${api.port}`, accessLog };
+  const file = scratchFile('rules.yaml', JSON.stringify({ store, gateway, admin, rules: [rule] }));
+  return listening(start(process.execPath, ['dist/esm/cli/main.js', 'serve', file]), port);
+}
+
+/** Throws unless every response was of the expected kind, and a gateway charged for each that it admitted. */
+async function measure(name, { url }, isAdmitting, seconds) {
+  const remaining = async () => {
+    const response = await fetch(url);
+    await response.arrayBuffer();
+    return Number(response.headers.get('x-ratelimit-remaining') ?? Number.NaN);
+  };
+  const startedAt = performance.now();
+  const before = await remaining();
+  const { requests, refused, figures } = await wrk(url, { seconds, connections: CONNECTIONS });
+  const charged = before - (await remaining());
+  const refilled = Math.ceil((performance.now() - startedAt) / 1000);
+  // nginx lets one request a minute through.
+  if (isAdmitting ? refused > 0 : requests - refused > 1) throw new Error(`${name} refused ${refused} of ${requests}.`);
+  if (isAdmitting && name.startsWith('Sluicegate') && !(charged >= requests - refilled)) {
+    throw new Error(`${name} admitted ${requests} requests, but charged for ${charged}.`);
+  }
+  return figures;
+}
+
+function against(baseline, target) {
+  return (speeds) => ({
+    result: `${times(speeds.Sluicegate / speeds[baseline])} a ${baseline}; ${times(speeds.Sluicegate / speeds[NGINX])} ${NGINX}`,
+    target: times(target),
+    met: speeds.Sluicegate / speeds[baseline] >= target,
+  });
+}
+
+const rowsFor = (api, redis) => [
+  {
+    work: 'Gateway, admitting',
+    isAdmitting: true,
+    judge: against('bare undici proxy', 0.85),
+    contenders: {
+      Sluicegate: () => startGateway(api, ADMIT_ALL),
+      [ON_REDIS]: () => startGateway(api, ADMIT_ALL, { store: redis.url }),
+      'Sluicegate with an access log': () => startGateway(api, ADMIT_ALL, { accessLog: 'access.log' }),
+      'bare undici proxy': () => startBare({ upstream: `http://127.0.0.1:${api.port}` }),
+      [NGINX]: () => startLimitReq(api, '1000000r/s', 'burst=1000000 nodelay'),
+    },
+  },
+  {
+    work: 'Gateway, refusing',
+    isAdmitting: false,
+    judge: against('bare node:http 429', 0.8),
+    contenders: {
+      Sluicegate: () => startGateway(api, ADMIT_ONE),
+      [ON_REDIS]: () => startGateway(api, ADMIT_ONE, { store: redis.url }),
+      'bare node:http 429': () => startBare({}),
+      [NGINX]: () => startLimitReq(api, '1r/m', ''),
+    },
+  },
+  {
+    work: 'Gateway, the cost of metrics',
+    isAdmitting: true,
+    judge(speeds) {
+      const cost = 100 * (1 - speeds['Sluicegate, metrics on'] / speeds['Sluicegate, metrics off']);
+      return { result: `${rounded(cost)}% of its speed`, target: 'under 5%', met: cost < 5 };
+    },
+    contenders: {
+      'Sluicegate, metrics on': () => startGateway(api, ADMIT_ALL, { admin: { listen: 0 } }),
+      'Sluicegate, metrics off': () => startGateway(api, ADMIT_ALL, { admin: { listen: 0, metrics: false } }),
+    },
+  },
+];
+
+export async function* run({ rounds, seconds, wants }) {
+  // nginx is the API, so that the proxy in front of it is what runs out of CPU.
+  const api = await startNginx('default_type application/json;', `return 200 '{"message":"hello"}';`);
+  const redis = await startRedis();
+  for (const { work, isAdmitting, judge, contenders } of rowsFor(api, redis).filter(({ work }) => wants(work))) {
+    const servers = {};
+    for (const [name, startContender] of Object.entries(contenders)) {
+      servers[name] = await startContender();
+      await measure(name, servers[name], isAdmitting, WARM_UP_SECONDS);
+    }
+    const names = Object.keys(servers);
+    const figures = await interleave(names, rounds, (name) => measure(name, servers[name], isAdmitting, seconds));
+    await Promise.all(names.map((name) => servers[name].stop()));
+    yield { work, ...judge(Object.fromEntries(names.map((name) => [name, figures[name][SPEED]]))), figures };
+  }
+  await Promise.all([api.stop(), redis.stop()]);
+}
