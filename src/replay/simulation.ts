@@ -53,14 +53,14 @@ export class Simulation {
     this.#schedule.advanceTo(entry.time);
     this.timeline.add(this.now, 1, 0);
     // Only a lookup of API keys would make this a promise, and there is none.
-    const charges = this.#rules.chargesFor(facts) as RuleCharge[] | Listing;
-    if (typeof charges === 'string') {
-      if (charges === 'exempt') return;
+    const met = this.#rules.chargesFor(facts) as RuleCharge[] | Listing;
+    if (typeof met === 'string') {
+      if (met === 'exempt') return;
       this.blocked++;
       this.#countRefusal();
       return;
     }
-    for (const charge of charges) this.#tallyOf(charge).addRequest(charge, this.now, statusOf(entry));
+    const charges = met.map((charge) => this.#tallyOf(charge).addRequest(charge, this.now, statusOf(entry)));
     if (charges.some(waits)) this.#delay(charges, entry);
     else this.#respond(this.#enforce(charges), entry);
   }

@@ -19,6 +19,7 @@ export interface TallyContext {
 }
 
 interface Client {
+  readonly key: string;
   matched: number;
   refused: number;
   firstRefused: number;
@@ -51,12 +52,19 @@ export class RuleTally {
     this.#context = context;
   }
 
-  /** A request arrived, whatever becomes of it. */
-  addRequest({ key, cost, policy }: RuleCharge, time: number, status: number | undefined): void {
+  /**
+   * A request arrived, whatever becomes of it. Returns its charge with the one copy of its key that is kept, since
+   * a map finds the very string that it holds several times faster than an equal one.
+   */
+  addRequest(charge: RuleCharge, time: number, status: number | undefined): RuleCharge {
     this.#matched++;
     this.#timeline.add(time, 1, 0);
-    const client = this.#clients.get(key) ?? this.#addClient(key);
-    if (!client) return;
+    // Reading a character joins up a key that was built from parts, which costs a map more to do.
+    charge.key.charCodeAt(0);
+    const client = this.#clients.get(charge.key) ?? this.#addClient(charge.key);
+    if (!client) return charge;
+    const { key } = client;
+    const { cost, policy } = charge;
     client.matched++;
     const isCharged = status === undefined || (this.rule.countStatuses?.has(status) ?? true);
     for (const meter of policy.limits) {
@@ -65,6 +73,7 @@ export class RuleTally {
       peak.add(time, cost, isCharged);
       comparison?.add(trials!, key, cost, isCharged);
     }
+    return { ...charge, key };
   }
 
   addRefusal({ key }: RuleCharge, time: number, isBanned: boolean): void {
@@ -79,9 +88,8 @@ export class RuleTally {
 
   report(from: number, to: number, missing: readonly MissingField[]): RuleReport {
     const { name, action, shadow } = this.rule;
-    const refusedClients: [string, Client][] = [];
-    for (const entry of this.#clients) if (entry[1].refused > 0) refusedClients.push(entry);
-    refusedClients.sort(([, a], [, b]) => b.refused - a.refused);
+    const refusedClients = [...this.#clients.values()].filter(({ refused }) => refused > 0);
+    refusedClients.sort((a, b) => b.refused - a.refused);
     return {
       name,
       action,
@@ -101,9 +109,16 @@ export class RuleTally {
 
   #addClient(key: string): Client | undefined {
     if (--this.#context.room < 0) return undefined;
-    const client = { matched: 0, refused: 0, firstRefused: 0, lastRefused: 0, usage: undefined };
     // A copy, so that the key does not keep alive the line that it was cut from.
-    this.#clients.set(structuredClone(key), client);
+    const client = {
+      key: structuredClone(key),
+      matched: 0,
+      refused: 0,
+      firstRefused: 0,
+      lastRefused: 0,
+      usage: undefined,
+    };
+    this.#clients.set(client.key, client);
     return client;
   }
 
@@ -123,7 +138,7 @@ export class RuleTally {
   }
 }
 
-function clientReport([client, { matched, refused, firstRefused, lastRefused }]: [string, Client]): ClientReport {
+function clientReport({ key: client, matched, refused, firstRefused, lastRefused }: Client): ClientReport {
   return { client, matched, refused, firstRefused: isoTime(firstRefused), lastRefused: isoTime(lastRefused) };
 }
 

@@ -40,3 +40,8 @@ export function caddy(seconds: number, request = {}, fields = {}) {
 }
 
 export const times = <T>(count: number, make: (i: number) => T) => Array.from({ length: count }, (_, i) => make(i));
+
+/** A rules file. JSON is YAML. */
+export const rulesOf = (rules: object[], settings = {}) => fileOf(JSON.stringify({ ...settings, rules }), 'rules.yaml');
+
+export const exactly = (limit: number, window = '1m') => ({ algorithm: 'sliding-log', limit, window });

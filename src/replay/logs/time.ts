@@ -3,22 +3,26 @@ const COMMON_TIME = /^(\d\d?)\/([a-z]{3})\/(\d{4}):(\d\d:\d\d:\d\d(?:\.\d+)?) +(
 const ISO_TIME = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d(?:\.\d+)?) ?(Z|[+-]\d\d:?\d\d)$/;
 const LATEST = Date.UTC(10_000, 0);
 
-// Neighbouring lines mostly share their second.
-let lastText = '';
-let lastTime = Number.NaN;
+const SECONDS_AT = '29/Jan/2025:00:00:'.length;
+
+// Neighbouring lines mostly share their minute, and then only the seconds need reading.
+let minute = { before: '', after: '', start: Number.NaN };
 
 /** Reads `29/Jan/2025:00:00:13 +0000` or ISO 8601 with a zone. Anything else is NaN. */
 export function parseTime(text: string): number {
-  if (text !== lastText) {
-    lastText = text;
-    lastTime = parseNewTime(text);
+  const tens = text.charCodeAt(SECONDS_AT) - 48;
+  const ones = text.charCodeAt(SECONDS_AT + 1) - 48;
+  if (text[SECONDS_AT - 1] !== ':' || !(tens >= 0 && tens < 6 && ones >= 0 && ones < 10)) return parseInFull(text);
+  const [before, after] = [text.slice(0, SECONDS_AT), text.slice(SECONDS_AT + 2)];
+  if (before !== minute.before || after !== minute.after) {
+    minute = { before, after, start: parseInFull(`${before}00${after}`) };
   }
-  return lastTime;
+  return minute.start + (10 * tens + ones) * 1000;
 }
 
 export const isRealTime = (time: number): boolean => time >= 0 && time < LATEST;
 
-function parseNewTime(text: string): number {
+function parseInFull(text: string): number {
   const common = COMMON_TIME.exec(text);
   if (!common) {
     const iso = ISO_TIME.exec(text);

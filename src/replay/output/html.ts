@@ -78,10 +78,10 @@ function chart(series: Series): Markup {
   return html`<figure data-series="${JSON.stringify(series)}"><figcaption>${label}</figcaption></figure>`;
 }
 
-function table({ title, head, rows, textColumns }: Table): Markup {
-  const kind = (column: number): string => (column < textColumns ? 'text' : 'number');
-  return html`<div class="table" role="region" aria-label="${title}" tabindex="0"><table>
-  <caption>${title}</caption>
+function table({ title, head, rows }: Table): Markup {
+  const kind = (column: number): string => (column === 0 ? 'text' : 'number');
+  return html`<h3>${title}</h3>
+<div class="table" role="region" aria-label="${title}" tabindex="0"><table>
   <thead><tr>${head.map((cell, i) => html`<th scope="col" class="${kind(i)}">${cell}</th>`)}</tr></thead>
   <tbody>${rows.map((row) => html`<tr>${row.map((cell, i) => html`<td class="${kind(i)}">${cell}</td>`)}</tr>`)}</tbody>
 </table></div>`;

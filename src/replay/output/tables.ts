@@ -6,9 +6,8 @@ import { count, counted, moment, share } from './text.js';
 export interface Table {
   readonly title: string;
   readonly head: readonly string[];
+  /** Each is a name, and then figures. */
   readonly rows: readonly (readonly string[])[];
-  /** How many columns at the left hold text. The rest hold figures. */
-  readonly textColumns: number;
 }
 
 /** How the rule treats what it has no room for, unless it simply refuses. */
@@ -32,7 +31,6 @@ export function overview({ rules }: Report): Table {
       count(rule.clients),
       count(rule.clientsRefused),
     ]),
-    textColumns: 1,
   };
 }
 
@@ -61,15 +59,14 @@ export function tablesOf(rule: RuleReport): Table[] {
 function hardestHit(rule: RuleReport): Table {
   return {
     title: 'Hit hardest',
-    head: ['Client', 'First refused', 'Last refused', 'Matched', 'Refused'],
+    head: ['Client', 'Matched', 'Refused', 'First refused', 'Last refused'],
     rows: rule.hardestHit.map(({ client, firstRefused, lastRefused, matched, refused }) => [
       client,
-      moment(firstRefused),
-      moment(lastRefused),
       count(matched),
       count(refused),
+      moment(firstRefused),
+      moment(lastRefused),
     ]),
-    textColumns: 3,
   };
 }
 
@@ -81,7 +78,6 @@ function smallestLimits({ limits }: RuleReport): Table {
       description,
       ...[clients, quota, p99, p999, all].map(count),
     ]),
-    textColumns: 1,
   };
 }
 
@@ -95,6 +91,5 @@ function comparison({ comparison = [], quota, windowMs }: LimitReport): Table {
       share(score.looser + score.stricter, score.requests),
       count(score.worstBurst),
     ]),
-    textColumns: 1,
   };
 }

@@ -38,11 +38,11 @@ function ruleParagraphs(rule: RuleReport): string[][] {
   ];
 }
 
-function aligned({ head, rows, textColumns }: Table): string[] {
+function aligned({ head, rows }: Table): string[] {
   const cells = [head, ...rows].map((row) => row.map(printable));
-  // One long key should not push every row off the screen.
   const widths = head.map((_, i) => cells.reduce((most, row) => Math.max(most, row[i]!.length), 0));
+  // One long key should not push every row off the screen.
   const pad = (cell: string, i: number): string =>
-    i < textColumns ? cell.padEnd(Math.min(widths[i]!, MAX_CELL_LENGTH)) : cell.padStart(widths[i]!);
+    i === 0 ? cell.padEnd(Math.min(widths[i]!, MAX_CELL_LENGTH)) : cell.padStart(widths[i]!);
   return cells.map((row) => row.map(pad).join('  '));
 }
