@@ -18,7 +18,12 @@ export interface Limit {
  */
 export type State = [time: number, number, number, number, ...number[]];
 
-export const emptyState = (): State => [0, 0, 0, 0];
+/** The first is no small integer, so that every state is an array of doubles and the arithmetic meets one kind. */
+export function emptyState(): State {
+  const state: State = [0.5, 0, 0, 0];
+  state[0] = 0;
+  return state;
+}
 
 /** Where a charge landed, which is all that giving it back needs. */
 export interface Stamp {

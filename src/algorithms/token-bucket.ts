@@ -49,8 +49,9 @@ class TokenBucket extends Meter {
   }
 
   used(state: State, now: number): number {
-    // Refill first makes up the started unit, and only whole units count after that.
     const started = state[PARTS] > 0 ? 1 : 0;
+    if (now === state[TIME]) return state[WHOLE] + started;
+    // Refill first makes up the started unit, and only whole units count after that.
     const headStart = started * (this.#partsPerUnit - state[PARTS]);
     const refilled = mulDiv(now - state[TIME], this.#partsPerMs, headStart, this.#partsPerUnit);
     return Math.max(0, state[WHOLE] + started - refilled);

@@ -1,10 +1,10 @@
-import { emptyState, type State } from '../../algorithms/limit.js';
+import type { State } from '../../algorithms/limit.js';
 
 export const PAGE_BITS = 10;
 export const PAGE_SIZE = 1 << PAGE_BITS;
 
 /** How much a row is worth keeping. Eviction takes the lowest first. */
-export const Standing = { free: 0, neverRefused: 1, refusedBefore: 2, refusedLately: 3 } as const;
+export const Standing = { free: 0, neverRefused: 1, refused: 2 } as const;
 
 const WIDTH = 4;
 const MAX_COLUMNS = 6;
@@ -24,7 +24,7 @@ export class Page {
   readonly keepUntil = new Float64Array(PAGE_SIZE).fill(Infinity);
   readonly standing = new Uint8Array(PAGE_SIZE);
   /** The number of rows of each standing. */
-  readonly tally: number[] = [PAGE_SIZE, 0, 0, 0];
+  readonly tally: number[] = [PAGE_SIZE, 0, 0];
   /** No row expires before this. */
   earliest = Infinity;
 
@@ -33,40 +33,38 @@ export class Page {
   #loose: (Map<number, LooseState> | undefined)[] | undefined;
   /** No row before this one is free. */
   #firstFree = 0;
-  static #scratch: State = emptyState();
 
   constructor(readonly number: number) {}
 
-  /** The empty state, in an array that is valid until the next `read`. */
-  static readNothing(): State {
-    const state = Page.#scratch.length === WIDTH ? Page.#scratch : Page.#newScratch();
-    state[0] = state[1] = state[2] = state[3] = 0;
-    return state;
-  }
-
-  static #newScratch(): State {
-    Page.#scratch = emptyState();
-    return Page.#scratch;
-  }
-
-  read(row: number, id: number): State {
+  /** A packed state is copied into `scratch`, which is then returned. */
+  read(row: number, id: number, scratch: State): State | undefined {
     const loose = this.#loose?.[row]?.get(id);
     if (loose) return loose.state;
-    const state = Page.readNothing();
     const column = this.#columnOf(id);
-    if (column) for (let i = 0; i < WIDTH; i++) state[i] = column[row * WIDTH + i]!;
-    return state;
+    if (!column) return undefined;
+    const at = row * WIDTH;
+    scratch[0] = column[at]!;
+    scratch[1] = column[at + 1]!;
+    scratch[2] = column[at + 2]!;
+    scratch[3] = column[at + 3]!;
+    return scratch;
   }
 
-  write(row: number, id: number, state: State, keepUntil: number, now: number): void {
+  /** Returns whether it kept the array itself, and not a copy. */
+  write(row: number, id: number, state: State, keepUntil: number, now: number): boolean {
     if (keepUntil > this.keepUntil[row]!) this.keepUntil[row] = keepUntil;
     const column = state.length === WIDTH ? (this.#columnOf(id) ?? this.#addColumn(id)) : undefined;
-    if (column) {
-      for (let i = 0; i < WIDTH; i++) column[row * WIDTH + i] = state[i]!;
-      this.#loose?.[row]?.delete(id);
-    } else {
+    if (!column) {
       this.#writeLoose(row, id, { state, keepUntil }, now);
+      return true;
     }
+    const at = row * WIDTH;
+    column[at] = state[0];
+    column[at + 1] = state[1];
+    column[at + 2] = state[2];
+    column[at + 3] = state[3];
+    this.#loose?.[row]?.delete(id);
+    return false;
   }
 
   occupy(key: string, keepUntil: number): number {
@@ -94,12 +92,6 @@ export class Page {
     this.standing[row] = standing;
   }
 
-  forgetRefusals(): void {
-    for (let row = 0; row < PAGE_SIZE; row++) {
-      if (this.standing[row] === Standing.refusedLately) this.rank(row, Standing.refusedBefore);
-    }
-  }
-
   #columnOf(id: number): Float64Array | undefined {
     for (let i = 0; i < this.#columnIds.length; i++) if (this.#columnIds[i] === id) return this.#columns[i];
     return undefined;
@@ -113,7 +105,6 @@ export class Page {
   }
 
   #writeLoose(row: number, id: number, entry: LooseState, now: number): void {
-    if (entry.state === Page.#scratch) Page.#newScratch();
     this.#loose ??= new Array(PAGE_SIZE);
     this.#loose[row] ??= new Map();
     const states = this.#loose[row];

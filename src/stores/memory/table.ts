@@ -1,4 +1,4 @@
-import type { State } from '../../algorithms/limit.js';
+import { emptyState, type State } from '../../algorithms/limit.js';
 import type { Ledger } from '../apply.js';
 import type { Charge } from '../command.js';
 import { boundedKey } from '../keys.js';
@@ -41,6 +41,7 @@ export class Table implements Ledger {
   #scope: Scope | undefined;
   #page: ScopedPage | undefined;
   #row = 0;
+  #scratch = emptyState();
 
   constructor(maxKeys: number) {
     this.#maxKeys = maxKeys;
@@ -56,12 +57,13 @@ export class Table implements Ledger {
   }
 
   read(id: number): State {
-    return this.#page ? this.#page.read(this.#row, id) : Page.readNothing();
+    return this.#page?.read(this.#row, id, this.#scratch) ?? this.#readNothing();
   }
 
   write(id: number, state: State, keepUntil: number): void {
     if (!this.#page && keepUntil > this.now) this.#insert(this.#charge!, keepUntil);
-    this.#page?.write(this.#row, id, state, keepUntil, this.now);
+    const isTaken = this.#page?.write(this.#row, id, state, keepUntil, this.now) ?? state.length > 4;
+    if (isTaken && state === this.#scratch) this.#scratch = emptyState();
   }
 
   clear(): void {
@@ -69,7 +71,7 @@ export class Table implements Ledger {
   }
 
   noteRefusal(): void {
-    this.#page?.rank(this.#row, Standing.refusedLately);
+    this.#page?.rank(this.#row, Standing.refused);
   }
 
   /** Frees the expired records of up to `maxPages` pages. Returns false once there are none left to free. */
@@ -85,6 +87,12 @@ export class Table implements Ledger {
     }
     this.#earliest = earliest;
     return false;
+  }
+
+  #readNothing(): State {
+    const state = this.#scratch;
+    state[0] = state[1] = state[2] = state[3] = 0;
+    return state;
   }
 
   /** Returns whether it freed anything. */
@@ -105,7 +113,7 @@ export class Table implements Ledger {
     // Reusing expired rows before growing keeps memory in step with the keys that are alive.
     const isFull = this.size >= this.#maxKeys;
     if (isFull || (this.size >= PAGE_SIZE && !this.#scope?.roomy.size)) this.sweep(1);
-    if (this.size >= this.#maxKeys) this.#evict();
+    if (this.size >= this.#maxKeys && !this.#evictNext(Standing.neverRefused)) this.#evictNext(Standing.refused);
 
     const scope = this.#scopes.get(name) ?? { name, index: new KeyIndex(), roomy: new Set(), pageCount: 0 };
     const page = scope.roomy.values().next().value ?? this.#addPage(scope);
@@ -141,13 +149,6 @@ export class Table implements Ledger {
     this.#pages[page.number] = undefined;
     scope.roomy.delete(page);
     if (--scope.pageCount === 0) this.#scopes.delete(scope.name);
-  }
-
-  #evict(): void {
-    if (this.#evictNext(Standing.neverRefused) || this.#evictNext(Standing.refusedBefore)) return;
-    // Every client has been refused. Those that still are will soon stand out again.
-    for (const page of this.#pages) page?.forgetRefusals();
-    this.#evictNext(Standing.refusedBefore);
   }
 
   /** The hand moves on from each row that it frees, so the oldest records go first. */
