@@ -41,7 +41,6 @@ export class Engine {
       now,
       consume: (charges) => this.consume(charges),
       peek: (charges) => this.peek(charges),
-      refuse: (charges) => this.#ask('refuse', charges),
       undo: (verdict) => this.undo(verdict),
     });
     store.beforeClose = () => this.#leases.giveBackAll();
@@ -64,8 +63,14 @@ export class Engine {
   }
 
   /** Holds the call until it is admitted, or refuses it if that would take too long. Rejects if it is aborted. */
-  wait(charges: readonly Charge[], options: WaitOptions): Promise<Verdict> {
-    return this.#waitingRoom.wait(withoutRepeats(charges), options);
+  async wait(charges: readonly Charge[], options: WaitOptions): Promise<Verdict> {
+    const distinct = withoutRepeats(charges);
+    if (!distinct.some(({ policy }) => policy.ban)) return this.#waitingRoom.wait(distinct, options);
+    // A try that leads to a wait is no refusal, so only the last answer counts toward a ban.
+    const tries = distinct.map((charge) => ({ ...charge, policy: charge.policy.withoutBan() }));
+    const verdict = await this.#waitingRoom.wait(tries, options);
+    const struck = verdict.reason === 'limit' ? await this.#ask('refuse', distinct) : undefined;
+    return struck?.reason === 'blocked' ? struck : verdict;
   }
 
   /**

@@ -124,8 +124,7 @@ export class Leases {
     account.isFetching = true;
     this.#hold(account);
     // A block that does not fit is no fault of the client's, so it must not count toward a ban.
-    const terms = policy.ban ? policy.with({ ban: undefined }) : policy;
-    this.#channel.send('consume', [{ policy: terms, key, cost: units }], (outcome) => {
+    this.#channel.send('consume', [{ policy: policy.withoutBan(), key, cost: units }], (outcome) => {
       account.isFetching = false;
       account.remaining = outcome instanceof Verdict ? outcome.remaining : 0;
       if (!(outcome instanceof Verdict && outcome.allowed)) return;

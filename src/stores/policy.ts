@@ -52,6 +52,10 @@ export class Policy implements PolicyOptions {
     return this.#signature;
   }
 
+  withoutBan(): Policy {
+    return this.ban ? this.with({ ban: undefined }) : this;
+  }
+
   with(changes: Partial<PolicyOptions>): Policy {
     const { scope, limits, ban, lease, onStoreFailure, timeoutMs } = this;
     return new Policy({ scope, limits, ban, lease, onStoreFailure, timeoutMs, ...changes });
