@@ -1,0 +1,67 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Context, Env, MiddlewareHandler } from 'hono';
+import type { StatusCode } from 'hono/utils/http-status';
+import { optionalFunction } from '../algorithms/arguments.js';
+import { finishWith } from '../http/node.js';
+import type { Decision } from '../stores/decision.js';
+import type { AddressOption, MiddlewareOptions } from './shared/options.js';
+import { Shell } from './shared/shell.js';
+import { asRefusal, finishing, requireKey, WebView, withFlag, withHeaders } from './shared/web.js';
+
+declare module 'hono' {
+  interface ContextVariableMap {
+    /** What the last rate limit decided. Undefined if none applied. */
+    rateLimit: Decision | undefined;
+  }
+}
+
+// biome-ignore lint/suspicious/noExplicitAny: Hono's own default, which lets middleware fit any application.
+type AnyEnv = any;
+
+export type RateLimitOptions<E extends Env = AnyEnv> = MiddlewareOptions<Context<E>> &
+  AddressOption<[context: Context<E>]>;
+
+/** What @hono/node-server passes as the environment. */
+interface NodeBindings {
+  readonly incoming?: IncomingMessage;
+  readonly outgoing?: ServerResponse;
+}
+
+/**
+ * Middleware for Hono: `app.use(rateLimit({ limiter }))`. Your functions are given the context. Only on Node is the
+ * client's address known, so on other runtimes give `key` or `address`.
+ */
+export function rateLimit<E extends Env = AnyEnv>(options: RateLimitOptions<E>): MiddlewareHandler<E> {
+  const shell = new Shell<Context<E>>(options, ['address']);
+  const addressOf = optionalFunction('address', options.address);
+
+  return async (context, next) => {
+    const { incoming, outgoing } = (context.env ?? {}) as NodeBindings;
+    if (!addressOf && !incoming) requireKey(options);
+    const address = (addressOf ? addressOf(context) : incoming?.socket.remoteAddress) ?? undefined;
+    const answer = await shell.gate.decide(new WebView(context.req.raw, address, addressOf !== undefined), context);
+    if (outgoing && answer.finish) finishWith(outgoing, answer.finish);
+    context.req.raw = withFlag(context.req.raw, answer.flag);
+    if (answer.decision) (context as Context).set('rateLimit', answer.decision);
+    if (answer.refusal) {
+      context.status(answer.refusal.status);
+      const reply = await shell.replyFor(answer, context);
+      return replace(context, asRefusal(context.newResponse(reply.body, reply.status as StatusCode), answer, reply));
+    }
+    try {
+      await next();
+    } catch (error) {
+      if (!outgoing) answer.finish?.(500);
+      throw error;
+    }
+    const response = withHeaders(context.res, answer.headers);
+    const last = outgoing ? response : finishing(response, context.req.raw, answer);
+    if (last !== context.res) replace(context, last);
+  };
+}
+
+// Hono would copy the old response's headers over those of the new one.
+function replace(context: Context, response: Response): void {
+  context.res = undefined;
+  context.res = response;
+}

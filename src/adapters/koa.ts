@@ -1,0 +1,74 @@
+import type { Context, Middleware } from 'koa';
+import { addHeaders } from '../http/merge.js';
+import { NodeRequest } from '../http/node.js';
+import type { Answer, HeaderList } from '../http/types.js';
+import type { Decision } from '../stores/decision.js';
+import { addReplyHeaders, applyAnswer } from './shared/node-server.js';
+import type { MiddlewareOptions } from './shared/options.js';
+import { asError, Shell } from './shared/shell.js';
+import { trustsEveryProxy, type Warn } from './shared/warnings.js';
+
+declare module 'koa' {
+  interface DefaultState {
+    /** What the last rate limit decided. Undefined if none applied. */
+    rateLimit?: Decision;
+  }
+}
+
+export type RateLimitOptions = MiddlewareOptions<Context>;
+
+const KOA_TRUSTS_ALL = trustsEveryProxy("Koa's proxy without maxIpsCount", 'Set maxIpsCount to their number');
+
+class KoaView extends NodeRequest {
+  readonly #context: Context;
+  readonly #warn: Warn;
+
+  constructor(context: Context, warn: Warn) {
+    super(context.req, context.res, context.originalUrl);
+    this.#context = context;
+    this.#warn = warn;
+  }
+
+  get resolvedAddress(): string | undefined {
+    const { proxy, maxIpsCount } = this.#context.app;
+    if (proxy && !maxIpsCount) this.#warn(KOA_TRUSTS_ALL);
+    return proxy ? this.#context.ip : undefined;
+  }
+}
+
+/** Middleware for Koa: `app.use(rateLimit({ limiter }))`. Your functions are given the context. */
+export function rateLimit(options: RateLimitOptions): Middleware {
+  const shell = new Shell(options);
+  return async (context, next) => {
+    const view = new KoaView(context, shell.warn);
+    let answer: Answer | undefined;
+    try {
+      answer = await shell.gate.decide(view, context);
+      applyAnswer(answer, view, context.res, context.state);
+      if (!answer.refusal) return await next();
+      const { body } = context;
+      context.status = answer.refusal.status;
+      const reply = await shell.replyFor(answer, context);
+      // In Koa, the natural way for `respond` to answer is to set the body.
+      if (context.body !== body) return;
+      context.body = Buffer.from(reply.body as Uint8Array);
+      context.status = reply.status;
+      addReplyHeaders(reply, context.res);
+    } catch (error) {
+      throw carrying(asError(error), context, [...(answer?.headers ?? []), ...(answer?.refusal?.headers ?? [])]);
+    }
+  };
+}
+
+/** Some applications throw one error object again and again, and it must not keep another request's figures. */
+const carriers = new WeakMap<Error, { request: WeakRef<Context>; ownHeaders: object | undefined }>();
+
+/** Koa drops every header when it handles an error, but those that the error carries. */
+function carrying(error: Error & { headers?: object }, context: Context, list: HeaderList): Error {
+  const { request, ownHeaders } = carriers.get(error) ?? { ownHeaders: error.headers };
+  carriers.set(error, { request: new WeakRef(context), ownHeaders });
+  const headers = new Map(Object.entries((request?.deref() === context ? error.headers : ownHeaders) ?? {}));
+  addHeaders({ getHeader: (name) => headers.get(name), setHeader: (name, value) => headers.set(name, value) }, list);
+  Reflect.set(error, 'headers', Object.fromEntries(headers));
+  return error;
+}

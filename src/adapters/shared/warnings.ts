@@ -1,0 +1,31 @@
+import { EngineLimiter } from '../../engine/limiter.js';
+import type { GateOptions } from '../../http/options.js';
+
+export type Warn = (message: string) => void;
+
+/** Gives a function that prints each message once. */
+export function warner(print: Warn = (line) => console.warn(line)): Warn {
+  const said = new Set<string>();
+  return (message) => {
+    if (!said.has(message)) print(`sluicegate: ${message}`);
+    said.add(message);
+  };
+}
+
+export const trustsEveryProxy = (setting: string, remedy: string): string =>
+  `${setting} trusts every proxy, so a client can choose its own address with X-Forwarded-For and escape its limit. ` +
+  `${remedy}, or list your proxies in trustedProxies.`;
+
+const warnForProcess = warner();
+
+export function warnIfClustered<Request>({ limiter, rules }: GateOptions<Request>): void {
+  const { kind } = rules?.store ?? EngineLimiter.from(limiter).engine.store;
+  // Not imported, so that this also bundles for runtimes that have no Node built-ins.
+  const node = globalThis.process;
+  if (kind !== 'memory' || node?.connected !== true) return;
+  if (!(node.getBuiltinModule?.('node:cluster') as { isWorker?: boolean } | undefined)?.isWorker) return;
+  warnForProcess(
+    'This is a cluster worker, and the memory store counts in one process, so each worker admits the whole limit. ' +
+      'Give the limiter or the rules file a Redis or Memcached store.',
+  );
+}
