@@ -9,6 +9,7 @@ import { redisStore } from '../../src/stores/redis/index.js';
 import { listen } from '../support/listen.js';
 import { describeWith } from '../support/programs.js';
 import { startRedis } from '../support/redis.js';
+import { startServer } from '../support/server.js';
 
 /** Sends 200 calls at once through a client that is told nothing. */
 async function burst(url: string) {
@@ -29,6 +30,21 @@ test('200 parallel calls at 50/s all succeed against express-rate-limit, in each
   const runs = dialects.map(async (standardHeaders) => {
     const limit = expressRateLimit({ limit: 50, windowMs: 1000, standardHeaders, legacyHeaders: !standardHeaders });
     return burst(await listen(express().use(limit, (_, response) => response.send('ok'))));
+  });
+  for (const { bodies, refusals } of await Promise.all(runs)) {
+    expect(bodies).toEqual(Array(200).fill('ok'));
+    expect(refusals).toBeLessThanOrEqual(5);
+  }
+});
+
+test('200 parallel calls at 50/s all succeed against the gateway, as a window and as a bucket', async () => {
+  const upstream = await listen((_, response) => response.end('ok'));
+  const runs = ['50/s', '{ algorithm: token-bucket, capacity: 50, refill: 50/s }'].map(async (limit) => {
+    const server = await startServer(`
+      gateway: { listen: 0, upstream: "${upstream}" }
+      rules: [{ name: api, limits: [${limit}] }]
+    `);
+    return burst(server.url()).finally(server.stop);
   });
   for (const { bodies, refusals } of await Promise.all(runs)) {
     expect(bodies).toEqual(Array(200).fill('ok'));
