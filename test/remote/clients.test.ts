@@ -111,8 +111,10 @@ describeWith(['redis-server'], 'a user’s own client', () => {
       'works with %o',
       async (options) => {
         for (const client of [kept(await open(redis.url, options)), kept(await openCluster(cluster.urls, options))]) {
-          const { limiter } = limiterOn(client);
-          expect(await atOnce(50, (i) => limiter.consume(`${i}`))).toMatchObject(Array(50).fill(DECIDED));
+          const { limiter, events } = limiterOn(client);
+          const decisions = await atOnce(50, (i) => limiter.consume(`${i}`));
+          expect(events).toEqual([]);
+          expect(decisions).toMatchObject(Array(50).fill(DECIDED));
         }
       },
     );

@@ -9,6 +9,7 @@ import { describeWith } from '../support/programs.js';
 import { startCluster } from '../support/redis-groups.js';
 import { forTest, PATIENT, watched } from './fixtures.js';
 import { RECOVERY_MS, sum, useFleet } from './fleet.js';
+import { startRelay } from './relay.js';
 
 describe('hash tags', () => {
   it('finds slots as Redis does', () => {
@@ -174,4 +175,19 @@ describeWith(['redis-server'], 'a Cluster of three primaries', () => {
       await fleet.finish({ mayLoseCounts: true });
     },
   );
+
+  it('finds a Cluster whose nodes all come back at new addresses', async () => {
+    const old = forTest(await startCluster());
+    await old.addReplicaOf(old.primaries[0]);
+    const name = forTest(await startRelay(old.primaries[0].port));
+    const store = forTest(redisStore({ cluster: `redis://127.0.0.1:${name.port}`, prefix: 'reborn:' }));
+    const { limiter } = watched(store, { timeoutMs: 1000 });
+    const allDecided = async () =>
+      (await atOnce(100, (i) => limiter.peek(`${i}`))).every(({ source }) => source === 'store');
+    await eventually(allDecided);
+    await old.stop();
+    expect(await allDecided()).toBe(false);
+    name.targetPort = cluster.primaries[0].port;
+    await eventually(allDecided, RECOVERY_MS);
+  });
 });

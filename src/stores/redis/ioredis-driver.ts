@@ -1,5 +1,5 @@
 import { type EventEmitter, errorMonitor } from 'node:events';
-import type { Cluster, Redis } from 'ioredis';
+import { type Cluster, Command, type Redis } from 'ioredis';
 import type { Driver, Link, ScriptCommand } from './link.js';
 import type { Permit } from './permit.js';
 import type { Request } from './request.js';
@@ -9,11 +9,10 @@ const CONNECT_EVERY_MS = 25;
 const REFRESH_SLOTS_EVERY_MS = 500;
 
 type Client = Redis | Cluster;
-type BufferCommands = Record<`${ScriptCommand}Buffer`, (...args: unknown[]) => Promise<Buffer[]>>;
 
 const ignore = (): void => {};
 
-export const isIoredis = (client: object): client is Client => 'evalshaBuffer' in client && 'status' in client;
+export const isIoredis = (client: object): client is Client => 'callBuffer' in client && 'status' in client;
 
 /** For ioredis and iovalkey. Only a client that has an `ownName` is ours to disconnect. */
 export function ioredisDriver(client: Client, ownName?: string): Driver {
@@ -62,12 +61,14 @@ class Watch {
 
 class ServerLink<Kind extends Client> implements Link {
   protected readonly watch: Watch;
+  protected readonly keyPrefix: string;
 
   constructor(
     protected readonly client: Kind,
     protected readonly isOwn: boolean,
   ) {
     this.watch = Watch.of(client);
+    this.keyPrefix = (client as Redis).options.keyPrefix ?? '';
   }
 
   get state(): Link['state'] {
@@ -83,13 +84,17 @@ class ServerLink<Kind extends Client> implements Link {
     return isWritable(this.client as Redis);
   }
 
+  // The client's own methods go through its auto-pipelining, which in some versions misroutes a script.
   async evaluate(command: ScriptCommand, script: string, { keys, input }: Request, permit: Permit): Promise<Buffer[]> {
-    const commands = this.client as unknown as BufferCommands;
+    const args = [script, keys.length, ...keys, input, permit.bytes];
     this.watch.permits.add(permit);
     try {
-      const reply = await commands[`${command}Buffer`](script, keys.length, ...keys, input, permit.bytes);
+      const reply = await this.client.sendCommand(new Command(command, args, { keyPrefix: this.keyPrefix }));
       this.watch.lastError = undefined;
-      return reply;
+      return reply as Buffer[];
+    } catch (error) {
+      this.noteFailure();
+      throw error;
     } finally {
       this.watch.permits.delete(permit);
     }
@@ -107,6 +112,8 @@ class ServerLink<Kind extends Client> implements Link {
   reconnect(): void {
     if (this.isOwn) this.client.disconnect();
   }
+
+  protected noteFailure(): void {}
 }
 
 /** Minds the node that holds one slot, so that losing another node does not concern it. */
@@ -115,7 +122,7 @@ class SlotLink extends ServerLink<Cluster> {
 
   constructor(cluster: Cluster, isOwn: boolean, stem: string) {
     super(cluster, isOwn);
-    this.#slot = slotOf(((cluster.options as { keyPrefix?: string }).keyPrefix ?? '') + stem);
+    this.#slot = slotOf(this.keyPrefix + stem);
   }
 
   // The client forgets a node that it has lost, and then asks another, which says who holds the slot now.
@@ -136,6 +143,10 @@ class SlotLink extends ServerLink<Cluster> {
     this.#refreshSlots();
   }
 
+  protected override noteFailure(): void {
+    if (!this.#node) this.#refreshSlots();
+  }
+
   get #node(): Redis | undefined {
     const address = this.client.slots[this.#slot]?.[0];
     return this.client.nodes().find(({ options }) => `${options.host}:${options.port}` === address);
@@ -144,7 +155,10 @@ class SlotLink extends ServerLink<Cluster> {
   #refreshSlots(): void {
     if (this.client.status !== 'ready' || performance.now() - this.watch.refreshedAt < REFRESH_SLOTS_EVERY_MS) return;
     this.watch.refreshedAt = performance.now();
-    this.client.refreshSlotsCache();
+    this.client.refreshSlotsCache((error) => {
+      // No node that we know of answers, but the addresses that we started from may lead to new ones.
+      if (error && this.isOwn && this.client.status === 'ready') this.client.disconnect();
+    });
   }
 }
 

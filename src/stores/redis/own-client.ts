@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
-import { Cluster, Redis, type RedisOptions } from 'ioredis';
+import { Cluster, type ClusterNode, Redis, type RedisOptions } from 'ioredis';
 import type { Target } from './options.js';
 
 const CONNECT_TIMEOUT_MS = 2000;
@@ -58,24 +58,26 @@ function serverOptions({ kind, endpoints, primaryName, db, username, password, t
 }
 
 function openCluster({ endpoints, username, password, tls }: Target): Cluster {
-  const cluster = new Cluster(
-    endpoints.map(({ host, port }) => ({ host, port })),
-    {
-      redisOptions: { ...PLAIN, username, password, tls: tls as ConnectionOptions },
-      // Certificates name hosts, so names must not be turned into addresses.
-      dnsLookup: (host, done) => done(null, host),
-      // The check waits for the whole Cluster, and one shard may be down while ours is well.
-      enableReadyCheck: false,
-      // A redirection may lead to a node that is still connecting. The command's permit covers that wait.
-      enableOfflineQueue: true,
-      clusterRetryStrategy: () => null,
-      retryDelayOnFailover: 0,
-      retryDelayOnClusterDown: 0,
-      retryDelayOnTryAgain: 0,
-      // After one, the transport decides whether there is still time for more.
-      maxRedirections: 1,
-    },
-  );
+  const seeds: ClusterNode[] = endpoints.map(({ host, port }) => ({ host, port }));
+  const cluster = new Cluster(seeds, {
+    redisOptions: { ...PLAIN, username, password, tls: tls as ConnectionOptions },
+    // Certificates name hosts, so names must not be turned into addresses.
+    dnsLookup: (host, done) => done(null, host),
+    // The check waits for the whole Cluster, and one shard may be down while ours is well.
+    enableReadyCheck: false,
+    // A redirection may lead to a node that is still connecting. The command's permit covers that wait.
+    enableOfflineQueue: true,
+    clusterRetryStrategy: () => null,
+    retryDelayOnFailover: 0,
+    retryDelayOnClusterDown: 0,
+    retryDelayOnTryAgain: 0,
+    // After one, the transport decides whether there is still time for more.
+    maxRedirections: 1,
+  });
+  // The client starts again from these, and by then the configured nodes may have been replaced.
+  cluster.on('refresh', () => {
+    seeds.splice(endpoints.length, Infinity, ...cluster.nodes().map(({ options: { host, port } }) => ({ host, port })));
+  });
   return cluster.on('+node', (node: Redis) => {
     // ioredis never handles a failed ASKING, so losing a node during a slot move would end the process.
     const asking = node.asking.bind(node);

@@ -24,7 +24,8 @@ export class Lane {
   #isFlushDue = false;
   #ticker: NodeJS.Timeout | undefined;
   #lastTickAt = 0;
-  #lastTimeoutMs = 0;
+  /** A probe is as patient as the most patient limiter, so that a hasty one cannot keep the breaker open. */
+  #probeTimeoutMs = 0;
   #onIdle: (() => void) | undefined;
 
   constructor(transport: Transport, health: Health) {
@@ -87,7 +88,7 @@ export class Lane {
   #send(batch: Batch): void {
     const sentAt = performance.now();
     batch.waitedMs = 0;
-    this.#lastTimeoutMs = batch.shortestTimeoutMs;
+    this.#probeTimeoutMs = Math.max(this.#probeTimeoutMs, batch.shortestTimeoutMs);
     this.#inFlight.add(batch);
     this.#startTicking();
     this.#transport.send(batch).then(
@@ -128,7 +129,7 @@ export class Lane {
       this.#transport.connect();
       return;
     }
-    const timeoutMs = Math.min(this.#lastTimeoutMs, MAX_PROBE_TIMEOUT_MS);
+    const timeoutMs = Math.min(this.#probeTimeoutMs, MAX_PROBE_TIMEOUT_MS);
     const policy = new Policy({ scope: '', limits: [], timeoutMs });
     this.#probeBatch = new Batch(undefined);
     this.#probeBatch.add(new Call('block', [{ policy, key: 'probe', cost: 1 }], () => {}), 1);
@@ -177,7 +178,7 @@ export class Lane {
     oldest.waitedMs += listenedMs;
     if (oldest.waitedMs < Math.max(oldest.shortestTimeoutMs, state === 'starting' ? FIRST_CONNECTION_MS : 0)) return;
     const error = this.#health.failure(lastError ?? 'not connected');
-    this.#lastTimeoutMs = oldest.shortestTimeoutMs;
+    this.#probeTimeoutMs = Math.max(this.#probeTimeoutMs, oldest.shortestTimeoutMs);
     this.#breaker.open(error);
     this.#dropQueue(error);
   }
