@@ -42,7 +42,7 @@ export function liftKeyEntries(text: string): Lifting {
   const closeRun = (): void => {
     if (run.length === 0) return;
     runs.set(end + indent + '- '.length, run);
-    rest.push('#'.repeat(end - run[0]!.offset - 1), '\n');
+    rest.push(' '.repeat(indent).padEnd(end - run[0]!.offset - 1, '#'), '\n');
     run = [];
   };
   for (const { 0: entry, 1: spaces, index: offset } of text.matchAll(ENTRY)) {

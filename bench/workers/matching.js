@@ -1,0 +1,68 @@
+// The whole of the gate's work on the memory store: address, rules, API key, decision and headers. Requests are
+// spread over all the rules and all the keys.
+import { hash } from 'node:crypto';
+import { rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { loadRules } from 'sluicegate/rules';
+import { Gate } from '../../dist/esm/http/gate.js';
+
+const { ruleCount = 10, keyCount = 0, seconds } = JSON.parse(process.argv[2]);
+const REQUESTS = 100_000;
+
+const listOf = (length, make) => Array.from({ length }, (_, i) => make(i));
+const apiKey = (i) => `sk_${hash('md5', `${i}`)}`;
+const SHAPES = [
+  (i) => [`/v1/things${i}`, `/v1/things${i}?page=2`],
+  (i) => [`/v1/things${i}/:id`, `/v1/things${i}/42`],
+  (i) => [`/v2/*/things${i}/**`, `/v2/acme/things${i}/a/b`],
+];
+const routes = listOf(ruleCount, (i) => SHAPES[i % SHAPES.length](i));
+
+const ruleOn = ([path], i) => `
+  - name: rule${i}
+    match: { path: "${path}", method: GET }
+    limits: 900000000/d
+    overrides: [{ tier: pro, limits: 1000000000/d }]`;
+const keyEntry = (i) => `\n    - { id: client${i}, tier: pro, sha256: ${hash('sha256', apiKey(i))} }`;
+const file = join(tmpdir(), `sluicegate-matching-${process.pid}.yaml`);
+writeFileSync(file, `clients:\n  keys:${listOf(keyCount, keyEntry).join('')}\nrules:${routes.map(ruleOn).join('')}\n`);
+
+const loadStart = performance.now();
+const gate = new Gate({ rules: await loadRules(file).finally(() => rmSync(file)) });
+const loadMs = performance.now() - loadStart;
+
+class Request {
+  method = 'GET';
+  peerAddress = '203.0.113.7';
+
+  constructor(i) {
+    this.target = routes[i % ruleCount][1];
+    this.key = keyCount > 0 ? apiKey((i * 7919) % keyCount) : undefined;
+  }
+
+  header(name) {
+    return name === 'x-api-key' ? this.key : undefined;
+  }
+
+  signal() {}
+}
+
+const requests = listOf(REQUESTS, (i) => new Request(i));
+const quota = keyCount > 0 ? 1e9 : 9e8;
+
+function spin(seconds) {
+  const startedAt = performance.now();
+  let calls = 0;
+  for (; performance.now() - startedAt < seconds * 1000; calls += REQUESTS) {
+    for (const request of requests) {
+      const { decision } = gate.decide(request);
+      if (!decision.allowed || decision.limit !== quota || decision.limits.length !== 1)
+        throw new Error(`${request.target} met the wrong rule.`);
+    }
+  }
+  return ((performance.now() - startedAt) * 1000) / calls;
+}
+
+spin(0.5);
+console.log(JSON.stringify({ 'µs a request': spin(seconds), 'ms to load': loadMs }));

@@ -1,0 +1,292 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: rules files name their variables this way
+import { readFileSync, truncateSync } from 'node:fs';
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { z } from 'zod';
+import { parseConfig, readConfig, SERVER_KEYS } from '../../src/rules/read.js';
+import { MAX_FILE_BYTES, readYaml } from '../../src/rules/yaml/index.js';
+import { liftKeyEntries } from '../../src/rules/yaml/key-lists.js';
+import { digest, fileWith, mistakesIn } from '../support/rules.js';
+
+const EXAMPLE = readFileSync('examples/plans/rules.yaml', 'utf8');
+const read = (text, env = {}) => parseConfig(text, 'rules.yaml', env);
+const withRule = (keys) => `rules:\n  - name: api\n    ${keys.replaceAll('\n', '\n    ')}\n`;
+const limitsOf = (limits) => read(withRule(`limits: ${limits}`)).rules[0].limits.map((limit) => limit.describe());
+
+describe('mistakes', () => {
+  test('all come at once, each with its line, value and remedy', () => {
+    const text = `store: \${REDIS_URL}
+rules:
+  - name: api
+    mach: { path: /api }
+    limits:
+      - { algorithm: sliding-window, limit: 6O, window: 60 }
+      - algorithm: fixed-window
+        limit:
+        windw: 1m
+      - { algorithm: tokn-bucket, capacity: 1 }
+  - name: api
+    match: { method: psot }
+    by: heder:x
+    limits: 1000/month
+`;
+    expect(mistakesIn(text)).toEqual([
+      'rules.yaml:1: ${REDIS_URL} is not set. Set it in the environment, or give a default: ${REDIS_URL:-value}.',
+      'rules.yaml:4: rules[0] has an unknown key "mach". Did you mean match?',
+      'rules.yaml:6: rules[0].limits[0].limit cannot be "6O". Use a whole number from 0 to 1,000,000,000,000.',
+      'rules.yaml:6: rules[0].limits[0].window cannot be 60. Give it a unit (ms, s, m, h, d or w), as in 60s.',
+      'rules.yaml:8: rules[0].limits[1].limit is empty. Use a whole number from 0 to 1,000,000,000,000.',
+      'rules.yaml:9: rules[0].limits[1] has an unknown key "windw". Did you mean window?',
+      'rules.yaml:10: rules[0].limits[2].algorithm cannot be "tokn-bucket". Did you mean token-bucket?',
+      'rules.yaml:11: rules[1].name cannot be "api". rules[0] has this name too. Give each its own.',
+      'rules.yaml:12: rules[1].match.method cannot be "psot". Did you mean POST?',
+      'rules.yaml:13: rules[1].by cannot be "heder:x". Did you mean header:NAME?',
+      expect.stringMatching(/^rules.yaml:14: rules\[1\].limits cannot be "1000\/month".*calendar-quota/),
+    ]);
+  });
+
+  test.each([
+    ['limits: []', 3, 'List at least one value'],
+    ['limits: [1/s, 2/s]', 3, 'It would share a count with limits[0]'],
+    ['limits: 1/s\nlimits: 2/s', 4, 'The key "limits" is given twice'],
+    ['limits: { algorithm: calendar-quota, limit: 1, per: day, timeZone: Paris }', 3, 'timeZone cannot be "Paris"'],
+    ['limits: 1/s\nmaxWait: 1s', 4, 'Add action: delay'],
+    ['limits: 1/s\ncost: 2', 4, 'It can never fit a limit of 1'],
+    ['limits: 1/s\nby: param:id', 4, "Put :id in the rule's path"],
+    ['limits: 1/s\nmatch: { path: /files/*.png }', 4, 'stand for whole segments'],
+    ['limits: 1/s\nmatch: { path: "/users/{id}" }', 4, '/users/:id'],
+    ['limits: 1/s\nmatch: { path: "/search?q=1" }', 4, 'Rules do not see the query'],
+    ['limits: 1/s\nmatch:\n  path: /a, /b', 5, 'List several paths'],
+    ['limits: 1/s\nmatch:\n  host: *.example.com', 5, 'Put it in quotes'],
+    ['limits: 1/s\nmatch:', 4, 'match is empty'],
+    ['limits: 1/s\noverrides: [{ limits: 2/s }]', 4, 'Say whom it is for'],
+    ['limits: 1/s\noverrides:\n  - tier: free, pro\n    limits: 2/s', 5, 'List several in brackets'],
+    ['limits: 1/s\ncountStatuses: [401, 99]', 4, 'countStatuses[1] cannot be 99'],
+    ['limits: 1/s\nban: { after: 1, within: 1h }', 4, 'ban.for is missing'],
+    ['limits: 1/s\nmessage: Slow down: please', 4, 'quote any value that has ": " in it'],
+    ['limits: 1/s\n__proto__: { shadow: true }', 4, 'unknown key "__proto__"'],
+  ])('%j', (keys, line, words) => {
+    const [mistake, ...others] = mistakesIn(withRule(keys));
+    expect(mistake).toMatch(new RegExp(`^rules.yaml:${line}: `));
+    expect(mistake).toContain(words);
+    expect(others).toEqual([]);
+  });
+
+  test.each([
+    ['', 'The file is empty'],
+    ['store: memory', 'rules is missing'],
+    ['rules:\n\t- name: api', 'indented with a tab'],
+    ['rules: []\n---\nrules: []', 'A second YAML document'],
+    ['admin: { token: ${TOKEN} }\nrules: []', 'A variable between brackets needs quotes'],
+    ['rules: []\nblocked: [10.0.0.256]', 'Write an address or a range'],
+    ['rules: []\nblocked: [10.0.0.0/33]', 'Write an address or a range'],
+    ['rules: []\nexempt: [10.0.*.*]', 'Write an address or a range'],
+    ['rules: []\ntrustedProxies: [proxy.internal]', 'loopback, private or unix'],
+    ['rules: []\nheaders: [draft-7, draft-8]', 'Choose one of them'],
+    [`rules: []\nclients: { keys: [{ id: a, sha256: ${digest('')} }] }`, 'the digest of an empty key'],
+    [`rules: []\nclients: { keys: [{ id: a, sha256: &k ${digest('k')} }, { id: b, sha256: *k }] }`, 'the same digest'],
+  ])('%j', (text, words) => expect(mistakesIn(text)).toEqual([expect.stringContaining(words)]));
+
+  test.each([
+    'store: redis://user:hunter2hunter2@host:port',
+    'store: { url: "redis//:hunter2hunter2@host" }',
+    'store: { url: memory, password: hunter2hunter2 }',
+    'store: "${SECRET}"',
+    'ipv6Prefix: ${SECRET}',
+    'contact: &secret ${SECRET}\nipv6Prefix: *secret',
+    'admin: { token:hunter2hunter2 }',
+    'admin: { tokn: hunter2hunter2 }',
+    'admin:\n  token: !hunter2hunter2',
+    'admin:\n  token: *hunter2hunter2',
+    'admin:\n  token: "hunter2hunter2',
+    'clients: { keys: [{ id: a, sha256: hunter2hunter2 }] }',
+    'clients: { keys: [{ id: a, key: hunter2hunter2 }] }',
+    'clients: { keys: [hunter2hunter2] }',
+    'clients: { keys: { hunter2hunter2: pro } }',
+  ])('never repeat a secret: %j', (text) => {
+    const mistakes = mistakesIn(`rules: []\n${text}\n`, { SECRET: 'hunter2hunter2' });
+    expect(mistakes).not.toEqual([]);
+    expect(mistakes.join()).not.toContain('hunter2');
+  });
+
+  test('are all that a damaged file can cause', () => {
+    const scraps = [
+      '',
+      ' ',
+      '\n',
+      ':',
+      '- ',
+      '[',
+      '{',
+      '}',
+      '"',
+      '*',
+      '&a ',
+      '? ',
+      '~',
+      '[]',
+      '{}',
+      '0',
+      '<<: ',
+      '${',
+      '!',
+    ];
+    const edit = fc.tuple(fc.nat(EXAMPLE.length), fc.nat(30), fc.constantFrom(...scraps));
+    const property = fc.property(fc.array(edit, { minLength: 1, maxLength: 3 }), (edits) => {
+      const text = edits.reduce((text, [at, cut, scrap]) => text.slice(0, at) + scrap + text.slice(at + cut), EXAMPLE);
+      for (const mistake of mistakesIn(text)) expect(mistake).toMatch(/^rules\.yaml:\d+: \S.*\. \S/);
+    });
+    fc.assert(property, { seed: 1, numRuns: 200 });
+  });
+
+  test('are all that a value of the wrong kind can cause, wherever it is', () => {
+    const file = parse(EXAMPLE);
+    const visit = (parent) => {
+      for (const [key, value] of Object.entries(parent)) {
+        for (const wrong of [null, [[]], { toString: 1 }, [{ toString: 1 }]]) {
+          parent[key] = wrong;
+          for (const mistake of mistakesIn(JSON.stringify(file))) expect(mistake).toMatch(/^rules\.yaml:1: /);
+        }
+        parent[key] = value;
+        if (typeof value === 'object') visit(value);
+      }
+    };
+    visit(Object.assign(file, { headers: ['draft-8'], cors: true, admin: { listen: 1 }, service: { listen: 2 } }));
+  });
+});
+
+describe('as people write it', () => {
+  test.each([
+    ['1/second', '1 per 1s (sliding window)'],
+    ['100 per minute', '100 per 1m (sliding window)'],
+    ['{ limit: "100", window: 15 minutes }', '100 per 15m (sliding window)'],
+    ['{ algorithm: fixed_window, limit: "10,000", window: 1h }', '10000 per 1h (fixed window)'],
+    ['{ algorithm: slidingLog, limit: 1e3, window: 1h }', '1000 per 1h (sliding log)'],
+    ['{ algorithm: Token Bucket, capacity: 010, refill: 2/s }', '2 per 1s, in bursts of up to 10 (token bucket)'],
+    ['{ algorithm: calendar-quota, limit: 1_000, per: Month }', '1000 per calendar month (UTC)'],
+  ])('limits: %s', (limits, described) => expect(limitsOf(limits)).toEqual([described]));
+
+  test('other spellings', () => {
+    const keys =
+      'limits: 1/s\nmatch: { method: post, host: Bücher.Example.:443 }\nby: [IP, header: X-Org]\nshadow: Yes';
+    expect(read(withRule(keys)).rules[0]).toMatchObject({
+      match: { method: ['POST'], host: ['xn--bcher-kva.example'] },
+      by: [{ kind: 'ip' }, { kind: 'header', name: 'x-org' }],
+      shadow: true,
+    });
+    expect(read('---\nrules:\n# - name: off\n---\n').rules).toEqual([]);
+  });
+
+  test('what looks like a number keeps its spelling', () => {
+    const sha256 = `12e${'4'.repeat(61)}`;
+    expect(read(`rules: []\nclients: { keys: { id: 007, tier: 1.10, sha256: ${sha256} } }`).clients.keys).toEqual([
+      { id: '007', tier: '1.10', sha256 },
+    ]);
+  });
+
+  test('a byte order mark and CRLF change nothing', async () => {
+    const file = fileWith(`\uFEFF${EXAMPLE.replaceAll('\n', '\r\n')}`);
+    expect(await readConfig(file, {})).toEqual({ ...read(EXAMPLE), file });
+  });
+
+  test('anchors and merges', () => {
+    const { rules } = read('rules:\n  - &first { name: a, limits: 5/s, cost: 2 }\n  - { <<: *first, name: b }');
+    expect(rules.map(({ name, cost }) => [name, cost])).toEqual([
+      ['a', 2],
+      ['b', 2],
+    ]);
+  });
+
+  test('variables are values, and never YAML', () => {
+    const text = '# ${UNSET}\ncontact: ${A} $${B} ${C:-c}\nipv6Prefix: ${PREFIX}\nrules: []';
+    expect(read(text, { A: 'x\nrules: [${B}]', PREFIX: '64' })).toMatchObject({
+      contact: 'x\nrules: [${B}] ${B} c',
+      ipv6Prefix: 64,
+      rules: [],
+    });
+  });
+
+  test("a reader that ignores the server's keys needs none of their variables", () => {
+    expect(parseConfig('admin: { token: "${TOKEN}" }\nrules: []', 'rules.yaml', {}, SERVER_KEYS).admin).toBeUndefined();
+  });
+});
+
+describe('limits of size', () => {
+  test('a file that is too large, missing or not UTF-8', async () => {
+    const file = fileWith('');
+    truncateSync(file, MAX_FILE_BYTES + 1);
+    await expect(readConfig(file)).rejects.toThrow('larger than 32 MiB');
+    await expect(readConfig(`${file}.absent`)).rejects.toThrow('cannot be read (ENOENT)');
+    await expect(readConfig(fileWith(Buffer.from('rules: []', 'utf16le')))).rejects.toThrow('Save it as UTF-8');
+  });
+
+  test.each(['['.repeat(1e6), '- '.repeat(1e6)])('deep nesting', (text) => {
+    expect(mistakesIn(text)).toEqual([expect.stringContaining('nested more than 100 deep')]);
+  });
+
+  test('aliases that multiply', () => {
+    const levels = Array.from({ length: 20 }, (_, i) => `k${i + 1}: &a${i + 1} [${`*a${i}, `.repeat(9)}]`);
+    expect(mistakesIn(['k0: &a0 x', ...levels].join('\n'))).toEqual([
+      expect.stringContaining('Aliases stand for more'),
+    ]);
+  });
+
+  test('a flood of mistakes is cut short', () => {
+    const mistakes = mistakesIn(`rules: []\n${Array.from({ length: 5000 }, (_, i) => `key${i}: 1`).join('\n')}`);
+    expect([mistakes.length, mistakes.at(-1)]).toEqual([201, 'There are more than these 200 mistakes.']);
+  });
+});
+
+describe('long lists of API keys', () => {
+  const entry = (i) => `    - { id: c${i}, tier: pro, sha256: "${digest(`${i}`)}" }\n`;
+  const withKeys = (count) =>
+    `rules: []\nclients:\n  keys:\n${Array.from({ length: count }, (_, i) => entry(i)).join('')}`;
+
+  test('100,000 load', () => {
+    const { keys } = read(withKeys(100_000)).clients;
+    expect([keys.length, keys[54_321]]).toEqual([100_000, { id: 'c54321', tier: 'pro', sha256: digest('54321') }]);
+  });
+
+  test('mistakes in them and after them keep their lines', () => {
+    const text = `${withKeys(100).replace(digest('50'), 'abc')}contakt: x\n`;
+    expect(mistakesIn(text).map((mistake) => mistake.split(' ', 2).join(' '))).toEqual([
+      'rules.yaml:54: clients.keys[50].sha256',
+      'rules.yaml:104: The',
+    ]);
+  });
+
+  test('the shortcut reads what the YAML parser reads', () => {
+    const value = fc.constantFrom(
+      'a',
+      'a.b@c',
+      '"a # b"',
+      "'it''s'",
+      '"a\\tb"',
+      "'a, tier: b'",
+      'a b',
+      'a#b',
+      'null',
+      '~',
+      '[a]',
+    );
+    const pairs = fc
+      .subarray(['id', 'tier', 'sha256', 'other'], { minLength: 1 })
+      .chain((names) => fc.tuple(...names.map((name) => value.map((text) => `${name}: ${text}`))));
+    const item = fc
+      .tuple(pairs, fc.boolean(), fc.constantFrom('', '', ' # id: no', '\n', '\n  # note'))
+      .map(([all, isFlow, end]) => `  - ${isFlow ? `{ ${all.join(', ')} }` : all.join('\n    ')}${end}\n`);
+    let lifted = 0;
+    const property = fc.property(
+      fc.constantFrom('keys:\n', 'keys: |\n'),
+      fc.array(item, { minLength: 2 }),
+      (head, items) => {
+        const text = `${head}${items.join('')}after: x\n`;
+        lifted += liftKeyEntries(text).runs.size;
+        expect(readYaml(text, 'rules.yaml', z.unknown())).toEqual(parse(text));
+      },
+    );
+    fc.assert(property, { seed: 1, numRuns: 400 });
+    expect(lifted).toBeGreaterThan(50);
+  });
+});

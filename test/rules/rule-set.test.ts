@@ -1,0 +1,226 @@
+import { describe, expect, test } from 'vitest';
+import { parseConfig } from '../../src/rules/read.js';
+import { RuleSet } from '../../src/rules/rule-set.js';
+import { digest, factsOf, ruleSetOf } from '../support/rules.js';
+
+const CLIENTS = `
+clients:
+  idHeader: X-User
+  tierHeader: X-Tier
+  regionHeader: X-Region
+  keys:
+    - { id: acme, tier: pro, sha256: ${digest('acme-key')} }
+    - { id: 203.0.113.7, sha256: ${digest('odd-key')} }
+`;
+const withKey = (key, more = {}) => ({ headers: { 'x-api-key': key, ...more } });
+const times = (count, call) => Array.from({ length: count }, call);
+
+describe('keys', () => {
+  const keyBy = (by, more, target = '/users/42') =>
+    ruleSetOf(`${CLIENTS}rules: [{ name: r, match: { path: /users/:id }, by: ${by}, limits: 1/s }]`).keysFor(
+      target,
+      more,
+    )[0];
+
+  test.each([
+    ['client', {}, 'ip:203.0.113.7'],
+    ['client', withKey('acme-key'), 'client:acme'],
+    ['client', { headers: { authorization: 'bearer  acme-key' } }, 'client:acme'],
+    ['client', withKey('made-up'), 'ip:203.0.113.7'],
+    ['client', withKey('odd-key'), 'client:203.0.113.7'],
+    ['client', { headers: { 'x-user': 'ada' } }, 'ip:203.0.113.7'],
+    ['client', { headers: { 'x-user': 'ada' }, viaTrustedProxy: true }, 'client:ada'],
+    ['client', { ...withKey('acme-key'), identity: { id: 0 } }, 'client:0'],
+    ['client', { identity: { id: 'x'.repeat(101) } }, `client#${digest('x'.repeat(101)).slice(0, 32)}`],
+    ['ip', { ...withKey('acme-key'), address: '2001:db8::1' }, 'ip:2001:db8::/56'],
+    ['global', {}, 'global'],
+    ['param:id', {}, 'param:id=42'],
+    ['header:X-Org', { headers: { 'x-org': 'a b%\n' } }, 'header:x-org=a%20b%25%0A'],
+    ['header:X-Org', { headers: { 'x-org': '' } }, 'ip:203.0.113.7'],
+    ['header:X-API-Key', withKey('acme-key'), `header:x-api-key#${digest('acme-key').slice(0, 32)}`],
+    ['header:X-API-Key', withKey('made-up'), 'ip:203.0.113.7'],
+    [
+      'header:Authorization',
+      { headers: { authorization: 'BEARER t' } },
+      `header:authorization#${digest('t').slice(0, 32)}`,
+    ],
+    ['header:Cookie', { headers: { cookie: 'sid=1' } }, `header:cookie#${digest('sid=1').slice(0, 32)}`],
+    ['attr:org', { identity: { attrs: { org: 7 } } }, 'attr:org=7'],
+    ['attr:constructor', { identity: { attrs: {} } }, 'ip:203.0.113.7'],
+    ['[client, param:id]', withKey('acme-key'), 'client:acme param:id=42'],
+  ])('by %s, %j', (by, more, key) => expect(keyBy(by, more)).toBe(key));
+
+  test('every spelling of a parameter is one count, but its case matters', () => {
+    const targets = ['/USERS/Ab', '/users/%41b/', '/users/Ab;x=1', '/users/x/../Ab?y'];
+    expect(targets.map((target) => keyBy('param:id', {}, target))).toEqual(times(4, () => 'param:id=Ab'));
+  });
+});
+
+describe('overrides and lists', () => {
+  const { rules, decide } = ruleSetOf(`${CLIENTS}
+exempt: [192.0.2.0/24, friend]
+blocked: [192.0.2.66, "2001:db8::/32", foe]
+rules:
+  - name: api
+    match: { path: /api }
+    limits: 1/min
+    overrides:
+      - { client: vip, limits: unlimited }
+      - { tier: pro, region: IN, limits: 2/min }
+      - { client: [acme, ada], limits: 3/min }
+      - { tier: pro, limits: 4/min }
+      - { region: [IN, BR], limits: 5/min }
+`);
+  const quotaFor = (more) => rules.chargesFor(factsOf('/api', more))[0]?.policy.limits[0].quota;
+
+  test.each([
+    [{}, 1],
+    [{ id: 'vip', tier: 'pro' }, undefined],
+    [{ id: 'ada', tier: 'PRO', region: 'in' }, 2],
+    [{ id: 'acme', region: 'IN' }, 2],
+    [{ id: 'ada', tier: 'pro' }, 3],
+    [{ tier: 'pro', region: 'BR' }, 4],
+    [{ tier: 'free', region: 'BR' }, 5],
+  ])('%j gets %s', (identity, quota) => expect(quotaFor({ identity })).toBe(quota));
+
+  test('headers count only from a trusted proxy', () => {
+    const headers = { 'x-tier': 'pro', 'x-region': 'IN' };
+    expect([quotaFor({ headers }), quotaFor({ headers, viaTrustedProxy: true })]).toEqual([1, 2]);
+  });
+
+  test("another client's key does not lend its tier", () => {
+    expect(quotaFor({ ...withKey('acme-key'), identity: { id: 'eve' } })).toBe(1);
+  });
+
+  test('the exempt meet no rule', () => {
+    for (const more of [{ address: '192.0.2.1' }, { identity: { id: 'friend' } }]) {
+      expect(decide('/api', more)).toMatchObject({ allowed: true, verdict: undefined });
+    }
+  });
+
+  test('the blocked are refused on any path, even if they are also exempt', () => {
+    for (const more of [
+      { address: '192.0.2.66' },
+      { address: '2001:db8:1::1' },
+      { address: '192.0.2.1', identity: { id: 'foe' } },
+    ]) {
+      expect(decide('/other', more)).toMatchObject({
+        allowed: false,
+        verdict: { reason: 'blocked', retryAfterMs: Infinity },
+      });
+    }
+  });
+});
+
+describe('several rules', () => {
+  test('apply all or nothing', () => {
+    const { decide, outcomes } = ruleSetOf(
+      'rules: [{ name: group, limits: 10/min }, { name: a, match: { path: /a }, limits: 3/min }]',
+    );
+    const admitted = (count, target) => times(count, () => decide(target)).filter(({ allowed }) => allowed).length;
+    expect([admitted(5, '/a'), admitted(10, '/b')]).toEqual([3, 7]);
+    expect(outcomes.slice(4, 8)).toEqual(['group allowed', 'a allowed', 'group spared', 'a refused']);
+  });
+
+  test('the strictest of those that refuse decides', () => {
+    const { decide } = ruleSetOf(`rules:
+      - { name: cached, action: stale, limits: 1/min }
+      - { name: strict, match: { path: /strict }, limits: 1/min }
+      - { name: roomy, limits: 100/min }`);
+    decide('/strict');
+    expect(['/other', '/strict'].map((target) => decide(target).refusedBy.rule.name)).toEqual(['cached', 'strict']);
+  });
+
+  test('flag and shadow rules are decided on their own', () => {
+    const { decide, outcomes } = ruleSetOf(`rules:
+      - { name: trial, shadow: true, limits: 1/min }
+      - { name: soft, action: flag, limits: 1/min }
+      - { name: hard, limits: 2/min }`);
+    const rulings = times(3, () => decide());
+    expect(rulings.map(({ allowed, flags }) => [allowed, flags])).toEqual([
+      [true, []],
+      [true, ['soft']],
+      [false, []],
+    ]);
+    expect(rulings[1].verdict.charges.map(({ rule }) => rule.name)).toEqual(['hard', 'soft']);
+    expect(outcomes.slice(3, 6)).toEqual(['trial shadowed', 'soft flagged', 'hard allowed']);
+  });
+
+  test("a refusal frees a flag rule's slot", () => {
+    const { decide } = ruleSetOf(`rules:
+      - { name: busy, action: flag, limits: { algorithm: concurrency, limit: 1 } }
+      - { name: closed, match: { path: /closed }, limits: 0/min }`);
+    expect(decide('/closed').allowed).toBe(false);
+    expect(times(2, () => decide().flags)).toEqual([[], ['busy']]);
+  });
+
+  test('countStatuses refunds only its own rule, and only on a known status', () => {
+    const { decide } = ruleSetOf(
+      'rules: [{ name: all, limits: 9/min }, { name: bad, countStatuses: 4xx, limits: 9/min }]',
+    );
+    for (const status of [200, 404, undefined]) decide().finish(status);
+    expect(decide().verdict.limits.map(({ remaining }) => remaining)).toEqual([5, 6]);
+  });
+
+  test('a delayed request that is refused, or whose client leaves, gives back what other rules took', async () => {
+    const { rules, decide } = ruleSetOf(`rules:
+      - { name: quota, limits: 10/day }
+      - { name: pace, action: delay, maxWait: 90s, limits: { capacity: 1, refill: 1/min } }`);
+    const departure = new AbortController();
+    const waiting = { signal: () => departure.signal };
+    expect((await decide('/', waiting)).allowed).toBe(true);
+    const held = decide('/', waiting);
+    expect(await decide('/', waiting)).toMatchObject({ allowed: false, verdict: { retryAfterMs: 120_000 } });
+    departure.abort();
+    expect(await held).toMatchObject({ allowed: false, abandoned: true });
+    const { verdict } = await rules.peek(rules.chargesFor(factsOf()));
+    expect(verdict.limits.map(({ remaining }) => remaining)).toEqual([9, 0]);
+  });
+});
+
+test('new rules on the same store keep the counts', () => {
+  const { rules, decide } = ruleSetOf('rules: [{ name: api, limits: 3/min }]');
+  times(3, () => decide());
+  const next = new RuleSet(
+    parseConfig('rules: [{ name: new, limits: 9/s }, { name: api, limits: 5/min }]', ''),
+    rules.store,
+  );
+  expect(next.decide(factsOf()).verdict.remaining).toBe(1);
+});
+
+describe('by name', () => {
+  const { rules } = ruleSetOf(`${CLIENTS}
+blocked: [foe]
+rules:
+  - { name: api, cost: 2, limits: 10/min, overrides: [{ tier: pro, limits: 20/min }] }
+  - { name: login, by: ip, limits: 1/min }
+  - { name: org, by: header:X-Org, limits: 1/min }
+  - { name: all, by: global, limits: 1/min }
+  - { name: pair, by: [client, ip], limits: 1/min }
+`);
+  const brief = (charge) =>
+    charge.rule ? `${charge.rule.name} ${charge.key} ${charge.cost}/${charge.policy.limits[0].quota}` : charge;
+
+  test.each([
+    ['api', { key: 'acme' }, 'api client:acme 2/20'],
+    ['api', { key: 'acme-key' }, 'api client:acme 2/20'],
+    ['api', { key: 'ada', tier: 'pro', cost: 5 }, 'api client:ada 5/20'],
+    ['api', { key: '::ffff:198.51.100.1' }, 'api ip:198.51.100.1 2/10'],
+    ['api', { key: 'foe' }, 'blocked'],
+    ['login', { key: 'ada' }, 'login key:ada 1/1'],
+    ['org', { key: '7' }, 'org header:x-org=7 1/1'],
+    ['all', { key: 'ada' }, 'all global 1/1'],
+  ])('%s for %j', (name, call, charge) => expect(brief(rules.chargeFor(rules.rule(name), call))).toBe(charge));
+
+  test.each([
+    ['acme', ['api client:acme 2/20', 'org header:x-org=acme 1/1']],
+    ['client:acme', ['api client:acme 2/20']],
+    ['client:acme ip:198.51.100.1', ['pair client:acme ip:198.51.100.1 1/1']],
+    ['global', ['all global 1/1']],
+    ['2001:DB8::5', ['api ip:2001:db8::/56 2/10', 'login ip:2001:db8::/56 1/1', 'org ip:2001:db8::/56 1/1']],
+  ])('an operator looks up %s', (text, charges) => expect(rules.lookUp(text).map(brief)).toEqual(charges));
+
+  test('an API key that an operator pastes is never made into a key', () => {
+    expect(rules.lookUp('acme-key').map(brief)).toEqual(['api client:acme 2/20', 'org header:x-org=acme 1/1']);
+  });
+});

@@ -1,0 +1,37 @@
+import { readFileSync } from 'node:fs';
+import { Ajv } from 'ajv';
+import { expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { rulesJsonSchema } from '../../scripts/schema.js';
+import { mistakesIn } from '../support/rules.js';
+
+const shipped = JSON.parse(readFileSync('rules.schema.json', 'utf8'));
+const validate = new Ajv({ allowUnionTypes: true }).compile(shipped);
+
+test('rules.schema.json is current (write it with: npx tsx scripts/schema.ts)', () => {
+  expect(shipped).toEqual(rulesJsonSchema());
+});
+
+test('it accepts the example', () => {
+  validate(parse(readFileSync('examples/plans/rules.yaml', 'utf8')));
+  expect(validate.errors).toBeNull();
+});
+
+test.each([
+  'store: memory',
+  'rules: [{ name: a }]',
+  'rules: [{ name: a, limits: 1/s, mach: {} }]',
+  'rules: [{ name: a, limits: { limit: -1, window: 1m } }]',
+  'rules: [{ name: a, limits: { limit: 1, window: 60 } }]',
+])('it refuses %s', (text) => expect(validate(parse(text))).toBe(false));
+
+test.each(['rules', 'plans', 'http'])('every rules file in docs/%s.md is valid', (page) => {
+  const blocks = [...readFileSync(`docs/${page}.md`, 'utf8').matchAll(/^```yaml\n(.*?)^```/gms)].map(
+    ([, text]) => text,
+  );
+  expect(blocks).not.toEqual([]);
+  for (const text of blocks) {
+    expect(mistakesIn(text, { ADMIN_TOKEN: 'token' })).toEqual([]);
+    expect(validate(parse(text)), text).toBe(true);
+  }
+});
