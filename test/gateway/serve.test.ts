@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
-import { readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { Agent } from 'node:http';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -107,11 +107,17 @@ clients: { keys: [{ id: acme, tier: pro, sha256: ${createHash('sha256').update(K
 rules: [{ name: api, match: { path: /api/** }, limits: 1/min }]`;
   const requestsIn = (logs) => logs.filter(({ msg }) => msg === 'request');
 
-  test('is off by default', async () => {
-    const gateway = await startGateway({ rules: RULES });
+  test.each([
+    ['', 0],
+    ['accessLog: off', 0],
+    ['accessLog: false', 0],
+    ['accessLog: true', 2],
+    ['accessLog: /dev/stdout', 2],
+  ])('with { %s } writes %i lines to standard output, and no file', async (settings, lines) => {
+    const gateway = await startGateway({ rules: RULES, settings });
     await gateway.statuses(2, '/api');
     await gateway.stop();
-    expect(requestsIn(gateway.logs)).toEqual([]);
+    expect([requestsIn(gateway.logs).length, readdirSync(dirname(gateway.file))]).toEqual([lines, ['rules.yaml']]);
   });
 
   test('has a line for each request, with its client and never its key', async () => {

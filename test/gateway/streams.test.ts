@@ -1,5 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
+import { Agent } from 'node:http';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { setTimeout as pause } from 'node:timers/promises';
@@ -214,8 +215,22 @@ describe('a WebSocket', () => {
     upstream.destroy();
     expect(await gateway.statuses(1)).toEqual([200]);
   });
+});
 
-  test('is the only upgrade: an offer of h2c is served as HTTP/1.1, body and all, and each request is counted', async () => {
+describe('an offer of h2c', () => {
+  test('may be made again and again on one connection', async () => {
+    const gateway = await startGateway({ handler: async (request, response) => response.end(await text(request)) });
+    const agent = new Agent({ keepAlive: true, maxSockets: 1 });
+    const warnings = [];
+    const onWarning = (warning) => warnings.push(warning.message);
+    process.on('warning', onWarning);
+    onTestFinished(() => void process.off('warning', onWarning));
+    const options = { agent, method: 'POST', headers: { connection: 'keep-alive, Upgrade', upgrade: 'h2c' } };
+    for (let i = 0; i < 20; i++) expect((await gateway.send('/', { ...options, body: `${i}` })).body).toBe(`${i}`);
+    expect(warnings).toEqual([]);
+  });
+
+  test('is served as HTTP/1.1, body and all, and each request is counted', async () => {
     const gateway = await startGateway({
       rules: 'rules: [{ name: api, limits: 2/min }]',
       handler: async (request, response) => response.end(await digestOf(request)),

@@ -10,7 +10,7 @@ import {
   oneOrMany,
   readText,
   refuse,
-  text,
+  reporting,
   wholeNumber,
 } from '../fields.js';
 
@@ -45,14 +45,37 @@ const staleCache = z.strictObject({
   maxAge: duration().default(3_600_000).describe('The oldest copy to serve. Default: 1h.'),
 });
 
-export const gatewaySection = z.strictObject({
+/** Gives `stdout`, a path or nothing. A yes or a no must not be taken for the name of a file. */
+const accessLog = field({ type: ['string', 'boolean'], examples: ['stdout', 'access.log'] }, (value) => {
+  const typed = readText(value);
+  if (/^(?:false|no|off|none)$/i.test(typed)) return undefined;
+  if (/^stderr$/i.test(typed)) refuse('Write stdout, or the name of a file.');
+  return /^(?:true|yes|on|-|(?:\/dev\/)?stdout)$/i.test(typed) ? 'stdout' : typed;
+});
+
+const gatewayKeys = z.strictObject({
   listen: listenAddress.describe('A port, or a host and a port. A port alone binds to loopback.'),
   upstream: upstreams.describe('The API to protect, or a list of { match, url } in which the first match wins.'),
   timeout: duration(DAY_MS)
     .default(60_000)
     .describe('How long an upstream may take to start its response, and a client may stall. Default: 60s.'),
-  accessLog: text.optional().describe('stdout, or a file to append to, with one JSON line a request. Default: off.'),
+  accessLog: accessLog
+    .optional()
+    .describe('stdout, or a file to append to, with one JSON line a request. Default: off.'),
   staleCache: staleCache.prefault({}).describe('Bounds the copies that rules with action: stale serve.'),
 });
+
+const THIS_MACHINE = new Set(['127.0.0.1', 'localhost', '0.0.0.0', '::']);
+
+export const gatewaySection = gatewayKeys
+  .transform(
+    reporting((gateway) => {
+      const { host, port } = gateway.listen;
+      const own = THIS_MACHINE.has(host) ? ['127.0.0.1', 'localhost'] : [host];
+      if (!gateway.upstream.some(({ url }) => own.some((name) => url === `http://${name}:${port}`))) return gateway;
+      return refuse('The gateway would forward to itself. Give it a port other than that of the API.', 'listen');
+    }),
+  )
+  .describe('A reverse proxy that applies the rules in front of one or several HTTP APIs.');
 
 export type GatewayConfig = z.output<typeof gatewaySection>;

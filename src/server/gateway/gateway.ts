@@ -21,6 +21,8 @@ export class Gateway {
   readonly #runtime: Runtime;
   readonly #accessLog: AccessLog;
   readonly #routes: Matcher<{ match: Match; upstream: Upstream }>;
+  /** Set in the usual case, where one upstream takes every request. */
+  readonly #onlyUpstream: Upstream | undefined;
   readonly #forwarding: Forwarding;
 
   constructor(runtime: Runtime, config: Config, accessLog: AccessLog, previous?: Gateway) {
@@ -33,6 +35,7 @@ export class Gateway {
     const { upstream: routes, timeout } = this.settings;
     const upstreams = new Map(routes.map(({ url }) => [url, new Upstream(url, timeout, runtime.log)]));
     this.#routes = new Matcher(routes.map(({ match, url }) => ({ match, upstream: upstreams.get(url)! })));
+    this.#onlyUpstream = Object.keys(routes[0]!.match).length === 0 ? upstreams.get(routes[0]!.url) : undefined;
   }
 
   handle(request: IncomingMessage, response: ServerResponse): void {
@@ -88,7 +91,7 @@ export class Gateway {
   }
 
   #upstreamFor({ method, url, headers }: IncomingMessage): Upstream | undefined {
-    return this.#routes.first(method!, url!, headers.host)?.upstream;
+    return this.#onlyUpstream ?? this.#routes.first(method!, url!, headers.host)?.upstream;
   }
 
   /** A fault of ours costs one request, not the process. */
