@@ -1,0 +1,57 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join, posix, sep } from 'node:path';
+import { build } from 'esbuild';
+import { expect, test } from 'vitest';
+import { ROOT } from '../support/processes.js';
+
+const LAYERS = ['algorithms', 'stores', 'engine', 'rules', 'http', 'adapters', 'server', 'replay', 'client', 'cli'];
+const SOURCE = join(ROOT, 'src');
+const { dependencies, peerDependencies } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+
+/** Every import in src/, those of types included. */
+const imports = readdirSync(SOURCE, { recursive: true, encoding: 'utf8' })
+  .filter((file) => file.endsWith('.ts'))
+  .flatMap((file) => {
+    const statements = /^(?:import|export|\}).* from '(.+)';$|^import '(.+)';$|\bimport\('(.+?)'\)/gm;
+    const found = [...readFileSync(join(SOURCE, file), 'utf8').matchAll(statements)];
+    return found.map(([, ...names]) => ({ file: file.replaceAll(sep, '/'), specifier: names.find(Boolean)! }));
+  });
+
+test('a folder of src/ imports only from those before it', () => {
+  const folders = readdirSync(SOURCE, { withFileTypes: true }).filter((entry) => entry.isDirectory());
+  expect(folders.map(({ name }) => name).sort()).toEqual(LAYERS.toSorted());
+  // The root entry stands above the library, and nothing in the library may import it.
+  const layerOf = (path) => (path.includes('/') ? LAYERS.indexOf(path.split('/')[0]) : LAYERS.indexOf('engine') + 0.5);
+  const local = imports.filter(({ specifier }) => specifier.startsWith('.') && specifier.endsWith('.js'));
+  expect(local).toContainEqual({ file: 'engine/engine.ts', specifier: '../stores/command.js' });
+  const upward = local.filter(({ file, specifier }) => layerOf(posix.join(file, '..', specifier)) > layerOf(file));
+  expect(upward).toEqual([]);
+});
+
+test('every package that src/ imports is a dependency or a peer', () => {
+  const declared = Object.keys({ ...dependencies, ...peerDependencies });
+  const isDeclared = (specifier) => declared.some((name) => `${specifier}/`.startsWith(`${name}/`));
+  const packages = imports.filter(({ specifier }) => !/^(\.|node:)/.test(specifier));
+  expect(packages.filter(({ specifier }) => !isDeclared(specifier))).toEqual([]);
+});
+
+test.each([
+  ['index.ts', ['@noble/hashes']],
+  ['client/index.ts', ['@noble/hashes']],
+  ['adapters/fetch.ts', ['@noble/hashes', 'ipaddr.js']],
+  ['adapters/hono.ts', ['@noble/hashes', 'ipaddr.js']],
+])('%s loads no Node built-in, and no package but %j', async (entry, allowed) => {
+  const { metafile } = await build({
+    entryPoints: [join(SOURCE, entry)],
+    bundle: true,
+    write: false,
+    metafile: true,
+    format: 'esm',
+    platform: 'node',
+    packages: 'external',
+  });
+  // The inputs, since Node loads even what a bundler would shake out.
+  const loaded = Object.values(metafile.inputs).flatMap((input) => input.imports.filter(({ external }) => external));
+  const others = loaded.filter(({ path }) => !allowed.some((name) => `${path}/`.startsWith(`${name}/`)));
+  expect(others.map(({ path }) => path)).toEqual([]);
+});
