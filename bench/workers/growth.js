@@ -1,0 +1,68 @@
+// How costs grow: with a log's limit and cost, with a million keys in churn, and with the work in a batch.
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { Redis } from 'ioredis';
+import { createLimiter, fixedWindow, memoryStore, slidingLog, slidingWindow } from 'sluicegate';
+import { redisStore } from 'sluicegate/redis';
+import { LIMITS, ROOMY } from '../support/limits.js';
+import { clientKeys, drive } from '../support/load.js';
+import { percentile } from '../support/rounds.js';
+
+const { task, url, seconds, ...settings } = JSON.parse(process.argv[2]);
+let now = 0;
+const clock = () => now;
+const open = (limits, store) =>
+  createLimiter({ name: 'api', limits, store, onStoreFailure: 'deny', timeoutMs: 10_000 });
+const admin = url && new Redis(url);
+await admin?.flushall();
+
+/** A full log, one entry a millisecond. Each step admits a call, as an entry expires, and asks the wait for half the limit. */
+async function log({ limit }) {
+  const limiter = open(slidingLog({ limit, window: limit }), url ? redisStore({ url, clock }) : memoryStore({ clock }));
+  const step = async () => {
+    now++;
+    const [{ allowed }] = await Promise.all([limiter.consume('a'), limiter.peek('a', limit / 2)]);
+    if (!allowed) throw new Error('The log refused a call that fits.');
+  };
+  await Promise.all(Array.from({ length: limit }, step));
+  await drive(step, { keys: ['a'], inFlight: 1, seconds: 0.3 });
+  return (await drive(step, { keys: ['a'], inFlight: 1, seconds })).figures;
+}
+
+/** Three million new keys pass through a million places: the first million expire, and the second are evicted. */
+async function churn({ contender }) {
+  const places = 1_000_000;
+  const limiter = open(fixedWindow({ limit: 5, window: '1h' }), memoryStore({ clock }));
+  const map = new Map();
+  const add =
+    contender === 'Sluicegate'
+      ? (i) => limiter.consumeSync(`user:${i}`)
+      : (i) => map.set(`user:${i}`, i).delete(`user:${i - places}`);
+  const turns = [];
+  for (let i = 0, last = performance.now(); i < 3 * places; ) {
+    if (i === places) now += 3_600_000;
+    for (const end = i + 100; i < end; i++) add(i);
+    await nextTurn();
+    turns.push(performance.now() - last);
+    last = performance.now();
+  }
+  const sorted = Float64Array.from(turns).sort();
+  return { 'longest turn ms': sorted.at(-1), 'p99.9 turn ms': percentile(sorted, 0.999) };
+}
+
+/** How long full batches hold Redis, by its own slow log. */
+async function hold({ algorithm }) {
+  const limits = LIMITS[algorithm]?.(ROOMY) ?? slidingWindow({ limit: ROOMY, window: '600ms', segments: 60 });
+  const limiter = open(limits, redisStore({ url }));
+  const load = { keys: clientKeys(1000), inFlight: 256, seconds };
+  await drive((key) => limiter.consume(key), load);
+  // Commands inside the script take less than this, and so stay out of the log.
+  await admin.config('SET', 'slowlog-log-slower-than', 30, 'slowlog-max-len', 5000);
+  await admin.slowlog('RESET');
+  await drive((key) => limiter.consume(key), load);
+  const scripts = (await admin.slowlog('GET', 5000)).filter(([, , , [command]]) => command === 'evalsha');
+  const sorted = Float64Array.from(scripts, ([, , microseconds]) => microseconds / 1000).sort();
+  return { 'p50 ms': percentile(sorted, 0.5), 'p99 ms': percentile(sorted, 0.99) };
+}
+
+console.log(JSON.stringify(await { log, churn, hold }[task](settings)));
+process.exit();
