@@ -1,6 +1,6 @@
 import { hash, randomUUID } from 'node:crypto';
 import type { Meter } from '../../algorithms/limit.js';
-import { slidingLog } from '../../algorithms/sliding-log.js';
+import { slidingWindow } from '../../algorithms/sliding-window.js';
 import type { RuleSet } from '../../rules/rule-set.js';
 import type { Charge } from '../../stores/command.js';
 import { Policy } from '../../stores/policy.js';
@@ -13,7 +13,8 @@ import type { Claim } from './claims.js';
 const ISSUED = 1e11;
 const RECEIPTS = new Policy({
   scope: 'sluicegate:receipts',
-  limits: [slidingLog({ limit: ISSUED + 1, window: '1h' }) as Meter],
+  // A charge counts whole for an hour, and starts to fade within a minute after. A log would take a second key.
+  limits: [slidingWindow({ limit: ISSUED + 1, window: '61m', segments: 61 }) as Meter],
   onStoreFailure: 'deny',
 });
 

@@ -21,6 +21,10 @@ const HEALTH_SERVICE = 'grpc.health.v1.Health';
 const HEALTH_NAMES = ['', 'ratelimit', RATE_LIMIT_SERVICE];
 const HEALTH = { serving: 1, notServing: 2, unknown: 3 };
 
+interface Probe {
+  readonly service: string;
+}
+
 /** For each connection. Past it, HTTP/2 makes the caller queue. */
 const MAX_CALLS_AT_ONCE = 4096;
 
@@ -75,20 +79,23 @@ function serveRateLimit(server: grpc.Server, runtime: Runtime, door: EnvoyDoor, 
 
 function serveHealth(server: grpc.Server, runtime: Runtime): void {
   const [Request, Response] = [messageType('HealthCheckRequest'), messageType('HealthCheckResponse')];
-  const decode = (bytes: Buffer): string => Request.toObject(Request.decode(bytes), { defaults: true }).service;
+  const decode = (bytes: Buffer): Probe => Request.decode(bytes) as unknown as Probe;
   const encode = (status: number): Buffer => Response.encode({ status }).finish() as Buffer;
-  const watchers = new Set<ServerWritableStream<string, number>>();
+  const watchers = new Set<ServerWritableStream<Probe, number>>();
 
-  function Check({ request }: ServerUnaryCall<string, number>, reply: sendUnaryData<number>): void {
-    if (HEALTH_NAMES.includes(request)) reply(null, runtime.ready ? HEALTH.serving : HEALTH.notServing);
+  function Check({ request }: ServerUnaryCall<Probe, number>, reply: sendUnaryData<number>): void {
+    if (HEALTH_NAMES.includes(request.service)) reply(null, runtime.ready ? HEALTH.serving : HEALTH.notServing);
     else reply({ code: grpc.status.NOT_FOUND, details: `Ask about "" or ${RATE_LIMIT_SERVICE}.` });
   }
-  function Watch(call: ServerWritableStream<string, number>): void {
+  function Watch(call: ServerWritableStream<Probe, number>): void {
     watchers.add(call.once('close', () => watchers.delete(call)));
-    call.write(HEALTH_NAMES.includes(call.request) ? HEALTH.serving : HEALTH.unknown);
+    call.write(HEALTH_NAMES.includes(call.request.service) ? HEALTH.serving : HEALTH.unknown);
   }
   runtime.onStop(() => {
-    for (const call of watchers) call.end(HEALTH.notServing);
+    for (const call of watchers) {
+      call.write(HEALTH.notServing);
+      call.end();
+    }
   });
   server.addService(
     {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { CalendarUnit } from '../../../algorithms/calendar.js';
+import { Calendar, type CalendarUnit } from '../../../algorithms/calendar.js';
 import { calendarQuota } from '../../../algorithms/calendar-quota.js';
 import { fixedWindow } from '../../../algorithms/fixed-window.js';
 import type { Limit, Meter } from '../../../algorithms/limit.js';
@@ -11,6 +11,7 @@ import {
   field,
   noneOrMany,
   readChoice,
+  readText,
   refuse,
   reporting,
   text,
@@ -57,7 +58,7 @@ const keys = z.strictObject({
   algorithm: algorithm.optional(),
   capacity: wholeNumber(0, MAX_UINT32).optional(),
   segments: wholeNumber(1).optional(),
-  time_zone: text.optional(),
+  time_zone: field({ type: 'string' }, (value) => Calendar.of('day', readText(value)).timeZone).optional(),
   charge_refusals: yesOrNo.optional(),
 });
 type Keys = z.output<typeof keys>;

@@ -1,0 +1,17 @@
+FROM node:22-slim AS build
+WORKDIR /app
+COPY package.json package-lock.json ./
+RUN npm ci --ignore-scripts
+COPY . .
+RUN node scripts/build.js && npm prune --omit=dev --ignore-scripts
+
+FROM node:22-slim
+ENV NODE_ENV=production
+WORKDIR /app
+COPY --from=build /app/package.json /app/LICENSE ./
+COPY --from=build /app/node_modules node_modules
+COPY --from=build /app/dist/esm dist/esm
+# The image's `node` user, by number so that Kubernetes can tell it is not root.
+USER 1000:1000
+ENTRYPOINT ["node", "/app/dist/esm/cli/main.js"]
+CMD ["serve", "/etc/sluicegate/rules.yaml"]

@@ -1,0 +1,12 @@
+store: redis://redis:6379
+service:
+  # Only the Compose network reaches this port.
+  listen: 0.0.0.0:8081
+trustedProxies: [10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16]
+
+rules:
+  - name: api
+    match: { path: /api/** }
+    limits:
+      - { algorithm: token-bucket, capacity: 5, refill: 1/s }
+      - 1000/h
