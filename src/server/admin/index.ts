@@ -64,7 +64,11 @@ function followToken(runtime: Runtime): () => string | undefined {
 function problemFor(error: Error, { log }: Runtime): Reply {
   const status = statusFor(error);
   if (status === 500) log.error({ error: error.stack }, 'admin call failed');
-  const detail = status === 500 ? 'The call failed. The log says why.' : error.message;
+  const details: Record<number, string> = {
+    500: 'The call failed. The log says why.',
+    503: `The store did not confirm the change, so try again. ${error.message}`,
+  };
+  const detail = details[status] ?? error.message;
   const problem = { type: 'about:blank', title: STATUS_CODES[status], status, detail };
   return { status, type: PROBLEM_JSON, body: JSON.stringify(problem) };
 }

@@ -1,5 +1,6 @@
 import { hostname } from 'node:os';
 import type { Meter } from '../../algorithms/limit.js';
+import { formatDuration } from '../../algorithms/units.js';
 import { describeBy, describeMatch, describeOverride } from '../../rules/describe.js';
 import type { Rule } from '../../rules/types.js';
 import { MemoryBackend } from '../../stores/memory/index.js';
@@ -75,19 +76,24 @@ function onceEach(ranking: readonly Ranked[]): Ranked[] {
 const describeLimits = (limits: readonly Meter[]): string =>
   limits.map((limit) => limit.describe()).join(', and ') || 'unlimited';
 
+function termsOf({ limits, overrides, ban }: Rule): { when?: string; limits: string }[] {
+  const terms = overrides.map((each) => ({ when: describeOverride(each), limits: describeLimits(each.limits) }));
+  if (ban) {
+    const cause = `${ban.after} refusals within ${formatDuration(ban.withinMs)}`;
+    terms.push({ when: cause, limits: `banned for ${formatDuration(ban.forMs)}` });
+  }
+  return [{ limits: describeLimits(limits) }, ...terms];
+}
+
 /** @param rule Undefined for an Envoy descriptor, which is not in the rules file. */
 function summaryOf(tally: Tally, rule: Rule | undefined): object {
   const { name, action, shadow } = tally.rule;
-  const overrides = rule?.overrides.map((each) => ({
-    when: describeOverride(each),
-    limits: describeLimits(each.limits),
-  }));
   return {
     name,
     action,
     shadow,
     scope: rule ? `${describeMatch(rule.match)} · by ${describeBy(rule.by)}` : 'Envoy descriptor',
-    terms: rule ? [{ limits: describeLimits(rule.limits) }, ...overrides!] : [],
+    terms: rule ? termsOf(rule) : [],
     totals: bySeries((series) => tally.recent(series)),
     spark: bySeries((series) => tally.lastSeconds(series, SPARK_SECONDS)),
   };

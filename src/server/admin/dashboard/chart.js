@@ -4,6 +4,7 @@ import UPlot from './uplot.js';
 
 const HEIGHT = 232;
 const POINTS = 60;
+const TICK_STEPS_MS = [10_000, 15_000, 30_000, 60_000, 120_000];
 const SERIES = { admitted: 'Admitted', refused: 'Refused', shadowed: 'Would be refused' };
 
 const container = byId('chart');
@@ -32,7 +33,14 @@ function createPlot() {
       y: { range: (_, _least, most) => [0, Math.max(5, most * 1.1)] },
     },
     axes: [
-      { ...axis, size: 28, space: 90, grid: { show: false }, values: (_, times) => times.map(formatTime) },
+      {
+        ...axis,
+        size: 28,
+        space: 70,
+        incrs: TICK_STEPS_MS,
+        grid: { show: false },
+        values: (_, times) => times.map(formatTime),
+      },
       {
         ...axis,
         size: 40,
@@ -77,7 +85,10 @@ function pointsOf({ times, ...counts }) {
     Array.from(steps.values(), (step) => step.reduce((sum, i) => sum + values[i], 0) / step.length);
   // A series with nothing in it would only draw over the others.
   const lines = Object.keys(SERIES).map((name) => averages(counts[name]));
-  return [averages(times), ...lines.map((line, i) => (i === 0 || line.some(Boolean) ? line : line.map(() => null)))];
+  return [
+    averages(times).map(Math.round),
+    ...lines.map((line, i) => (i === 0 || line.some(Boolean) ? line : line.map(() => null))),
+  ];
 }
 
 export function showTimeline(timeline) {

@@ -62,13 +62,13 @@ function showStandings(rules) {
 }
 
 function showStanding(row, { rule, blocked, source, description, limit, remaining, resetAfterMs }) {
-  const refill = resetAfterMs > 0 ? ` · ${blocked ? 'clear' : 'full'} in ${formatSpan(resetAfterMs)}` : '';
   row.className = remaining > 0 ? 'admitted' : 'refused';
   setShare(row, remaining, limit);
   fill(row, {
     '.name': rule,
+    '.wait': resetAfterMs > 0 ? `${blocked ? 'clear' : 'full'} in ${formatSpan(resetAfterMs)}` : '',
     '.count': blocked ? 'Blocked' : `${formatCount(remaining)} of ${formatCount(limit)} left`,
-    '.note': source === 'fallback' ? 'The store did not answer, so this is by onStoreFailure' : description + refill,
+    '.note': source === 'fallback' ? 'The store did not answer, so this is by onStoreFailure' : description,
   });
   row.querySelector('.count').classList.toggle('error', remaining === 0);
 }
