@@ -116,6 +116,19 @@ describe('POST /json', () => {
     expect(body.statuses.map(({ limitRemaining }) => limitRemaining)).toEqual([30, 45]);
   });
 
+  it('takes a zero, and a field that is left out, as gRPC does', async () => {
+    const { send } = await startEnvoyService(ONE_A_MINUTE);
+    const entries = [{ key: 'user' }];
+    const descriptors = [{ entries, hitsAddend: 0 }, {}, { entries: [{}] }, { entries, limit: { unit: 'DAY' } }];
+    const { body } = await send('/json', { domain: 'edge', descriptors });
+    expect(body.statuses).toMatchObject([
+      { limitRemaining: 1 },
+      { code: 'OK' },
+      { code: 'OK' },
+      { code: 'OVER_LIMIT' },
+    ]);
+  });
+
   it.each([
     ['{"domain":', 'not JSON'],
     [{ ...asJson(['user', 'ann']), hits: 2 }, 'hits'],

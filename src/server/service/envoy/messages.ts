@@ -67,8 +67,12 @@ export function decodeRequest(bytes: Uint8Array): RateLimitRequest {
   return request;
 }
 
+/** It goes through the wire form, which fills in what JSON leaves out. */
+export function requestFromJson(json: unknown): RateLimitRequest {
+  return asRequest(() => Request.decode(Request.encode(protojson.fromJson(Request, json)).finish()));
+}
+
 export const encodeResponse = (response: RateLimitResponse): Buffer => Response.encode(response).finish() as Buffer;
-export const requestFromJson = (json: unknown): RateLimitRequest => asRequest(() => protojson.fromJson(Request, json));
 export const responseToJson = (response: RateLimitResponse): unknown => protojson.toJson(Response, response);
 export const structOf = (json: object): object => protojson.fromJson(Struct, json);
 
