@@ -76,8 +76,8 @@ export class Gate<Native> {
     this.#skip = optionalFunction('skip', options.skip);
     this.#proxies = new TrustedProxies(listOf(options.trustedProxies ?? defaults.trustedProxies ?? []));
     this.#hasOwnTrust = options.trustedProxies !== undefined || !this.#proxies.isEmpty;
-    // A key function that takes only the request has no use for the address.
-    this.#usesAddress = options.rules !== undefined || options.key?.length !== 1;
+    // A key function that does not take the address has no use for it.
+    this.#usesAddress = options.rules !== undefined || !options.key || options.key.length > 1;
     this.#cors = options.cors === undefined ? (defaults.cors ?? true) : parseCors(options.cors);
     this.#exposed = ['Retry-After', ...headerNamesOf(dialects)].join(', ');
     this.#refusalFor = refusalWriter(optionalText('contact', options.contact ?? defaults.contact));

@@ -1,5 +1,8 @@
 import { z } from 'zod';
+import type { ArgumentError } from '../algorithms/arguments.js';
+import type { Meter } from '../algorithms/limit.js';
 import { MAX_TIMEOUT_MS } from '../engine/limiter.js';
+import { checkMemcachedLimit } from '../stores/memcached/options.js';
 import { DEFAULT_IPV6_PREFIX, parseRange, proxyRanges, type Range } from './address.js';
 import {
   duration,
@@ -94,14 +97,35 @@ export const fileSchema = z.strictObject({
   rules: entries(ruleSchema).describe('Every rule that matches a request applies, all or nothing.'),
 });
 
+/** The same, with what only shows once the store is known. */
+export const checkedFileSchema = fileSchema.transform((config, context) => {
+  if (config.store.kind !== 'memcached') return config;
+  const check = (limits: readonly Meter[], ...path: PropertyKey[]): void => {
+    for (const [i, limit] of limits.entries()) {
+      try {
+        checkMemcachedLimit(limit);
+      } catch (error) {
+        context.addIssue(issue(['rules', ...path, 'limits', i, 'limit'], (error as ArgumentError).remedy));
+      }
+    }
+  };
+  for (const [i, { limits, overrides }] of config.rules.entries()) {
+    check(limits, i);
+    for (const [j, override] of overrides.entries()) check(override.limits, i, 'overrides', j);
+  }
+  return config;
+});
+
 /** A valid rules file, with its defaults filled in. */
 export type Config = z.output<typeof fileSchema> & { readonly file: string };
 
+type Issue = { code: 'custom'; path: PropertyKey[]; message: string };
+
 const entriesOf = (list: unknown): unknown[] => (Array.isArray(list) ? list : []);
 
-const issue = (path: PropertyKey[], message: string): z.core.$ZodIssue => ({ code: 'custom', path, message });
+const issue = (path: PropertyKey[], message: string): Issue => ({ code: 'custom', path, message });
 
-function repeats(list: unknown, path: string[], key: string, remedy: (first: number) => string): z.core.$ZodIssue[] {
+function repeats(list: unknown, path: string[], key: string, remedy: (first: number) => string): Issue[] {
   const firsts = new Map<string, number>();
   return entriesOf(list).flatMap((entry, i) => {
     if (!isMapping(entry) || !['string', 'number'].includes(typeof entry[key])) return [];
@@ -112,7 +136,7 @@ function repeats(list: unknown, path: string[], key: string, remedy: (first: num
   });
 }
 
-export function crossCheck(root: unknown): z.core.$ZodIssue[] {
+export function crossCheck(root: unknown): Issue[] {
   if (!isMapping(root)) return [];
   const keys = isMapping(root.clients) ? root.clients.keys : [];
   return [

@@ -1,4 +1,4 @@
-import { type Config, crossCheck, fileSchema } from './config.js';
+import { type Config, checkedFileSchema, crossCheck } from './config.js';
 import { readFileText, readYaml } from './yaml/index.js';
 import type { Variables } from './yaml/values.js';
 
@@ -13,7 +13,7 @@ export function parseConfig(
   env: Variables = process.env,
   ignore: readonly string[] = [],
 ): Config {
-  return { ...readYaml(text, file, fileSchema, { variables: env, ignore, crossCheck }), file };
+  return { ...readYaml(text, file, checkedFileSchema, { variables: env, ignore, crossCheck }), file };
 }
 
 export async function readConfig(file: string, env?: Variables, ignore?: readonly string[]): Promise<Config> {

@@ -1,4 +1,3 @@
-import { ArgumentError } from '../algorithms/arguments.js';
 import { Engine } from '../engine/engine.js';
 import { Verdict } from '../stores/decision.js';
 import type { Observer } from '../stores/observers.js';
@@ -11,7 +10,6 @@ import { Enforcer, UNLIMITED, type Waiter } from './enforce.js';
 import { clientIn, couldBeKeyOf, looksLikeKey } from './keys.js';
 import type { CachedLookup } from './lookup.js';
 import { Matcher } from './matcher.js';
-import { RulesError } from './mistakes.js';
 import type { Rules } from './public-types.js';
 import type { Listing, NamedCall, OutcomeHook, RequestFacts, Rule, RuleCharge, Ruling } from './types.js';
 
@@ -50,7 +48,8 @@ export class RuleSet implements Rules {
     this.engine = Engine.of(store);
     this.clients = new Clients(config, options.lookup);
     this.#options = options;
-    for (const rule of config.rules) this.#checkStoreHolds(rule);
+    const plans = config.rules.flatMap((rule) => [rule, ...rule.overrides]);
+    for (const limit of plans.flatMap(({ limits }) => limits)) this.engine.store.checkLimit(limit);
     const around = { config, clients: this.clients, groupOf: addressGrouper(config.ipv6Prefix) };
     const compiled = config.rules.map((rule) => new CompiledRule(rule, around));
     this.#byName = new Map(compiled.map((each) => [each.rule.name, each]));
@@ -148,16 +147,5 @@ export class RuleSet implements Rules {
       if (charge) charges.push(charge);
     }
     return charges;
-  }
-
-  #checkStoreHolds(rule: Rule): void {
-    try {
-      for (const { limits } of [rule, ...rule.overrides])
-        for (const limit of limits) this.engine.store.checkLimit(limit);
-    } catch (error) {
-      if (!(error instanceof ArgumentError)) throw error;
-      const problem = `The store cannot hold a limit of rule ${JSON.stringify(rule.name)}`;
-      throw new RulesError([{ file: this.config.file, line: undefined, problem, remedy: error.remedy }]);
-    }
   }
 }

@@ -76,6 +76,11 @@ rules:
   test.each([
     ['', 'The file is empty'],
     ['store: memory', 'rules is missing'],
+    ['```yaml\nrules: []', 'a Markdown fence'],
+    [
+      'store: memcached://127.0.0.1\nrules: [{ name: a, limits: { algorithm: sliding-log, limit: 40000, window: 1h } }]',
+      'limit cannot be 40000',
+    ],
     ['rules:\n\t- name: api', 'indented with a tab'],
     ['rules: []\n---\nrules: []', 'A second YAML document'],
     ['admin: { token: ${TOKEN} }\nrules: []', 'A variable between brackets needs quotes'],
@@ -92,6 +97,8 @@ rules:
     'store: redis://user:hunter2hunter2@host:port',
     'store: { url: "redis//:hunter2hunter2@host" }',
     'store: { url: memory, password: hunter2hunter2 }',
+    'store: "redis://:hunter2hunter2"',
+    'gateway: { listen: 1, upstream: "http://user:hunter2hunter2@host" }',
     'store: "${SECRET}"',
     'ipv6Prefix: ${SECRET}',
     'contact: &secret ${SECRET}\nipv6Prefix: *secret',
@@ -188,6 +195,11 @@ describe('as people write it', () => {
   test('a byte order mark and CRLF change nothing', async () => {
     const file = fileWith(`\uFEFF${EXAMPLE.replaceAll('\n', '\r\n')}`);
     expect(await readConfig(file, {})).toEqual({ ...read(EXAMPLE), file });
+  });
+
+  test('no-break spaces from a web page are spaces, but not within a value', () => {
+    const [rule] = read('rules:\n__-_name:_api\n____limits:_1/s\n____message:_a_b'.replaceAll('_', '\u00A0')).rules;
+    expect([rule.name, rule.message]).toEqual(['api', 'a\u00A0b']);
   });
 
   test('anchors and merges', () => {

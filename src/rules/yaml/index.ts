@@ -10,6 +10,9 @@ import { FatalFault, type ValueOptions, ValueReader } from './values.js';
 
 export const MAX_FILE_BYTES = 32 * 1024 * 1024;
 
+/** A web page gives no-break spaces to whoever copies from it. Before a line's value, they can only mean spaces. */
+const PASTED_SPACES = /^[ \u00A0-]*(?:\w+:[ \u00A0]*)?/gm;
+
 export interface YamlOptions extends ValueOptions {
   /** Finds mistakes that lie between values, even while the values have mistakes of their own. */
   readonly crossCheck?: (root: unknown) => z.core.$ZodIssue[];
@@ -70,7 +73,8 @@ export function readYaml<Output>(
   options: YamlOptions = {},
 ): Output {
   if (source.includes('\0')) throw wholeFile(file, 'The file is not UTF-8 text', 'Save it as UTF-8.');
-  const text = source.replace(/^\uFEFF/, '').replace(/\r\n?/g, '\n');
+  const lines = source.replace(/^\uFEFF/, '').replace(/\r\n?/g, '\n');
+  const text = lines.includes('\u00A0') ? lines.replace(PASTED_SPACES, (run) => run.replaceAll('\u00A0', ' ')) : lines;
   try {
     const { faults, data } = attempt(text, liftKeyEntries(text), schema, options);
     if (faults.length > 0) throw new RulesError(mistakesAt(faults, text, file));

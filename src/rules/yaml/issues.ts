@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import { show } from '../../algorithms/arguments.js';
+import { redacted } from '../../stores/remote/options.js';
 import { RulesError } from '../mistakes.js';
 import { nearest, suggest } from '../remedies.js';
 import type { Fault } from './syntax.js';
@@ -33,10 +34,6 @@ function nameOf(path: Path): string {
   return steps.join('').slice(1) || 'The file';
 }
 
-/** Leaves out a URL's credentials and query. */
-const withoutCredentials = (text: string): string =>
-  text.replace(/^(\w+:\/+)?.*@/s, '$1…@').replace(/^(\w+:\/\/[^?]*\?).*/s, '$1…');
-
 function problemAt({ path, value, template }: Spot, { code }: z.core.$ZodIssue): string {
   const name = nameOf(path);
   if (value === undefined) return `${name} is missing`;
@@ -46,7 +43,10 @@ function problemAt({ path, value, template }: Spot, { code }: z.core.$ZodIssue):
   if (SECRET_KEY.test(key) && typeof value !== 'object')
     return `${name} is not valid (it is not shown, as it may be secret)`;
   const typed = template ?? value;
-  return `${name} cannot be ${show(typeof typed === 'string' ? withoutCredentials(typed) : typed)}`;
+  if (typeof typed !== 'string') return `${name} cannot be ${show(typed)}`;
+  // A store's settings are mostly URLs, and a mistyped URL may have its password anywhere.
+  const mayHoldPassword = path[0] === 'store' ? !/^\$\{\w+\}$/.test(typed) : typed.includes('//') && /[@?]/.test(typed);
+  return `${name} cannot be ${show(mayHoldPassword ? redacted(typed) : typed)}`;
 }
 
 /** A union's own issue says nothing. The form that got furthest has the remedy. */

@@ -43,6 +43,7 @@ const SYNTAX_FAULTS: Partial<Record<ErrorCode, readonly [problem: string, remedy
 };
 
 function explain(code: ErrorCode, line: string): readonly [problem: string, remedy: string] {
+  if (line.startsWith('```')) return ['This line is a Markdown fence', 'Remove it.'];
   if (/[[{].*[^"']\$\{/.test(line)) return ['A variable between brackets needs quotes', `Write it as "\${NAME}".`];
   if (/[:,[-] *\*(?!\w)/.test(line)) return ['A value that starts with * is a YAML alias', QUOTE];
   return SYNTAX_FAULTS[code] ?? ['This is not valid YAML', ALIGN];
