@@ -1,8 +1,8 @@
 import { runWorker } from '../support/processes.js';
 import { interleave } from '../support/rounds.js';
-import { rounded, times } from '../support/tables.js';
+import { times } from '../support/tables.js';
 
-const MOST_GROWTH = 2;
+const MOST_GROWTH = 1.25;
 const ROWS = [
   {
     work: 'Cost of a request, from 10 to 1,000 rules',
@@ -19,13 +19,13 @@ export async function* run({ rounds, seconds, wants }) {
     const figures = await interleave(Object.keys(sizes), rounds, (size) =>
       runWorker('matching.js', { seconds, ...sizes[size] }),
     );
-    const costs = Object.values(figures).map((own) => own['µs a request']);
-    const growth = costs.at(-1) / costs[0];
+    const all = Object.values(figures);
+    const [same, spread] = ['µs, same traffic', 'µs, all in use'].map((cost) => all.at(-1)[cost] / all[0][cost]);
     yield {
       work,
-      result: `${times(growth)} (${costs.map(rounded).join(', ')} µs)`,
-      target: `at most ${times(MOST_GROWTH)}`,
-      met: growth <= MOST_GROWTH,
+      result: `${times(same)} for the same traffic; ${times(spread)} with all in use`,
+      target: `at most ${times(MOST_GROWTH)} for the same traffic`,
+      met: same <= MOST_GROWTH,
       figures,
     };
   }

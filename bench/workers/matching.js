@@ -1,5 +1,5 @@
-// The whole of the gate's work on the memory store: address, rules, API key, decision and headers. Requests are
-// spread over all the rules and all the keys.
+// The whole of the gate's work on the memory store: address, rules, API key, decision and headers. It is measured for
+// the same traffic whatever the file's size, and for traffic over every rule and key, which outgrows the CPU's caches.
 import { hash } from 'node:crypto';
 import { rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -36,9 +36,9 @@ class Request {
   method = 'GET';
   peerAddress = '203.0.113.7';
 
-  constructor(i) {
-    this.target = routes[i % ruleCount][1];
-    this.key = keyCount > 0 ? apiKey((i * 7919) % keyCount) : undefined;
+  constructor(i, rulesInUse, keysInUse) {
+    this.target = routes[(i % rulesInUse) * (ruleCount / rulesInUse)][1];
+    this.key = keyCount > 0 ? apiKey(((i * 7919) % keysInUse) * (keyCount / keysInUse)) : undefined;
   }
 
   header(name) {
@@ -48,10 +48,9 @@ class Request {
   signal() {}
 }
 
-const requests = listOf(REQUESTS, (i) => new Request(i));
 const quota = keyCount > 0 ? 1e9 : 9e8;
 
-function spin(seconds) {
+function spin(requests, seconds) {
   const startedAt = performance.now();
   let calls = 0;
   for (; performance.now() - startedAt < seconds * 1000; calls += REQUESTS) {
@@ -64,5 +63,11 @@ function spin(seconds) {
   return ((performance.now() - startedAt) * 1000) / calls;
 }
 
-spin(0.5);
-console.log(JSON.stringify({ 'µs a request': spin(seconds), 'ms to load': loadMs }));
+function measure(rulesInUse, keysInUse) {
+  const requests = listOf(REQUESTS, (i) => new Request(i, rulesInUse, keysInUse));
+  spin(requests, 0.3);
+  return spin(requests, seconds / 2);
+}
+
+const figures = { 'µs, same traffic': measure(10, 100), 'µs, all in use': measure(ruleCount, keyCount) };
+console.log(JSON.stringify({ ...figures, 'ms to load': loadMs }));
