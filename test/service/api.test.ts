@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
+import { parseConfig } from '../../src/rules/read.js';
 import { eventually, freePort } from '../support/processes.js';
 import { START, startService } from '../support/service.js';
 
@@ -171,6 +172,16 @@ describe('the listener', () => {
   it('binds to loopback when given only a port', async () => {
     const { runtime } = await startService('service: { listen: 0, grpc: 0 }\nrules: []');
     expect([runtime.addresses.service.host, runtime.addresses.grpc.host]).toEqual(['127.0.0.1', '127.0.0.1']);
+  });
+
+  it('takes its default ports only if no address is given', () => {
+    const ports = (keys) => {
+      const { listen, grpc } = parseConfig(`service: { ${keys} }\nrules: []`, 'rules.yaml').service;
+      return [listen, grpc].map((address) => address && `${address.host}:${address.port}`);
+    };
+    expect(ports('')).toEqual(['127.0.0.1:8081', undefined]);
+    expect(ports('envoy: a.yaml')).toEqual(['127.0.0.1:8081', '127.0.0.1:8082']);
+    expect(ports('envoy: a.yaml, grpc: 9000')).toEqual([undefined, '127.0.0.1:9000']);
   });
 
   it('wants the token in force', async () => {

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { parseConfig } from '../../src/rules/read.js';
 import { loadEnvoyFiles } from '../../src/server/service/envoy/files.js';
-import { eventually, ROOT, scratchFolder, startCli } from '../support/processes.js';
+import { eventually, freePort, ROOT, scratchFolder, startCli } from '../support/processes.js';
 import { startEnvoyService } from '../support/service.js';
 
 function saved(files, service = '') {
@@ -81,6 +81,12 @@ describe('Envoy files', () => {
     const domains = await loadEnvoyFiles(saved({ 'a.yaml': `\uFEFF${text.replaceAll('\n', '\r\n')}` }).config);
     const { meter } = limitAt(domains, ['path', '/files/a'], ['user', 'ann']);
     expect(meter.describe()).toBe('2 per 1s, in bursts of up to 10 (token bucket)');
+  });
+
+  it('refuses a limit that the store cannot hold', async () => {
+    const log = ' [{ key: a, rate_limit: { unit: day, requests_per_unit: 1000000, algorithm: sliding-log } }]';
+    const settings = `store: memcached://127.0.0.1:${await freePort()}`;
+    await expect(startEnvoyService(log, { settings })).rejects.toThrow(/limits\.yaml:2: .*Memcached/);
   });
 
   it('is checked by sluicegate check', async () => {

@@ -25,7 +25,7 @@ export class EnvoyDoor {
     const door = new EnvoyDoor(runtime, warn);
     const prepare = async (config: Runtime['config']): Promise<() => void> => {
       await Promise.all(envoyPaths(config).map((path) => runtime.watch(path)));
-      const domains = await loadEnvoyFiles(config);
+      const domains = await loadEnvoyFiles(config, runtime.store);
       return () => {
         door.#domains = domains;
       };

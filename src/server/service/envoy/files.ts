@@ -1,10 +1,12 @@
 import { dirname, isAbsolute, join } from 'node:path';
 import { z } from 'zod';
+import type { ArgumentError } from '../../../algorithms/arguments.js';
 import type { Config } from '../../../rules/config.js';
 import { refuse, reporting, yesOrNo } from '../../../rules/fields.js';
 import { type Mistake, RulesError } from '../../../rules/mistakes.js';
 import { readFileText, readYaml } from '../../../rules/yaml/index.js';
 import { Policy } from '../../../stores/policy.js';
+import type { Backend } from '../../../stores/store.js';
 import { exactText, type RateLimit, rateLimit } from './limit.js';
 import { type Domain, type EnvoyLimit, Level } from './matching.js';
 import { metricName, termsOf } from './metric-names.js';
@@ -54,9 +56,9 @@ export function envoyPaths({ file, service }: Config): string[] {
 }
 
 /** Reads the files in `service.envoy`, or throws a `RulesError` with the mistakes of them all. */
-export async function loadEnvoyFiles(config: Config): Promise<Domains> {
+export async function loadEnvoyFiles(config: Config, store?: Backend): Promise<Domains> {
   const domains = new Map<string, Domain>();
-  const schema = file.transform((keys, context) => addDomain(domains, keys, config, context));
+  const schema = file.transform((keys, context) => addDomain(domains, keys, config, store, context));
   const mistakes: Mistake[] = [];
   for (const path of envoyPaths(config)) {
     try {
@@ -74,6 +76,7 @@ function addDomain(
   domains: Map<string, Domain>,
   keys: z.output<typeof file>,
   config: Config,
+  store: Backend | undefined,
   context: z.RefinementCtx,
 ): void {
   const complain = (path: PropertyKey[], message: string): void => context.addIssue({ code: 'custom', path, message });
@@ -98,10 +101,15 @@ function addDomain(
       const { key, value = '', share_threshold: sharesThreshold = false, value_to_metric: namesValue = false } = own;
       const label = metricName(parent, key, value);
       const node = { value, sharesThreshold, namesValue, limit: limitOf(own, label, domain), children: new Level() };
-      if (!level.add(key, node)) {
-        complain([...at, 'descriptors', i, 'key'], `${label} is there already. Merge the two, or change a value.`);
+      const place = [...at, 'descriptors', i];
+      if (!level.add(key, node))
+        complain([...place, 'key'], `${label} is there already. Merge the two, or change a value.`);
+      try {
+        if (node.limit?.meter) store?.checkLimit(node.limit.meter);
+      } catch (error) {
+        complain([...place, 'rate_limit'], (error as ArgumentError).remedy);
       }
-      fill(node.children, own, label, [...at, 'descriptors', i]);
+      fill(node.children, own, label, place);
     }
   }
   fill(domain.root, keys, keys.domain, []);
