@@ -1,10 +1,10 @@
-// node replay-log.js FILE FORMAT LINES writes a gzipped access log: 500 requests a second, up to two seconds out
-// of order, from 50,000 clients of whom a few send most. It is the same on every run.
+// node replay-log.js FILE FORMAT LINES CLIENTS writes a gzipped access log: 500 requests a second, up to two seconds out
+// of order, from clients of whom a few send most. It is the same on every run.
 import { createWriteStream } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
 
-const CLIENTS = 50_000;
+const [file, format, lines, clients] = process.argv.slice(2);
 const START = Date.UTC(2025, 0, 1);
 const AGENT = 'Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0';
 const host = 'api.example.com';
@@ -42,7 +42,7 @@ function random() {
 }
 
 function requestAt(line) {
-  const client = Math.floor(random() ** 3 * CLIENTS);
+  const client = Math.floor(random() ** 3 * clients);
   const kind = random();
   return {
     time: START + 2 * line - Math.floor(random() * 2000),
@@ -59,5 +59,4 @@ function* chunks(format, lines) {
   }
 }
 
-const [file, format, lines] = process.argv.slice(2);
 await pipeline(chunks(FORMATS[format], Number(lines)), createGzip({ level: 1 }), createWriteStream(file));

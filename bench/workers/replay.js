@@ -1,10 +1,10 @@
-// Replays a generated log of 50,000 clients. Another process writes the log first, so that the time and the
+// Replays a generated log. Another process writes the log first, so that the time and the
 // memory are the replay's alone. It is gzipped to spare the disk, and deleted on exit.
 import { execFileSync } from 'node:child_process';
-import { writeFileSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { replay } from '../../dist/esm/replay/replay.js';
-import { scratchFolder } from '../support/processes.js';
 
 const RULES = `
 rules:
@@ -18,11 +18,12 @@ rules:
     countStatuses: [401]
 `;
 
-const { lines, format, compare } = JSON.parse(process.argv[2]);
-const folder = scratchFolder();
+const { lines, format = 'combined', clients = 50_000, compare } = JSON.parse(process.argv[2]);
+const folder = mkdtempSync(join(tmpdir(), 'sluicegate-'));
+process.on('exit', () => rmSync(folder, { recursive: true }));
 const [rules, log] = [join(folder, 'rules.yaml'), join(folder, 'access.log.gz')];
 writeFileSync(rules, RULES);
-execFileSync(process.execPath, ['bench/workers/replay-log.js', log, format, lines]);
+execFileSync(process.execPath, ['bench/workers/replay-log.js', log, format, lines, clients]);
 
 const started = performance.now();
 const report = await replay(rules, [log], { compare });

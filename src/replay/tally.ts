@@ -28,11 +28,18 @@ interface Client {
   usage: Usage | undefined;
 }
 
-interface Usage {
-  readonly peak: Peak;
-  readonly comparison: Comparison | undefined;
+/** One client under one limit. It is one object, since reaching into memory is most of what a replay costs. */
+class Usage extends Peak {
   readonly trials: Trial[] | undefined;
-  readonly next: Usage | undefined;
+
+  constructor(
+    meter: Meter,
+    readonly comparison: Comparison | undefined,
+    readonly next: Usage | undefined,
+  ) {
+    super(meter);
+    this.trials = comparison?.newTrials();
+  }
 }
 
 /** The figures of one rule. */
@@ -69,9 +76,9 @@ export class RuleTally {
     const isCharged = status === undefined || (this.rule.countStatuses?.has(status) ?? true);
     for (const meter of policy.limits) {
       if (meter.isHeld) continue;
-      const { peak, comparison, trials } = this.#usageOf(client, meter);
-      peak.add(time, cost, isCharged);
-      comparison?.add(trials!, key, cost, isCharged);
+      const usage = this.#usageOf(client, meter);
+      usage.add(time, cost, isCharged);
+      usage.comparison?.add(usage.trials!, key, cost, isCharged);
     }
     return { ...charge, key };
   }
@@ -123,11 +130,11 @@ export class RuleTally {
   }
 
   #usageOf(client: Client, meter: Meter): Usage {
-    for (let usage = client.usage; usage; usage = usage.next) if (usage.peak.meter === meter) return usage;
+    for (let usage = client.usage; usage; usage = usage.next) if (usage.meter === meter) return usage;
     if (!this.#limits.has(meter)) this.#limits.set(meter, { peaks: [], comparison: this.#newComparison(meter) });
     const { peaks, comparison } = this.#limits.get(meter)!;
-    client.usage = { peak: new Peak(meter), comparison, trials: comparison?.newTrials(), next: client.usage };
-    peaks.push(client.usage.peak);
+    client.usage = new Usage(meter, comparison, client.usage);
+    peaks.push(client.usage);
     return client.usage;
   }
 

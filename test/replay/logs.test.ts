@@ -38,6 +38,7 @@ describe('formats', () => {
     [gateway(0, { client: 'acme', tier: 'pro' }), { format: 'gateway', identity: { id: 'acme', tier: 'pro' } }],
     [caddy(2.5, { uri: '/a' }, { duration: 2.5 }), { format: 'caddy', target: '/a', durationMs: 2500 }],
     [caddy(0, { client_ip: '203.0.113.9' }), { clientAddress: '203.0.113.9', host: 'api.test' }],
+    [caddy(0, {}, { duration: 12_000_000 }), { durationMs: undefined }],
     [caddy(0, {}, { ts: T0 }), {}],
     [caddy(0, {}, { ts: T0 * 1e6 }), {}],
     [caddy(0, {}, { ts: '2025-01-29T13:00:00.000+0100' }), {}],
@@ -47,6 +48,7 @@ describe('formats', () => {
 
   test.each([
     ['hello', 'unknown-format'],
+    [`${combined(0)}\r${combined(1)}`, 'joined-lines'],
     [`web-1 | ${combined(0)}`, 'unknown-format'],
     [combined(0).slice(0, 60), 'unknown-format'],
     ['{"msg":"request"}', 'unknown-format'],

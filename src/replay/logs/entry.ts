@@ -35,6 +35,7 @@ export const SKIP_REASONS = {
   'bad-time': 'the time is not a real one, or has no zone',
   'not-http': 'the client sent something other than an HTTP request',
   'not-a-request': 'a message of the server, not a request',
+  'joined-lines': 'several lines joined by carriage returns; turn those into newlines',
   'too-long': `longer than ${MAX_LINE_BYTES / 1024} KiB`,
   'out-of-order': 'too far out of time order; name each log as its own file, or sort the lines',
 } as const;

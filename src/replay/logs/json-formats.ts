@@ -1,3 +1,4 @@
+import { DAY_MS } from '../../algorithms/units.js';
 import type { LogEntry, SkipReason } from './entry.js';
 import { isRealTime, parseTime } from './time.js';
 
@@ -52,8 +53,10 @@ function caddyEntry(fields: Fields): LogEntry | SkipReason {
   const address = text(request.remote_ip);
   const [method, target, status] = [text(request.method), text(request.uri), number(fields.status)];
   if (!address || !method || !target || status === undefined) return 'unknown-format';
+  // More than a day of seconds means that `duration_format` chose another unit.
+  const seconds = number(fields.duration) ?? Infinity;
+  const durationMs = seconds * 1000 <= DAY_MS ? seconds * 1000 : undefined;
   // Caddy stamps a request when it ends, and a limiter meets it when it arrives.
-  const durationMs = typeof fields.duration === 'number' ? number(fields.duration * 1000) : undefined;
   const time = Math.round(caddyTime(fields.ts) - (durationMs ?? 0));
   if (!isRealTime(time)) return 'bad-time';
   return {

@@ -129,6 +129,7 @@ export class LogReader {
   }
 
   #entryOf(line: string): LogEntry | SkipReason {
+    if (line.includes('\r')) return 'joined-lines';
     const entry = line[0] === '{' ? parseJsonLine(line) : parseCommonLine(line);
     if (typeof entry === 'string' || entry.time >= this.#horizon) return entry;
     // A request that lasted longer than the buffer reaches is replayed when it ended.
