@@ -35,7 +35,7 @@ function waitOf({ charges, limits, reason, retryAfterMs }: Verdict): number {
 /** Gives the function that words a refusal. A flood is mostly refusals, so it joins text that is already escaped. */
 export function refusalWriter(contact: string | undefined): (ruling: Ruling) => Refusal & { headers: string[] } {
   const closing = contact === undefined ? '}' : `,"contact":${asciiJson(contact)}}`;
-  return ({ verdict, refusedBy }) => {
+  return ({ verdict, refusedBy, message }) => {
     const { reason, limits, retryAfterMs } = verdict!;
     const isCounted = reason === 'limit' || reason === 'blocked';
     const wait = seconds(waitOf(verdict!));
@@ -46,7 +46,7 @@ export function refusalWriter(contact: string | undefined): (ruling: Ruling) => 
       if (!limits[i]!.allowed) violated += violated === '' ? labels[i]!.name : `,${labels[i]!.name}`;
       if (limits[i]!.retryAfterMs === retryAfterMs) binding ||= labels[i]!.description;
     }
-    const cause = reason === 'limit' ? `Over the limit of ${binding}.` : CAUSES[reason!];
+    const cause = reason === 'limit' ? `Over the limit of ${binding}.` : (message ?? CAUSES[reason!]);
     const advice = wait < Infinity ? `Try again in ${wait} s.` : 'Waiting will not help.';
     const rule = refusedBy?.rule;
     const detail = isCounted && rule?.message !== undefined ? messageOf(rule) : `"${cause} ${advice}"`;

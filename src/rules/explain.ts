@@ -4,6 +4,7 @@ import type { CompiledRule } from './compiled-rule.js';
 import { describeAction, describeBy, describeMatch, describeOverride, describeStatuses } from './describe.js';
 import { Matcher } from './matcher.js';
 import type { RuleSet } from './rule-set.js';
+import { isTooAmbiguous } from './target.js';
 import type { RequestFacts, Rule } from './types.js';
 
 const MAX_MISSES_SHOWN = 20;
@@ -66,6 +67,10 @@ export async function explain(rules: RuleSet, facts: RequestFacts): Promise<stri
   const listing = rules.clients.listingOf(facts.address, caller.id);
   if (listing === 'blocked') return `${opening}\n\nThe caller is on the blocked list, so the request is refused.`;
   if (listing === 'exempt') return `${opening}\n\nThe caller is on the exempt list, so no rule applies.`;
+
+  if (isTooAmbiguous(facts.target) && rules.rules.some(({ match }) => match.path)) {
+    return `${opening}\n\nThe path can be read in too many ways, so the request is refused.`;
+  }
 
   const met = rules.matching(facts);
   const metRules = new Set(met.map(({ rule }) => rule));

@@ -11,6 +11,7 @@ import { clientIn, couldBeKeyOf, looksLikeKey } from './keys.js';
 import type { CachedLookup } from './lookup.js';
 import { Matcher } from './matcher.js';
 import type { Rules } from './public-types.js';
+import { isTooAmbiguous } from './target.js';
 import type { Listing, NamedCall, OutcomeHook, RequestFacts, Rule, RuleCharge, Ruling } from './types.js';
 
 export interface RuleSetOptions {
@@ -27,6 +28,11 @@ export const BLOCKED: Ruling = {
   ...UNLIMITED,
   allowed: false,
   verdict: Object.assign(new Verdict([], [], 'blocked'), { retryAfterMs: Infinity }),
+};
+
+const AMBIGUOUS: Ruling = {
+  ...BLOCKED,
+  message: 'The path can be read in too many ways. Send it without dot segments, backslashes and encoded slashes.',
 };
 
 const namesOptions = ({ match }: CompiledRule): boolean => match.method?.includes('OPTIONS') ?? false;
@@ -68,6 +74,7 @@ export class RuleSet implements Rules {
 
   /** It answers at once on the memory store, unless a request is delayed or a key must be looked up. */
   decide(facts: RequestFacts): Ruling | Promise<Ruling> {
+    if (this.#matcher.readsPath && isTooAmbiguous(facts.target)) return AMBIGUOUS;
     const charges = this.chargesFor(facts);
     return charges instanceof Promise
       ? charges.then((known) => this.enforce(known, facts))

@@ -9,9 +9,13 @@ const utf8 = new TextDecoder('utf-8', { ignoreBOM: true });
 /** Never throws: a stray % stays as it is. */
 export function percentDecoded(text: string): string {
   if (!text.includes('%')) return text;
-  return text.replace(ESCAPES, (run) =>
-    utf8.decode(Uint8Array.from(run.slice(1).split('%'), (hex) => Number.parseInt(hex, 16))),
-  );
+  return text.replace(ESCAPES, (run) => {
+    const bytes = run
+      .slice(1)
+      .split('%')
+      .map((hex) => Number.parseInt(hex, 16));
+    return utf8.decode(new Uint8Array(bytes));
+  });
 }
 
 /** In lower case, and without its port or trailing dot. */
@@ -65,11 +69,39 @@ const REWRITES: readonly ((path: string) => string[])[] = [
   (path) => (/\/(?:\.|%2e)/i.test(path) ? [withoutDots(segmentsOf(path)), withoutDots(path.slice(1).split('/'))] : []),
 ];
 
-/** The ways to read a target's path, as decoded segments in their own case. The first is the fully resolved one. */
-export function readingsOf(target: string): string[][] {
-  const path = pathIn(target);
-  if (!ODD.test(path)) return [segmentsOf(path)];
-  let paths = [path];
-  for (const rewrite of REWRITES) paths = [...new Set(paths.flatMap((each) => [...rewrite(each), each]))];
-  return paths.map((each) => segmentsOf(each).map(percentDecoded));
+const MAX_READINGS = 16;
+const MAX_TOTAL_LENGTH = 32_768;
+
+interface Readings {
+  readonly target: string;
+  readonly all: readonly (readonly string[])[];
+  /** If false, there were too many, and only the first is given. */
+  readonly isComplete: boolean;
 }
+
+function read(target: string): Readings {
+  const path = pathIn(target);
+  if (!ODD.test(path)) return { target, all: [segmentsOf(path)], isComplete: true };
+  let paths = [path];
+  let isComplete = true;
+  for (const rewrite of REWRITES) {
+    paths = [...new Set(paths.flatMap((each) => [...rewrite(each), each]))];
+    isComplete &&= paths.length <= Math.max(1, Math.min(MAX_READINGS, MAX_TOTAL_LENGTH / path.length));
+    if (!isComplete) paths.length = 1;
+  }
+  return { target, all: paths.map((each) => segmentsOf(each).map(percentDecoded)), isComplete };
+}
+
+// One request asks several times: for its rules, its parameters and its upstream.
+let latest = read('');
+
+function recall(target: string): Readings {
+  if (target !== latest.target) latest = read(target);
+  return latest;
+}
+
+/** The ways to read a target's path, as decoded segments in their own case. The first is the fully resolved one. */
+export const readingsOf = (target: string): Readings['all'] => recall(target).all;
+
+/** Whether the path has more readings than it is reasonable to check. Such a request must be refused. */
+export const isTooAmbiguous = (target: string): boolean => !recall(target).isComplete;

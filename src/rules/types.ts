@@ -99,6 +99,8 @@ export interface Ruling {
   readonly verdicts: readonly (Verdict | Promise<Verdict>)[];
   /** The strictest of the rules that refused. Undefined for a caller on the blocked list. */
   readonly refusedBy: RuleCharge | undefined;
+  /** The reason for a refusal that no rule made. */
+  readonly message?: string;
   /** The names of the `flag` rules that were exceeded. */
   readonly flags: readonly string[];
   /** The client left while it was delayed, and was charged nothing. */

@@ -75,6 +75,18 @@ describe('a refusal', () => {
     });
   });
 
+  test('meets a path with too many readings, so that it is neither costly nor a way round a rule', () => {
+    const gate = new Gate({
+      rules: ruleSetOf('rules: [{ name: login, match: { path: /login }, limits: 9/min }]').rules,
+    });
+    const detailFor = (target) => JSON.parse(gate.decide(requestOf({ target })).refusal?.body ?? '{}').detail;
+    for (const target of ['//h/a%2Fb\\c;d/e//../f', `/${'a'.repeat(9000)}%2Fb;c/d/../../login`]) {
+      expect(detailFor(target)).toMatch(/^The path can be read in too many ways/);
+    }
+    for (const target of ['/repos/a%2Fb;v=1/../c', `/${'a%2F'.repeat(4000)}`])
+      expect(detailFor(target)).toBeUndefined();
+  });
+
   test('keeps names and messages as text', () => {
     const message = 'Zu "schnell"\n€ 🚦';
     const { headers, refusal } = gateOf({ name: 'é", x;\r\n', message }).nth(3);
