@@ -11,7 +11,7 @@ export function register(program: Command): void {
 
 Send 15, and watch 200 turn into 429:
 
-  curl -s -w '%{http_code}\\n' '${apiUrl}?n=[1-15]'
+  curl -s -w ' %{http_code}\\n' '${apiUrl}?n=[1-15]'
 
 See it happen on the dashboard, among a few sample clients:
 

@@ -159,6 +159,7 @@ export class Runtime {
   }
 
   async #tryReload(): Promise<ReloadResult> {
+    const earlier = this.config.rules;
     try {
       const next = await this.#read();
       const compiled = this.#compile(next);
@@ -173,6 +174,8 @@ export class Runtime {
     const [before, after] = [needingRestart(this.#startedWith), needingRestart(this.config)];
     const settings = Object.keys(before).filter((name) => !isDeepStrictEqual(before[name], after[name]));
     if (settings.length > 0) this.log.warn({ settings }, 'these settings keep their old values until a restart');
+    const removed = earlier.map(({ name }) => name).filter((name) => !this.rules.rule(name));
+    if (removed.length > 0) this.log.warn({ removed }, 'these rules no longer apply');
     this.log.info({ rules: this.config.rules.length }, 'rules reloaded');
     return { ok: true };
   }

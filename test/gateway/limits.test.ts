@@ -177,6 +177,16 @@ describeWith(['redis-server'], 'gateways on Redis', () => {
     expect(gateway.api.seen.map(({ url }) => url)).toEqual(['/warm', '/next']);
   });
 
+  test('free the slots of the streams that they cut off when they stop', async () => {
+    const rules = store() + oneRule('limits: [{ algorithm: concurrency, limit: 1 }]');
+    const stopping = await startGateway({ rules, handler: (_, response) => response.write('data: 1\n\n') });
+    const staying = await startGateway({ rules });
+    await once(open(stopping.url).end(), 'response');
+    expect(await staying.statuses(1)).toEqual([429]);
+    await stopping.stop();
+    expect(await staying.statuses(1)).toEqual([200]);
+  });
+
   test('serve a stale copy', async () => {
     const gateway = await startGateway({ rules: store() + oneRule('limits: 1/min, action: stale') });
     expect(await gateway.statuses(3)).toEqual([200, 200, 200]);

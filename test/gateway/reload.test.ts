@@ -123,6 +123,12 @@ describe('a reload', () => {
     expect(await text((await responding)[0])).toBe('old, finished');
   });
 
+  test('warns of the rules that it removes, as a file that was cut short would', async () => {
+    const { api, logs, rewrite } = await startReloading();
+    await rewrite(rulesFor(api.url, 'rules: []'));
+    expect(logs.filter(({ level }) => level === 'warn')).toMatchObject([{ removed: ['api'] }]);
+  });
+
   test('applies the rules, and names the settings that need a restart', async () => {
     const { logs, rewrite, withLimit, figures } = await startReloading();
     await rewrite(`store: memcached://127.0.0.1:1\nadmin: {}\n${limitOf(20)}`);
