@@ -39,7 +39,7 @@ export async function* run({ rounds, seconds, wants }) {
       if (!wants(work)) continue;
       const redis = store === 'Redis' ? await startRedis() : undefined;
       const peers = redis ? [peer, `${peer}, auto-pipelining`] : [peer];
-      const figures = await interleave([BARE, 'Sluicegate', ...peers], rounds, async (contender) => {
+      const figures = await interleave([BARE, 'Headers alone', 'Sluicegate', ...peers], rounds, async (contender) => {
         await redis?.command('FLUSHALL');
         return measure({ framework, contender, redisUrl: redis?.url }, seconds);
       });

@@ -1,4 +1,4 @@
-import type { FastifyInstance, FastifyPluginAsync, FastifyReply, FastifyRequest } from 'fastify';
+import type { FastifyInstance, FastifyPluginAsync, FastifyRequest } from 'fastify';
 import { oneOf } from '../algorithms/arguments.js';
 import type { Answer } from '../http/types.js';
 import type { Decision } from '../stores/decision.js';
@@ -56,35 +56,38 @@ async function plugin(app: FastifyInstance, options: RateLimitOptions): Promise<
   const stage = oneOf('hook', hook, ['onRequest', 'preValidation', 'preHandler']) as 'onRequest';
   app.addHook(stage, (request, reply, done) => {
     const shell = shellFor(request);
-    if (shell) limit(shell, request, reply, done);
+    if (shell) limit(shell, new FastifyView(request, reply, warn), done);
     else done();
   });
 }
 
-function limit(shell: Shell<FastifyRequest>, request: FastifyRequest, reply: FastifyReply, done: Done): void {
-  const view = new FastifyView(request, reply, shell.warn);
-  const fail = (error: unknown): void => done(asError(error));
-  const act = (answer: Answer): void => {
-    applyAnswer(answer, view, view, request);
-    if (answer.refusal) refuse(answer).catch(fail);
-    else done();
-  };
-  const refuse = async (answer: Answer): Promise<void> => {
-    const own = await shell.replyFor(answer, request);
-    if (reply.sent) return;
-    addReplyHeaders(own, view);
-    reply.code(own.status).send(Buffer.from(own.body as Uint8Array));
-  };
-
+function limit(shell: Shell<FastifyRequest>, view: FastifyView, done: Done): void {
   let answer: Answer | Promise<Answer>;
   try {
-    answer = shell.gate.decide(view, request);
+    answer = shell.gate.decide(view, view.native);
   } catch (error) {
-    fail(error);
+    done(asError(error));
     return;
   }
-  if (answer instanceof Promise) answer.then(act, fail);
-  else act(answer);
+  if (answer instanceof Promise) {
+    answer.then(
+      (known) => act(shell, known, view, done),
+      (error) => done(asError(error)),
+    );
+  } else act(shell, answer, view, done);
+}
+
+function act(shell: Shell<FastifyRequest>, answer: Answer, view: FastifyView, done: Done): void {
+  applyAnswer(answer, view, view, view.native);
+  if (answer.refusal) refuse(shell, answer, view).catch((error) => done(asError(error)));
+  else done();
+}
+
+async function refuse(shell: Shell<FastifyRequest>, answer: Answer, view: FastifyView): Promise<void> {
+  const refusal = await shell.replyFor(answer, view.native);
+  if (view.reply.sent) return;
+  addReplyHeaders(refusal, view);
+  view.reply.code(refusal.status).send(Buffer.from(refusal.body as Uint8Array));
 }
 
 /** A plugin: `app.register(rateLimit, { limiter })`. It covers the context that registers it, and those within. */

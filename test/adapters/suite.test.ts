@@ -319,6 +319,7 @@ describe.each(Object.keys(FRAMEWORKS))('%s', (framework) => {
           ban: { after: 2, within: 1h, for: 24h }
         - { name: orders, match: { path: /shops/:shop/orders, host: 127.0.0.1 }, by: "param:shop", limits: 1/h }
         - { name: api, match: { path: /api/** }, limits: 1/h, overrides: [{ tier: pro, limits: 2/h }] }
+        - { name: news, match: { path: /news }, limits: 1/h, action: stale }
         - { name: trial, limits: 0/h, shadow: true }
     `);
     const identify = async (request) => ({ id: headerOf(request, 'user'), tier: headerOf(request, 'tier') });
@@ -329,6 +330,7 @@ describe.each(Object.keys(FRAMEWORKS))('%s', (framework) => {
     expect((await send(...post('/login'))).headers.get('retry-after')).toBe('86400');
     expect(await statuses(post('/login', from('192.0.2.1')), from('192.0.2.2'))).toEqual([200, 429]);
     expect(await statuses('/shops/a/orders', '/shops/b/orders', '/shops/a/orders')).toEqual([200, 200, 429]);
+    expect(await statuses('/news', '/news')).toEqual([200, 429]);
     const [free, pro] = [{ user: 'ann' }, { user: 'bob', tier: 'pro' }].map((headers) => ['/api/items', headers]);
     expect(await statuses(free, free, pro, pro, pro)).toEqual([200, 429, 200, 200, 429]);
   });

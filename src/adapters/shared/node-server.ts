@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { FLAG_HEADER } from '../../http/flag.js';
 import { addHeaders } from '../../http/merge.js';
 import { finishWith, flagRequest, type NodeRequest, sendRefusal } from '../../http/node.js';
 import type { Answer, HeaderTarget } from '../../http/types.js';
@@ -8,12 +9,12 @@ import { asError, type Reply, type Shell } from './shell.js';
 /** Does what an answer asks of any request on `node:http`, refused or not. The handler reads `holder.rateLimit`. */
 export function applyAnswer(
   { headers, refusal, decision, flag, finish }: Answer,
-  { request, response }: NodeRequest,
+  view: NodeRequest,
   target: HeaderTarget,
   holder: { rateLimit?: Decision },
 ): void {
-  if (finish) finishWith(response, finish);
-  flagRequest(request, flag);
+  if (finish) finishWith(view.response, finish);
+  if (flag !== undefined || view.header(FLAG_HEADER) !== undefined) flagRequest(view.request, flag);
   if (decision) holder.rateLimit = decision;
   addHeaders(target, headers);
   if (refusal) addHeaders(target, refusal.headers);
@@ -47,9 +48,7 @@ export function connectMiddleware<Request extends IncomingMessage & { rateLimit?
 
   function act(answer: Answer, view: NodeRequest, request: Request, next: Next): void {
     const { response } = view;
-    // Something else, such as a timeout, has answered in the meantime.
-    if (response.headersSent) answer.finish?.(undefined);
-    else if (answer.refusal && !shell.hasOwnRefusal) {
+    if (answer.refusal && !shell.hasOwnRefusal) {
       request.rateLimit = answer.decision;
       sendRefusal(response, answer);
     } else {
@@ -70,7 +69,8 @@ export function connectMiddleware<Request extends IncomingMessage & { rateLimit?
     }
     if (answer instanceof Promise) {
       answer.then(
-        (known) => act(known, view, request, next),
+        // Something else, such as a timeout, may have answered in the meantime.
+        (known) => (response.headersSent ? known.finish?.(undefined) : act(known, view, request, next)),
         (error) => next(asError(error)),
       );
     } else act(answer, view, request, next);
