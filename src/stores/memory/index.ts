@@ -26,7 +26,6 @@ export function memoryStore(options: MemoryStoreOptions = {}): MemoryStore {
 }
 
 const SWEEP_EVERY_MS = 1000;
-const PAGES_PER_SWEEP = 4;
 
 export class MemoryBackend extends Backend implements MemoryStore {
   readonly kind = 'memory';
@@ -72,7 +71,7 @@ export class MemoryBackend extends Backend implements MemoryStore {
     } catch {
       return; // A broken clock is reported to whoever calls next.
     }
-    const hasMore = store.#table.sweep(PAGES_PER_SWEEP);
+    const hasMore = store.#table.sweep();
     if (store.size > 0) store.#sweepIn(hasMore ? 1 : SWEEP_EVERY_MS);
   }
 }

@@ -19,12 +19,12 @@ interface LooseState {
  * garbage collector to trace. A state of four numbers is packed in its limit's column. Others are kept loose.
  */
 export class Page {
-  readonly keys: (string | undefined)[] = new Array(PAGE_SIZE);
+  readonly keys: (string | undefined)[];
   /** When each row expires. */
-  readonly keepUntil = new Float64Array(PAGE_SIZE).fill(Infinity);
-  readonly standing = new Uint8Array(PAGE_SIZE);
+  readonly keepUntil: Float64Array;
+  readonly standing: Uint8Array;
   /** The number of rows of each standing. */
-  readonly tally: number[] = [PAGE_SIZE, 0, 0];
+  readonly tally: number[];
   /** No row expires before this. */
   earliest = Infinity;
 
@@ -34,7 +34,15 @@ export class Page {
   /** No row before this one is free. */
   #firstFree = 0;
 
-  constructor(readonly number: number) {}
+  constructor(
+    readonly number: number,
+    readonly rows: number,
+  ) {
+    this.keys = new Array(rows);
+    this.keepUntil = new Float64Array(rows).fill(Infinity);
+    this.standing = new Uint8Array(rows);
+    this.tally = [rows, 0, 0];
+  }
 
   /** A packed state is copied into `scratch`, which is then returned. */
   read(row: number, id: number, scratch: State): State | undefined {
@@ -100,12 +108,12 @@ export class Page {
   #addColumn(id: number): Float64Array | undefined {
     if (this.#columns.length === MAX_COLUMNS) return undefined;
     this.#columnIds.push(id);
-    this.#columns.push(new Float64Array(PAGE_SIZE * WIDTH));
+    this.#columns.push(new Float64Array(this.rows * WIDTH));
     return this.#columns.at(-1);
   }
 
   #writeLoose(row: number, id: number, entry: LooseState, now: number): void {
-    this.#loose ??= new Array(PAGE_SIZE);
+    this.#loose ??= new Array(this.rows);
     this.#loose[row] ??= new Map();
     const states = this.#loose[row];
     if (!states.has(id)) {

@@ -5,6 +5,9 @@ import { boundedKey } from '../keys.js';
 import { KeyIndex } from './key-index.js';
 import { PAGE_BITS, PAGE_SIZE, Page, Standing } from './page.js';
 
+const FIRST_PAGE_SIZE = 16;
+const PAGES_PER_SWEEP = 4;
+
 /** The keys of one limiter or rule. */
 interface Scope {
   readonly name: string;
@@ -19,7 +22,8 @@ class ScopedPage extends Page {
     number: number,
     readonly scope: Scope,
   ) {
-    super(number);
+    // Pages grow with their scope, so that a thousand quiet rules take little room.
+    super(number, Math.min(PAGE_SIZE, FIRST_PAGE_SIZE * 2 ** scope.pageCount));
   }
 }
 
@@ -74,15 +78,15 @@ export class Table implements Ledger {
     this.#page?.rank(this.#row, Standing.refused);
   }
 
-  /** Frees the expired records of up to `maxPages` pages. Returns false once there are none left to free. */
-  sweep(maxPages: number): boolean {
+  /** Frees the expired records of a few pages. Returns false once there are none left to free. */
+  sweep(): boolean {
     if (this.#earliest > this.now) return false;
     let earliest = Infinity;
     for (let seen = 0, swept = 0; seen < this.#pages.length; seen++) {
       this.#sweepHand = (this.#sweepHand + 1) % this.#pages.length;
       const page = this.#pages[this.#sweepHand];
       if (!page) continue;
-      if (page.earliest <= this.now && this.#sweepPage(page) && ++swept === maxPages) return true;
+      if (page.earliest <= this.now && this.#sweepPage(page) && ++swept === PAGES_PER_SWEEP) return true;
       earliest = Math.min(earliest, page.earliest);
     }
     this.#earliest = earliest;
@@ -99,7 +103,7 @@ export class Table implements Ledger {
   #sweepPage(page: ScopedPage): boolean {
     const sizeBefore = this.size;
     let earliest = Infinity;
-    for (let row = 0; row < PAGE_SIZE; row++) {
+    for (let row = 0; row < page.rows; row++) {
       const keepUntil = page.keepUntil[row]!;
       if (keepUntil <= this.now) this.#remove(page, row);
       else if (keepUntil < earliest) earliest = keepUntil;
@@ -112,7 +116,7 @@ export class Table implements Ledger {
     const name = charge.policy.scope;
     // Reusing expired rows before growing keeps memory in step with the keys that are alive.
     const isFull = this.size >= this.#maxKeys;
-    if (isFull || (this.size >= PAGE_SIZE && !this.#scope?.roomy.size)) this.sweep(1);
+    if (isFull || (this.size >= PAGE_SIZE && !this.#scope?.roomy.size)) this.sweep();
     if (this.size >= this.#maxKeys && !this.#evictNext(Standing.neverRefused)) this.#evictNext(Standing.refused);
 
     const scope = this.#scopes.get(name) ?? { name, index: new KeyIndex(), roomy: new Set(), pageCount: 0 };
@@ -145,7 +149,7 @@ export class Table implements Ledger {
     scope.roomy.add(page);
     this.size--;
     this.#charge = this.#scope = this.#page = undefined;
-    if (page.tally[Standing.free]! < PAGE_SIZE) return;
+    if (page.tally[Standing.free]! < page.rows) return;
     this.#pages[page.number] = undefined;
     scope.roomy.delete(page);
     if (--scope.pageCount === 0) this.#scopes.delete(scope.name);
