@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import { readConfig, SERVER_KEYS } from '../rules/read.js';
 import { Evidence } from './evidence.js';
 import { nameOf } from './logs/lines.js';
-import { LogReader } from './logs/reader.js';
+import { openLogs } from './logs/threaded-reader.js';
 import type { Progress } from './output/progress.js';
 import { skippedLines } from './output/terminal.js';
 import { count } from './output/text.js';
@@ -21,7 +21,7 @@ export async function replay(rulesFile: string, logs: readonly string[], options
   const { compare = false, onProgress, maxClients = MAX_CLIENTS } = options;
   checkDistinct(logs);
   const config = await readConfig(rulesFile, process.env, SERVER_KEYS);
-  const reader = new LogReader(logs);
+  const reader = openLogs(logs);
   const evidence = new Evidence(config);
   const simulation = new Simulation(config, compare, maxClients);
 

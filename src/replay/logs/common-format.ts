@@ -24,8 +24,8 @@ export function parseCommonLine(line: string): LogEntry | SkipReason {
   const request = REQUEST.exec(fields[4]!);
   // PRI opens an HTTP/2 connection, which the server did not expect.
   if (!request || request[1] === 'PRI') return 'not-http';
-  const rest = line.slice(fields[0].length);
-  return new CommonEntry(time, fields[2]!, request[1]!, unescaped(request[2]!), fields[1], Number(fields[5]), rest);
+  const [target, status] = [unescaped(request[2]!), Number(fields[5])];
+  return new CommonEntry(time, fields[2]!, request[1]!, target, fields[1], status, line, fields[0].length);
 }
 
 class CommonEntry implements LogEntry {
@@ -41,15 +41,16 @@ class CommonEntry implements LogEntry {
     readonly target: string,
     readonly host: string | undefined,
     readonly status: number,
-    /** What follows the size. Few rules read a header, so it is parsed only on demand. */
-    private readonly rest: string,
+    readonly line: string,
+    /** Few rules read a header, so what follows the size is parsed only on demand. */
+    private readonly headersAt: number,
   ) {
-    this.format = rest.includes('"') ? 'combined' : 'common';
+    this.format = line.includes('"', headersAt) ? 'combined' : 'common';
   }
 
   header(name: string): string | undefined {
     const index = COMBINED_HEADERS.indexOf(name);
-    const value = index < 0 ? undefined : HEADERS.exec(this.rest)?.[index + 1];
+    const value = index < 0 ? undefined : HEADERS.exec(this.line.slice(this.headersAt))?.[index + 1];
     return value && value !== '-' ? unescaped(value) : undefined;
   }
 }

@@ -3,6 +3,7 @@ export type LogFormat = 'common' | 'combined' | 'caddy' | 'gateway';
 /** One request, as far as a line of a log tells of it. */
 export interface LogEntry {
   readonly format: LogFormat;
+  readonly line: string;
   /** When the request arrived, in epoch milliseconds. */
   time: number;
   durationMs: number | undefined;

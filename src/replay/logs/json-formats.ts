@@ -17,13 +17,13 @@ export function parseJsonLine(line: string): LogEntry | SkipReason {
   } catch {
     return 'unknown-format';
   }
-  if (fields.msg === 'request') return gatewayEntry(fields);
+  if (fields.msg === 'request') return gatewayEntry(fields, line);
   // Caddy's error log describes failed requests a second time.
-  if (fields.request && (text(fields.logger) ?? CADDY_LOGGER).startsWith(CADDY_LOGGER)) return caddyEntry(fields);
+  if (fields.request && (text(fields.logger) ?? CADDY_LOGGER).startsWith(CADDY_LOGGER)) return caddyEntry(fields, line);
   return 'level' in fields && 'msg' in fields ? 'not-a-request' : 'unknown-format';
 }
 
-function gatewayEntry(fields: Fields): LogEntry | SkipReason {
+function gatewayEntry(fields: Fields, line: string): LogEntry | SkipReason {
   const [address, method, target] = [text(fields.address), text(fields.method), text(fields.path)];
   const status = number(fields.status);
   if (!address || !method || !target || status === undefined) return 'unknown-format';
@@ -31,6 +31,7 @@ function gatewayEntry(fields: Fields): LogEntry | SkipReason {
   if (!isRealTime(time)) return 'bad-time';
   return {
     format: 'gateway',
+    line,
     time,
     durationMs: number(fields.durationMs),
     address,
@@ -48,7 +49,7 @@ const noHeader = (): undefined => undefined;
 
 const CADDY_LOGGER = 'http.log.access';
 
-function caddyEntry(fields: Fields): LogEntry | SkipReason {
+function caddyEntry(fields: Fields, line: string): LogEntry | SkipReason {
   const request = fields.request as Fields;
   const address = text(request.remote_ip);
   const [method, target, status] = [text(request.method), text(request.uri), number(fields.status)];
@@ -61,6 +62,7 @@ function caddyEntry(fields: Fields): LogEntry | SkipReason {
   if (!isRealTime(time)) return 'bad-time';
   return {
     format: 'caddy',
+    line,
     time,
     durationMs,
     address,

@@ -1,10 +1,20 @@
-import { createReadStream } from 'node:fs';
+import { createReadStream, statSync } from 'node:fs';
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { MAX_LINE_BYTES } from './entry.js';
 
 export const STANDARD_INPUT = '-';
 export const nameOf = (file: string): string => (file === STANDARD_INPUT ? 'standard input' : file);
+
+/** The bytes of all the files. NaN if one is a pipe, or cannot be read. */
+export function storedSize(files: readonly string[]): number {
+  try {
+    const stats = files.map((file) => (file === STANDARD_INPUT ? undefined : statSync(file)));
+    return stats.reduce((sum, each) => sum + (each?.isFile() ? each.size : Number.NaN), 0);
+  } catch {
+    return Number.NaN; // Reading the file will say what is wrong with it.
+  }
+}
 
 const NEWLINE = 0x0a;
 const GZIP_FIRST_BYTE = 0x1f;

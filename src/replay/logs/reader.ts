@@ -29,6 +29,10 @@ interface Source {
   lead: number;
 }
 
+export function parseLine(line: string): LogEntry | SkipReason {
+  return line[0] === '{' ? parseJsonLine(line) : parseCommonLine(line);
+}
+
 /** Reads several logs as one, in time order, and accounts for every line that is not blank. */
 export class LogReader {
   /** The lines that are not blank. */
@@ -130,7 +134,7 @@ export class LogReader {
 
   #entryOf(line: string): LogEntry | SkipReason {
     if (line.includes('\r')) return 'joined-lines';
-    const entry = line[0] === '{' ? parseJsonLine(line) : parseCommonLine(line);
+    const entry = parseLine(line);
     if (typeof entry === 'string' || entry.time >= this.#horizon) return entry;
     // A request that lasted longer than the buffer reaches is replayed when it ended.
     entry.time += Math.round(entry.durationMs ?? 0);

@@ -1,4 +1,4 @@
-import { statSync } from 'node:fs';
+import { storedSize } from '../logs/lines.js';
 import { count } from './text.js';
 
 const REDRAW_MS = 250;
@@ -28,7 +28,7 @@ export class ProgressLine {
   readonly show = ({ lines, bytes }: Progress): void => {
     if (this.#now() - this.#drawnAt < REDRAW_MS) return;
     this.#drawnAt = this.#now();
-    this.#totalBytes ??= this.#files.reduce((sum, file) => sum + sizeOf(file), 0);
+    this.#totalBytes ??= storedSize(this.#files);
     const done = this.#totalBytes >= bytes ? ` (${Math.floor((100 * bytes) / this.#totalBytes)}%)` : '';
     this.#terminal.write(`${CLEAR_LINE}Replaying: ${count(lines)} lines${done}`);
   };
@@ -36,10 +36,4 @@ export class ProgressLine {
   readonly clear = (): void => {
     if (this.#totalBytes !== undefined) this.#terminal.write(CLEAR_LINE);
   };
-}
-
-/** NaN for a pipe, whose size nobody knows. */
-function sizeOf(file: string): number {
-  const stats = statSync(file, { throwIfNoEntry: false });
-  return stats?.isFile() ? stats.size : Number.NaN;
 }
