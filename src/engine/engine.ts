@@ -153,7 +153,7 @@ export class Engine {
   }
 
   async #administer(operation: 'block' | 'reset', policy: Policy, key: string, cost: number): Promise<void> {
-    const charge = { policy: policy.with({ limits: [] }), key, cost };
+    const charge = { policy, key, cost };
     this.#leases.revoke(charge);
     this.#localCounts?.runSync(operation, [charge]);
     const outcome = await new Promise<Outcome>((resolve) => this.#send(operation, [charge], resolve));

@@ -29,7 +29,7 @@ export function apply(ledger: Ledger, operation: Operation, charges: readonly Ch
     if (operation === 'reset') ledger.clear();
     else block(ledger, now, charge.cost);
   }
-  return new Verdict(charges, [], undefined);
+  return Verdict.untouched(charges, 'store');
 }
 
 /** Stored time never moves back. */

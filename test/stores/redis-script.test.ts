@@ -65,6 +65,9 @@ describeWith(['redis-server'], 'the script, on Redis’s own clock', () => {
   });
 
   it('leaves nothing behind', async () => {
+    const lasting = open([slowBucket, log]);
+    await lasting.consume('reset');
+    await lasting.reset('reset');
     const limiter = open([
       tokenBucket({ capacity: 1, refill: '20/s' }),
       slidingLog({ limit: 1, window: 50 }),

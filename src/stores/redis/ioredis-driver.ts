@@ -1,8 +1,9 @@
 import { type EventEmitter, errorMonitor } from 'node:events';
-import { type Cluster, Command, type Redis } from 'ioredis';
+import type { Cluster, Redis } from 'ioredis';
 import type { Driver, Link, ScriptCommand } from './link.js';
 import type { Permit } from './permit.js';
 import type { Request } from './request.js';
+import { ScriptCall } from './script-call.js';
 import { slotOf } from './shards.js';
 
 const CONNECT_EVERY_MS = 25;
@@ -89,7 +90,7 @@ class ServerLink<Kind extends Client> implements Link {
     const args = [script, keys.length, ...keys, input, permit.bytes];
     this.watch.permits.add(permit);
     try {
-      const reply = await this.client.sendCommand(new Command(command, args, { keyPrefix: this.keyPrefix }));
+      const reply = await this.client.sendCommand(new ScriptCall(command, args, { keyPrefix: this.keyPrefix }));
       this.watch.lastError = undefined;
       return reply as Buffer[];
     } catch (error) {

@@ -73,9 +73,11 @@ local function adjust(items, index, limit, charged, at)
   if keepUntil > state.keepUntil then extend(index, state, keepUntil) elseif not changes[index] then changes[index] = CHANGED end
 end
 
-local function administer(isReset, items, index, _, forMs, at)
+-- A reset's items name the lists to delete, where it knows of any. Others are left to expire.
+local function administer(isReset, items, index, list, forMs, at)
   if items > 1 then administer(isReset, items - 1, read('<ddd', input, at)) end
   if not isReset then return block(index, forMs) end
+  if list > 0 then call('UNLINK', KEYS[RECORD_COUNT + list]) end
   records[index], blockedUntil[index], changes[index] = false, nil, OUTLIVES_KEY
 end
 `,

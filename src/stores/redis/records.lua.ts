@@ -12,7 +12,9 @@ export const RECORDS_LUA: string = withFields(
   [],
   `
 local EMPTY_RECORD, CHANGED, OUTLIVES_KEY = '\\${FORMAT_VERSION}', 1, 2
-local stored, records, changes, blockedUntil = call('MGET', unpack(KEYS, 1, RECORD_COUNT)), {}, {}, {}
+local KEYS, stored = KEYS, call('MGET', unpack(KEYS, 1, RECORD_COUNT))
+-- Copies have their room from the start, and tables that grow do not.
+local records, changes, blockedUntil = { unpack(stored) }, { unpack(stored) }, {}
 
 for index = 1, RECORD_COUNT do
   local bytes, record, at = stored[index] or EMPTY_RECORD, false, 2
@@ -21,11 +23,11 @@ for index = 1, RECORD_COUNT do
     local id, keepUntil, length, a, b, c, d = read('<ddI4dddd', bytes, at)
     if length < 4 or at + 19 + 8 * length > size then break end
     record, at = { record, id, keepUntil, a, b, c, d }, at + 52
-    for i = ${FIRST} + 4, ${FIRST} + length - 1 do record[i], at = read('<d', bytes, at) end
+    for i = ${FIRST + 4}, ${FIRST - 1} + length do record[i], at = read('<d', bytes, at) end
     if id == ${GUARD_ID} and a > NOW then blockedUntil[index] = a end
   end
   if at ~= size + 1 or byte(bytes) ~= ${FORMAT_VERSION} then record, bytes = true, EMPTY_RECORD end
-  stored[index], records[index] = bytes, record
+  stored[index], records[index], changes[index] = bytes, record, false
 end
 
 local function stateOf(index, id)
@@ -61,9 +63,8 @@ local function saveChanges()
       while state do
         local ends, length = state.keepUntil, #state - ${FIRST - 1}
         if ends > expiredBy then
-          local packed = pack('<ddI4dddd', state.id, ends, length, state[4], state[5], state[6], state[7])
-          if length > 4 then packed = packed .. pack('<' .. string.rep('d', length - 4), unpack(state, ${FIRST} + 4)) end
-          bytes = bytes .. packed
+          bytes = pack('<c0ddI4dddd', bytes, state.id, ends, length, state[4], state[5], state[6], state[7])
+          if length > 4 then bytes = bytes .. pack('<' .. string.rep('d', length - 4), unpack(state, ${FIRST + 4})) end
           if ends > keepUntil then keepUntil = ends end
           if state.entries then logs = { state.entries, logs } end
         end

@@ -14,6 +14,7 @@ import { OPERATION_CODES } from './script.js';
 //   limit   form, id, quota, its ban's after, within and for, arguments, argument...
 //   call    length in bytes, operation, copies, items, item...
 //   item    record, limit, units, its list if it is a log, its adjustment if adjusting
+//           (to block or reset: record, a list to delete or 0, duration)
 const COPIES = 2;
 const ITEMS = 3;
 
@@ -101,8 +102,9 @@ export class RequestWriter {
     this.uses.push(use);
     use.lastCharge = undefined;
     if (operation === 'block' || operation === 'reset') {
-      numbers.push(use.index, 0, cost);
-      return 1;
+      const logs = operation === 'reset' ? policy.limits.filter(hasEntries) : [];
+      for (const list of [0, ...logs.map((log) => this.#listOf(use, log))]) numbers.push(use.index, list, cost);
+      return 1 + logs.length;
     }
     const firstLimit = this.#firstLimitOf(policy);
     for (let i = 0; i < policy.limits.length; i++) {

@@ -19,7 +19,8 @@ export class Lane {
   readonly #health: Health;
   readonly #breaker: Breaker;
   readonly #queue: Batch[] = [];
-  readonly #inFlight = new Set<Batch>();
+  // Not a Set, whose discarded tables would keep finished batches alive past young garbage collections.
+  readonly #inFlight: Batch[] = [];
   #probeBatch: Batch | undefined;
   #isFlushDue = false;
   #ticker: NodeJS.Timeout | undefined;
@@ -56,8 +57,8 @@ export class Lane {
   /** Resolves when every call has its answer. */
   async drain(): Promise<void> {
     this.#breaker.retire();
-    if (this.#probeBatch) this.#inFlight.delete(this.#probeBatch);
-    if (this.#queue.length > 0 || this.#inFlight.size > 0) await new Promise<void>((done) => (this.#onIdle = done));
+    if (this.#probeBatch) this.#land(this.#probeBatch);
+    if (this.#queue.length > 0 || this.#inFlight.length > 0) await new Promise<void>((done) => (this.#onIdle = done));
     this.#stopTicking();
   }
 
@@ -75,7 +76,7 @@ export class Lane {
     const transport = this.#transport;
     while (
       this.#queue.length > 0 &&
-      this.#inFlight.size < transport.maxBatchesInFlight &&
+      this.#inFlight.length < transport.maxBatchesInFlight &&
       transport.state === 'ready'
     ) {
       const batch = this.#queue.shift()!;
@@ -89,11 +90,11 @@ export class Lane {
     const sentAt = performance.now();
     batch.waitedMs = 0;
     this.#probeTimeoutMs = Math.max(this.#probeTimeoutMs, batch.shortestTimeoutMs);
-    this.#inFlight.add(batch);
+    this.#inFlight.push(batch);
     this.#startTicking();
     this.#transport.send(batch).then(
       () => {
-        if (!this.#inFlight.delete(batch)) return;
+        if (!this.#land(batch)) return;
         if (batch === this.#probeBatch) {
           this.#breaker.close();
         } else {
@@ -106,8 +107,15 @@ export class Lane {
     );
   }
 
+  /** Returns false if the batch had already ended. */
+  #land(batch: Batch): boolean {
+    const index = this.#inFlight.indexOf(batch);
+    if (index >= 0) this.#inFlight.splice(index, 1);
+    return index >= 0;
+  }
+
   #fail(batch: Batch, error: StoreError): void {
-    if (!this.#inFlight.delete(batch)) return;
+    if (!this.#land(batch)) return;
     for (const command of batch.withdrawable) command.withdraw();
     if (batch === this.#probeBatch) this.#breaker.open(error);
     else this.#breaker.failed(error);
@@ -124,7 +132,7 @@ export class Lane {
 
   // It writes, since a server that is full or read-only still answers reads.
   #probe(): void {
-    if (this.#probeBatch && this.#inFlight.has(this.#probeBatch)) return;
+    if (this.#probeBatch && this.#inFlight.includes(this.#probeBatch)) return;
     if (this.#transport.state !== 'ready') {
       this.#transport.connect();
       return;
@@ -160,7 +168,7 @@ export class Lane {
     }
     if (this.#queue.length > 0 && this.#transport.state !== 'ready') this.#awaitConnection(listenedMs);
     this.#flush();
-    if (this.#queue.length === 0 && this.#inFlight.size === 0) this.#stopTicking();
+    if (this.#queue.length === 0 && this.#inFlight.length === 0) this.#stopTicking();
   }
 
   #expire(batch: Batch): void {
