@@ -21,7 +21,9 @@ export type Delivery = Pick<Reader, 'lines' | 'bytes'> & ({ parcel: Parcel } | P
 
 /** Large files are read on another core, while this one applies the rules. Pipes have no size, and are read here. */
 export function openLogs(files: readonly string[]): Reader {
-  return storedSize(files) >= THREAD_FROM_BYTES ? new ThreadedReader(files) : new LogReader(files);
+  // A thread cannot load this project from its TypeScript source.
+  const isBuilt = import.meta.url.endsWith('.js');
+  return isBuilt && storedSize(files) >= THREAD_FROM_BYTES ? new ThreadedReader(files) : new LogReader(files);
 }
 
 class ThreadedReader implements Reader {
