@@ -1,6 +1,6 @@
 import { ArgumentError, checkOptions, optionalFunction } from '../algorithms/arguments.js';
 import { parseAddress, TrustedProxies } from '../rules/address.js';
-import { UNLIMITED } from '../rules/enforce.js';
+import { abandonment, UNLIMITED } from '../rules/enforce.js';
 import { type Cors, listOf, parseCors, parseDialects } from '../rules/settings.js';
 import type { Ruling } from '../rules/types.js';
 import type { Verdict } from '../stores/decision.js';
@@ -87,7 +87,10 @@ export class Gate<Native> {
 
   /** It answers at once when the engine and the user's functions do. It throws or rejects only if those functions do. */
   decide(request: GateRequest, native: Native): Answer | Promise<Answer> {
-    const visit = this.#visitOf(request);
+    const { peerAddress } = request;
+    // Otherwise hanging up would be a way round blocks and bans, and a way to pass for a proxy on a Unix socket.
+    if (peerAddress === undefined && request.hasLostPeer) return this.answerFor(abandonment([]));
+    const visit = this.#visitOf(request, peerAddress);
     const ruling = this.#skip
       ? andThen(this.#skip(native), (skips) => (skips ? UNLIMITED : this.#judge.judge(visit, native)))
       : this.#judge.judge(visit, native);
@@ -124,8 +127,7 @@ export class Gate<Native> {
     return ['access-control-allow-origin', origin, 'access-control-allow-credentials', 'true', 'vary', 'Origin'];
   }
 
-  #visitOf(request: GateRequest): Visit {
-    const { peerAddress } = request;
+  #visitOf(request: GateRequest, peerAddress: string | undefined): Visit {
     const peer = peerAddress === undefined ? undefined : parseAddress(peerAddress);
     if (this.#proxies.has(peer))
       return new Visit(request, this.#proxies.clientBehind(peer, request.header('x-forwarded-for')), true);

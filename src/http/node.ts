@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
 import type { Finish } from '../rules/types.js';
 import { FLAG_HEADER, isFlagHeader, markRequest } from './flag.js';
 import { addHeaders } from './merge.js';
@@ -22,6 +23,10 @@ function whenClosed(response: ServerResponse, callback: () => void): void {
   }
 }
 
+/** A TCP socket that was reset has no peer, like a Unix socket. Unlike one, it still has an address of its own. */
+export const hasLostPeer = (socket: Socket): boolean =>
+  socket.remoteAddress === undefined && (socket.destroyed || socket.localAddress !== undefined);
+
 /** A request of `node:http`, or of a framework that is built on it. */
 export class NodeRequest implements GateRequest {
   constructor(
@@ -41,6 +46,10 @@ export class NodeRequest implements GateRequest {
 
   get peerAddress(): string | undefined {
     return this.request.socket.remoteAddress;
+  }
+
+  get hasLostPeer(): boolean {
+    return hasLostPeer(this.request.socket);
   }
 
   header(name: string): string | undefined {

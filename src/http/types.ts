@@ -9,6 +9,8 @@ export interface GateRequest {
   readonly host: string | undefined;
   /** The other end of the socket. */
   readonly peerAddress: string | undefined;
+  /** Whether there is no `peerAddress` only because the connection is dead. */
+  readonly hasLostPeer: boolean;
   /** The client's address according to a framework that was told to trust a proxy. `trustedProxies` outranks it. */
   readonly resolvedAddress?: string | undefined;
   /** The name is in lower case. Repeated headers are joined by commas. */

@@ -23,7 +23,12 @@ export const UNLIMITED: Ruling = {
   finish: undefined,
 };
 
-const canRefuse = ({ rule }: RuleCharge): boolean => !rule.shadow && rule.action !== 'flag';
+/** For a request whose client has left. Nobody will read the refusal, which keeps it from the handler. */
+export function abandonment(charges: readonly RuleCharge[]): Ruling {
+  return { ...UNLIMITED, allowed: false, verdict: Verdict.unanswered(charges, 'overloaded'), abandoned: true };
+}
+
+export const canRefuse = ({ rule }: RuleCharge): boolean => !rule.shadow && rule.action !== 'flag';
 const isDelayed = ({ rule }: RuleCharge): boolean => rule.action === 'delay';
 const refusesAtOnce = (charge: RuleCharge): boolean => canRefuse(charge) && !isDelayed(charge);
 const needsFinish = ({ rule, policy }: RuleCharge): boolean => policy.holdsSlots || rule.countStatuses !== undefined;
@@ -119,7 +124,7 @@ export class Enforcer {
       if (main && this.#onOutcome) this.#report(binding, main);
       if (!mains) {
         for (const verdict of verdicts) void Promise.resolve(verdict).then((known) => this.#engine.undo(known));
-        return { ...UNLIMITED, allowed: false, verdict: Verdict.unanswered(binding, 'overloaded'), abandoned: true };
+        return abandonment(binding);
       }
       const ruling = { verdicts, abandoned: false, finish, ...summary(binding, main, flagging, flagVerdicts) };
       if (ruling.allowed) return ruling;

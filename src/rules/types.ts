@@ -103,7 +103,7 @@ export interface Ruling {
   readonly message?: string;
   /** The names of the `flag` rules that were exceeded. */
   readonly flags: readonly string[];
-  /** The client left while it was delayed, and was charged nothing. */
+  /** The client left while it was delayed or before its address was read, and was charged nothing. */
   readonly abandoned: boolean;
   /** Undefined if nothing remains to be done. */
   readonly finish: Finish | undefined;

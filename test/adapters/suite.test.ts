@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { PassThrough } from 'node:stream';
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -259,6 +260,19 @@ describe.each(Object.keys(FRAMEWORKS))('%s', (framework) => {
     now += 20;
     expect(await held).toBe(200);
     expect(seen.map(({ url }) => url.split('/').at(-1))).toEqual(['first', 'held']);
+  });
+
+  // Elsewhere the socket is the business of the user's own `address`.
+  test.skipIf(/fetch|another runtime/.test(framework))('a client that resets at once is not served', async () => {
+    const charged = [];
+    const limiter = limiterOf(perMinute(9), { onDecision: (_, key) => charged.push(key) });
+    const { server, seen, status } = await serve({ limiter, trustedProxies: 'unix' });
+    const socket = connect(server.address().port, '127.0.0.1');
+    const [[accepted]] = await Promise.all([once(server, 'connection'), once(socket, 'connect')]);
+    socket.write('GET / HTTP/1.1\r\nHost: a\r\nX-Forwarded-For: 198.51.100.1\r\n\r\n');
+    socket.resetAndDestroy();
+    await eventually(() => accepted.destroyed);
+    expect([await status(), seen.length, charged]).toEqual([200, 1, ['127.0.0.1']]);
   });
 
   test('a preflight is free, and a page can read a refusal', async () => {

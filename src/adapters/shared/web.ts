@@ -12,6 +12,7 @@ export class WebView implements GateRequest {
     readonly peerAddress: string | undefined,
     /** Whether the user's `address` gave it, perhaps from a header of their platform. */
     readonly isGiven: boolean,
+    readonly hasLostPeer = false,
   ) {}
 
   get method(): string {
