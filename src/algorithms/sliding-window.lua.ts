@@ -22,7 +22,7 @@ export const SLIDING_WINDOW_LUA: string = withFields(
     local start = now - now % segmentMs
     if state.time < start then
       local gone = ${FIRST} + 2
-      while gone < #state and state[gone] >= start - windowMs and state[gone] > 0 do gone = gone + 2 end
+      while gone < #state and state[gone] >= start - windowMs do gone = gone + 2 end
       for i = #state, gone + 2, -1 do state[i] = nil end
       for i = gone - 1, ${FIRST}, -1 do state[i + 2] = state[i] end
       state.count = 0

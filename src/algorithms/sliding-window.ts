@@ -48,7 +48,7 @@ class SlidingWindow extends Meter {
     const start = alignedStart(now, this.#segmentMs);
     if (state[0] < start) {
       let kept = 2;
-      while (kept < state.length && state[kept]! >= start - this.windowMs && state[kept]! > 0) kept += 2;
+      while (kept < state.length && state[kept]! >= start - this.windowMs) kept += 2;
       if (state.length !== kept + 2) state.length = kept + 2;
       for (let i = kept - 1; i >= 0; i--) state[i + 2] = state[i]!;
       state[1] = 0;

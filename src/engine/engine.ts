@@ -1,13 +1,14 @@
 import { ArgumentError } from '../algorithms/arguments.js';
-import { type Charge, type Operation, type Outcome, type Reply, StoreError } from '../stores/command.js';
-import { Verdict } from '../stores/decision.js';
+import { type Charge, type Operation, type Outcome, PartialFailure, refundOf, StoreError } from '../stores/command.js';
+import type { Verdict } from '../stores/decision.js';
 import { MemoryBackend } from '../stores/memory/index.js';
 import type { Policy } from '../stores/policy.js';
 import { Backend, type Store } from '../stores/store.js';
+import { Fallback } from './fallback.js';
 import { KnownRefusals } from './known-refusals.js';
 import { Leases } from './leases.js';
 import { withoutRepeats } from './repeats.js';
-import { HeldSlots } from './slots.js';
+import { HeldSlot } from './slots.js';
 import { WaitingRoom, type WaitOptions } from './waiting.js';
 
 const engines = new WeakMap<Store, Engine>();
@@ -20,9 +21,11 @@ export class Engine {
   readonly #refusals = new KnownRefusals();
   readonly #leases: Leases;
   readonly #waitingRoom: WaitingRoom;
-  readonly #slots = new WeakMap<Verdict, HeldSlots>();
+  readonly #slots = new WeakMap<Verdict, HeldSlot[]>();
   readonly #settled = new WeakMap<Verdict, Set<Charge>>();
-  #localCounts: MemoryBackend | undefined;
+  readonly #fallback: Fallback;
+  /** Goes up with each block and reset, which may overtake a refusal that takes several steps. */
+  #administrations = 0;
 
   static of(store: Store): Engine {
     if (!(store instanceof Backend)) {
@@ -36,14 +39,15 @@ export class Engine {
     const now = (): number => store.now();
     this.store = store;
     this.#memory = store instanceof MemoryBackend ? store : undefined;
-    this.#leases = new Leases({ now, send: (operation, charges, reply) => this.#send(operation, charges, reply) });
+    this.#leases = new Leases({ now, send: (operation, charges) => this.#change(operation, charges) });
+    this.#fallback = new Fallback(store.clock);
     this.#waitingRoom = new WaitingRoom({
       now,
       consume: (charges) => this.consume(charges),
       peek: (charges) => this.peek(charges),
       undo: (verdict) => this.undo(verdict),
     });
-    store.beforeClose = () => this.#leases.giveBackAll();
+    store.owner = { gaveBack: (charges) => this.#refusals.forget(charges), closing: () => this.#leases.giveBackAll() };
   }
 
   /** Decides one or more charges, all or nothing. It answers at once when it can, and always on the memory store. */
@@ -78,11 +82,11 @@ export class Engine {
    * A charge for which `actualCostOf` gives nothing stays open. A failure of the store loses the difference.
    */
   async settle(verdict: Verdict, actualCostOf: (charge: Charge) => number | undefined): Promise<void> {
-    if (!wasCharged(verdict)) return;
+    if (!verdict.allowed) return;
     const settled = this.#settled.get(verdict) ?? new Set();
     this.#settled.set(verdict, settled);
     const changes = verdict.parts().flatMap(({ charge, readings }) => {
-      const actual = settled.has(charge) ? undefined : actualCostOf(charge);
+      const actual = settled.has(charge) || !readings[0]!.stamp ? undefined : actualCostOf(charge);
       if (actual === undefined) return [];
       settled.add(charge);
       const adjustments = charge.policy.limits.map((limit, i) => {
@@ -91,20 +95,17 @@ export class Engine {
       });
       return actual === charge.cost ? [] : [{ ...charge, adjustments }];
     });
-    if (changes.length > 0) await this.#adjustFor(verdict, changes);
+    await Promise.all(changes.map((change) => this.adjust([change])));
   }
 
   /** Frees the verdict's concurrency slots, once. */
   async release(verdict: Verdict): Promise<void> {
-    const slots = this.#slots.get(verdict);
-    this.#slots.delete(verdict);
-    await slots?.release();
+    await Promise.all(this.#takeSlots(verdict).map((slot) => slot.release()));
   }
 
   /** Leaves the verdict's slots where they are, to be freed through `adjust`, perhaps elsewhere, or to expire. */
   handOver(verdict: Verdict): void {
-    this.#slots.get(verdict)?.stopRenewing();
-    this.#slots.delete(verdict);
+    for (const slot of this.#takeSlots(verdict)) slot.stopRenewing();
   }
 
   /** Makes it as if the call had not been admitted. */
@@ -113,8 +114,8 @@ export class Engine {
   }
 
   /** Applies the charges' own adjustments, for a door that keeps stamps itself. */
-  adjust(charges: readonly Charge[]): Promise<Outcome> {
-    return new Promise((resolve) => this.#send('adjust', charges, resolve));
+  async adjust(charges: readonly Charge[]): Promise<Outcome> {
+    return charges[0]!.isLocal ? this.#fallback.counts.runSync('adjust', charges) : this.#change('adjust', charges);
   }
 
   /** A duration of 0 lifts the block. Rejects if the store fails. */
@@ -128,63 +129,62 @@ export class Engine {
   }
 
   #consumeInStore(charges: readonly Charge[], askedAt: number): Promise<Verdict> {
+    const administrations = this.#administrations;
     return new Promise((resolve) => {
       this.store.run('consume', charges, (outcome) => {
-        if (outcome instanceof StoreError) return resolve(this.#keepSlots(this.#fallBack('consume', charges, outcome)));
+        if (outcome instanceof StoreError) return resolve(this.#keepSlots(this.#consumeWithout(charges, outcome)));
         if (outcome.allowed) this.#refusals.forget(charges);
-        else this.#refusals.remember(outcome, askedAt, this.store.now());
+        else if (administrations === this.#administrations) this.#refusals.remember(outcome, askedAt, this.store.now());
         resolve(this.#keepSlots(outcome));
       });
     });
   }
 
+  #consumeWithout(charges: readonly Charge[], error: StoreError): Verdict {
+    const verdict = this.#fallback.decide('consume', charges, error);
+    if (!verdict.allowed && error instanceof PartialFailure)
+      for (const part of error.admitted) void this.adjust([refundOf(part)]);
+    return verdict;
+  }
+
   async #ask(operation: 'peek' | 'refuse', charges: readonly Charge[]): Promise<Verdict> {
     const outcome = await new Promise<Outcome>((resolve) => this.store.run(operation, charges, resolve));
-    return outcome instanceof StoreError ? this.#fallBack(operation, charges, outcome) : outcome;
+    return outcome instanceof StoreError ? this.#fallback.decide(operation, charges, outcome) : outcome;
   }
 
   // A refusal that was already on its way back is remembered after the change is sent, so it is forgotten twice.
-  #send(operation: Operation, charges: readonly Charge[], reply: Reply): void {
+  #change(operation: Operation, charges: readonly Charge[]): Promise<Outcome> {
     if (operation !== 'consume') this.#refusals.forget(charges);
-    this.store.run(operation, charges, (outcome) => {
-      if (outcome instanceof StoreError || outcome.allowed) this.#refusals.forget(charges);
-      reply(outcome);
+    return new Promise((resolve) => {
+      this.store.run(operation, charges, (outcome) => {
+        if (outcome instanceof StoreError || outcome.allowed) this.#refusals.forget(charges);
+        resolve(outcome);
+      });
     });
   }
 
   async #administer(operation: 'block' | 'reset', policy: Policy, key: string, cost: number): Promise<void> {
     const charge = { policy, key, cost };
+    this.#administrations++;
     this.#leases.revoke(charge);
-    this.#localCounts?.runSync(operation, [charge]);
-    const outcome = await new Promise<Outcome>((resolve) => this.#send(operation, [charge], resolve));
+    if (this.#fallback.counts.size > 0) this.#fallback.counts.runSync(operation, [charge]);
+    const outcome = await this.#change(operation, [charge]);
     if (outcome instanceof StoreError) throw outcome;
   }
 
-  /** The strictest policy among the charges decides. */
-  #fallBack(operation: Operation, charges: readonly Charge[], error: StoreError): Verdict {
-    if (error.overloaded) return Verdict.unanswered(charges, 'overloaded');
-    if (charges.some(({ policy }) => policy.onStoreFailure === 'deny'))
-      return Verdict.unanswered(charges, 'unavailable');
-    if (charges.every(({ policy }) => policy.onStoreFailure === 'allow')) return Verdict.untouched(charges, 'fallback');
-    this.#localCounts ??= new MemoryBackend({ clock: this.store.clock });
-    const { limits, reason } = this.#localCounts.runSync(operation, charges);
-    return new Verdict(charges, limits, reason, 'fallback');
-  }
-
   #keepSlots(verdict: Verdict): Verdict {
-    if (holdsSlots(verdict.charges) && wasCharged(verdict)) this.#holdSlots(verdict);
+    if (holdsSlots(verdict.charges) && verdict.allowed)
+      this.#slots.set(verdict, HeldSlot.allOf(verdict, this.#adjustSlot));
     return verdict;
   }
 
-  #holdSlots(verdict: Verdict): void {
-    // The renewal timer holds this function, so it must not hold the verdict.
-    const { source } = verdict;
-    this.#slots.set(verdict, new HeldSlots(verdict, (charges) => this.#adjustFor({ source }, charges)));
-  }
+  // A field, since a closure made beside a verdict would keep it alive for as long as the renewal timer.
+  readonly #adjustSlot = (charges: readonly Charge[]): Promise<Outcome> => this.adjust(charges);
 
-  /** What was charged locally is adjusted locally. */
-  async #adjustFor({ source }: Pick<Verdict, 'source'>, charges: readonly Charge[]): Promise<Outcome> {
-    return source === 'fallback' ? this.#localCounts!.runSync('adjust', charges) : this.adjust(charges);
+  #takeSlots(verdict: Verdict): HeldSlot[] {
+    const slots = this.#slots.get(verdict) ?? [];
+    this.#slots.delete(verdict);
+    return slots;
   }
 }
 
@@ -192,5 +192,3 @@ function holdsSlots(charges: readonly Charge[]): boolean {
   for (let i = 0; i < charges.length; i++) if (charges[i]!.policy.holdsSlots) return true;
   return false;
 }
-
-const wasCharged = (verdict: Verdict): boolean => verdict.allowed && verdict.limits[0]?.stamp !== undefined;

@@ -1,6 +1,6 @@
 import { type Charge, recordId } from '../stores/command.js';
 import { Reading, Verdict } from '../stores/decision.js';
-import { RecentRecords } from './recent-records.js';
+import { canBeNoted, RecentRecords } from './recent-records.js';
 
 const REMEMBER_MS = 1000;
 const MAX_REFUSALS_PER_RECORD = 1024;
@@ -54,7 +54,7 @@ export class KnownRefusals {
   // counting the wait from the later never calls a client back too soon.
   remember(verdict: Verdict, askedAt: number, receivedAt: number): void {
     const until = askedAt + Math.min(verdict.retryAfterMs, REMEMBER_MS);
-    if (until <= receivedAt || mustAskAgain(verdict)) return;
+    if (until <= receivedAt || mustAskAgain(verdict) || !verdict.charges.every(canBeNoted)) return;
     const versions = verdict.charges.map((charge) => {
       const version = this.#versions.get(charge) ?? { isCurrent: true, refusals: new Map() };
       this.#versions.set(charge, version, receivedAt);

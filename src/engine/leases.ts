@@ -1,8 +1,8 @@
-import { type Charge, type Operation, type Reply, refundOf } from '../stores/command.js';
+import { type Charge, type Operation, type Outcome, refundOf } from '../stores/command.js';
 import { Reading, Verdict } from '../stores/decision.js';
 import type { Policy } from '../stores/policy.js';
 import { inBackground } from '../stores/timers.js';
-import { RecentRecords } from './recent-records.js';
+import { canBeNoted, RecentRecords } from './recent-records.js';
 
 const LEASE_MS = 1000;
 /** A key with fewer calls than this in a second takes no lease. */
@@ -22,7 +22,7 @@ interface Block {
 class Account {
   readonly blocks: Block[] = [];
   held = 0;
-  isFetching = false;
+  fetch: Promise<void> | undefined;
   isClosed = false;
   /** What the store last said was left. Unknown again each second. */
   remaining = Infinity;
@@ -38,10 +38,8 @@ class Account {
 
 interface Channel {
   now(): number;
-  send(operation: Operation, charges: readonly Charge[], reply: Reply): void;
+  send(operation: Operation, charges: readonly Charge[]): Promise<Outcome>;
 }
-
-const ignore = (): void => {};
 
 /** Charges blocks of units ahead for busy keys, spends them in this process, and gives back what is left. */
 export class Leases {
@@ -49,6 +47,7 @@ export class Leases {
   readonly #accounts = new RecentRecords<Account>(2 * LEASE_MS);
   readonly #holders = new Set<Account>();
   #timer: ReturnType<typeof setInterval> | undefined;
+  #isClosing = false;
 
   constructor(channel: Channel) {
     this.#channel = channel;
@@ -79,8 +78,12 @@ export class Leases {
     this.#close(account);
   }
 
-  giveBackAll(): void {
-    for (const account of this.#holders) this.#close(account);
+  /** Waits for the blocks that are on their way, and takes no more. */
+  async giveBackAll(): Promise<void> {
+    this.#isClosing = true;
+    const holders = [...this.#holders];
+    for (const account of holders) this.#close(account);
+    await Promise.all(holders.map((account) => account.fetch));
     this.#checkExpiry();
   }
 
@@ -88,7 +91,7 @@ export class Leases {
     const { policy } = charge;
     let account = this.#accounts.get(charge);
     if (account?.policy !== policy && account?.policy.signature !== policy.signature) {
-      if (!policy.limits.every((limit) => limit.leasableUntil(now) > now)) return undefined;
+      if (!canBeNoted(charge) || !policy.limits.every((limit) => limit.leasableUntil(now) > now)) return undefined;
       if (account) this.#close(account);
       account = new Account(policy, now);
       this.#accounts.set(charge, account, now);
@@ -114,24 +117,26 @@ export class Leases {
   // It aims to hold half a second of traffic, and fetches more when half of that is spent. It leaves half of
   // what remains to other processes, so leases shrink to nothing as a key nears its limit.
   #topUp(account: Account, { policy, key, cost }: Charge, now: number): void {
-    if (account.isFetching || (account.calls < BUSY_CALLS && account.unitsLastSecond === 0)) return;
+    if (account.fetch || this.#isClosing || (account.calls < BUSY_CALLS && account.unitsLastSecond === 0)) return;
     const target = Math.min(policy.lease, Math.max(account.units, account.unitsLastSecond) / 2);
     if (account.held > target / 2) return;
     const quota = Math.min(...policy.limits.map((limit) => limit.quota));
     const units = Math.floor(Math.min(target - account.held, account.remaining / 2, quota / 2) / cost) * cost;
     if (units < 2 * cost || this.#holders.size >= MAX_HOLDERS) return;
 
-    account.isFetching = true;
     this.#hold(account);
     // A block that does not fit is no fault of the client's, so it must not count toward a ban.
-    this.#channel.send('consume', [{ policy: policy.withoutBan(), key, cost: units }], (outcome) => {
-      account.isFetching = false;
-      account.remaining = outcome instanceof Verdict ? outcome.remaining : 0;
-      if (!(outcome instanceof Verdict && outcome.allowed)) return;
-      account.blocks.push({ verdict: outcome, askedAt: now, until: now + lifeOf(outcome), left: units });
-      account.held += units;
-      if (account.isClosed) this.#close(account);
-    });
+    account.fetch = this.#fetch(account, { policy: policy.withoutBan(), key, cost: units }, now);
+  }
+
+  async #fetch(account: Account, charge: Charge, askedAt: number): Promise<void> {
+    const outcome = await this.#channel.send('consume', [charge]);
+    account.fetch = undefined;
+    account.remaining = outcome instanceof Verdict ? outcome.remaining : 0;
+    if (!(outcome instanceof Verdict && outcome.allowed)) return;
+    account.blocks.push({ verdict: outcome, askedAt, until: askedAt + lifeOf(outcome), left: charge.cost });
+    account.held += charge.cost;
+    if (account.isClosed) this.#close(account);
   }
 
   #hold(account: Account): void {
@@ -142,7 +147,7 @@ export class Leases {
   #checkExpiry(): void {
     const now = this.#channel.now();
     for (const account of this.#holders) {
-      if (!this.#blockFor(account, 1, now) && !account.isFetching) this.#holders.delete(account);
+      if (!this.#blockFor(account, 1, now) && !account.fetch) this.#holders.delete(account);
     }
     if (this.#holders.size > 0) return;
     clearInterval(this.#timer);
@@ -157,7 +162,7 @@ export class Leases {
   #giveBackOldest(account: Account): void {
     const { verdict, left } = account.blocks.shift()!;
     account.held -= left;
-    if (left > 0) this.#channel.send('adjust', [refundOf(verdict.parts()[0]!, left)], ignore);
+    if (left > 0) this.#channel.send('adjust', [refundOf(verdict.parts()[0]!, left)]);
   }
 }
 

@@ -1,13 +1,15 @@
 import type { Charge } from '../stores/command.js';
 
 const MAX_RECORDS = 100_000;
-const MAX_KEY_LENGTH = 512;
+
+/** Notes hold on to their keys, so very long ones get none. */
+export const canBeNoted = ({ key }: Charge): boolean => key.length <= 512;
 
 type Generation<Value> = Map<string, Map<string, Value>>;
 
 /**
  * A note for each record, kept for at least `keepMs` after it was set, unless there are too many. Whole
- * generations are dropped, so there is no timer and nothing to scan. Very long keys get no note.
+ * generations are dropped, so there is no timer and nothing to scan.
  */
 export class RecentRecords<Value> {
   readonly #keepMs: number;
@@ -29,7 +31,6 @@ export class RecentRecords<Value> {
   }
 
   set({ policy: { scope }, key }: Charge, value: Value, now: number): void {
-    if (key.length > MAX_KEY_LENGTH) return;
     this.age(now);
     if (!this.#young.has(scope)) this.#young.set(scope, new Map());
     this.#young.get(scope)!.set(key, value);

@@ -8,24 +8,32 @@ const RENEWALS_PER_TTL = 3;
 
 type Adjust = (charges: readonly Charge[]) => Promise<Outcome>;
 
-/** The concurrency slots of one admitted call, kept alive until they are released. */
-export class HeldSlots {
+/** One concurrency slot of an admitted call, kept alive until it is released. */
+export class HeldSlot {
+  readonly #charge: Charge;
   readonly #adjust: Adjust;
-  readonly #slots: { charge: Charge; stamp: Stamp }[] = [];
   readonly #timer: ReturnType<typeof setInterval>;
+  #stamp: Stamp;
   #renewal: Promise<void> | undefined;
 
-  constructor(verdict: Verdict, adjust: Adjust) {
-    this.#adjust = adjust;
-    for (const { charge, readings } of verdict.parts()) {
-      for (const [i, limit] of charge.policy.limits.entries()) {
-        const policy = limit.isHeld && charge.policy.with({ limits: [limit] });
-        if (policy) this.#slots.push({ charge: { ...charge, policy }, stamp: readings[i]!.stamp! });
-      }
-    }
-    const ttlMs = Math.min(...this.#slots.map(({ charge }) => charge.policy.limits[0]!.windowMs));
+  static allOf(verdict: Verdict, adjust: Adjust): HeldSlot[] {
     const holder = new WeakRef(verdict);
-    this.#timer = inBackground(setInterval(() => this.#renewFor(holder), ttlMs / RENEWALS_PER_TTL));
+    return verdict.parts().flatMap(({ charge, readings }) =>
+      charge.policy.limits.flatMap((limit, i) => {
+        const stamp = limit.isHeld && readings[i]!.stamp;
+        return stamp
+          ? new HeldSlot({ ...charge, policy: charge.policy.with({ limits: [limit] }) }, stamp, holder, adjust)
+          : [];
+      }),
+    );
+  }
+
+  private constructor(charge: Charge, stamp: Stamp, holder: WeakRef<Verdict>, adjust: Adjust) {
+    this.#charge = charge;
+    this.#stamp = stamp;
+    this.#adjust = adjust;
+    const everyMs = charge.policy.limits[0]!.windowMs / RENEWALS_PER_TTL;
+    this.#timer = inBackground(setInterval(() => this.#renewFor(holder), everyMs));
   }
 
   stopRenewing(): void {
@@ -34,12 +42,12 @@ export class HeldSlots {
 
   async release(): Promise<void> {
     this.stopRenewing();
-    // A renewal moves the slots, and only its reply says where to.
+    // A renewal moves the slot, and only its reply says where to.
     if (this.#renewal) await this.#renewal;
     await this.#giveBackAndTake(0);
   }
 
-  // A decision that was dropped can never be released, so its slots are left to expire.
+  // A decision that was dropped can never be released, so its slot is left to expire.
   #renewFor(holder: WeakRef<Verdict>): void {
     if (holder.deref()) this.#renewal ??= this.#renew();
     else this.stopRenewing();
@@ -47,14 +55,11 @@ export class HeldSlots {
 
   async #renew(): Promise<void> {
     const outcome = await this.#giveBackAndTake(1);
-    if (outcome instanceof Verdict)
-      for (const [i, slot] of this.#slots.entries()) slot.stamp = outcome.limits[i]!.stamp!;
+    if (outcome instanceof Verdict) this.#stamp = outcome.limits[0]!.stamp!;
     this.#renewal = undefined;
   }
 
   #giveBackAndTake(take: number): Promise<Outcome> {
-    return this.#adjust(
-      this.#slots.map(({ charge, stamp }) => ({ ...charge, adjustments: [{ giveBack: 1, take, stamp }] })),
-    );
+    return this.#adjust([{ ...this.#charge, adjustments: [{ giveBack: 1, take, stamp: this.#stamp }] }]);
   }
 }

@@ -1,5 +1,5 @@
 import type { Stamp } from '../algorithms/limit.js';
-import type { Verdict } from './decision.js';
+import type { Part, Verdict } from './decision.js';
 import type { Policy } from './policy.js';
 
 /** A cost against each of a policy's limits, for one key. A store keeps these counts in one record. */
@@ -9,6 +9,8 @@ export interface Charge {
   readonly cost: number;
   /** For `adjust`: one for each of the policy's limits. */
   readonly adjustments?: readonly Adjustment[];
+  /** It was counted in this process while the store was failing, and so is adjusted here too. */
+  readonly isLocal?: boolean;
 }
 
 /** Gives back units of the charge that `stamp` marks, then takes new ones whether or not they fit. */
@@ -39,6 +41,16 @@ export class StoreError extends Error {
   }
 }
 
+/** A call of several steps, of which some failed. What the others admitted is still charged. */
+export class PartialFailure extends StoreError {
+  constructor(
+    cause: StoreError,
+    readonly admitted: readonly Part[],
+  ) {
+    super(cause.message);
+  }
+}
+
 export type Outcome = Verdict | StoreError;
 
 /** Called exactly once, perhaps at once. It must not throw. */
@@ -50,7 +62,7 @@ export function recordId({ policy: { scope }, key }: Charge): string {
 }
 
 /** The adjustments that undo up to `units` of an admitted charge. */
-export function refundOf({ charge, readings }: ReturnType<Verdict['parts']>[number], units = charge.cost): Charge {
+export function refundOf({ charge, readings }: Part, units = charge.cost): Charge {
   const adjustments = readings.map((reading, i) => ({
     giveBack: charge.policy.limits[i]!.unitsFor(units),
     take: 0,

@@ -57,6 +57,12 @@ export class Reading implements LimitStatus {
   }
 }
 
+/** A charge, with a reading for each of its limits. */
+export interface Part {
+  readonly charge: Charge;
+  readonly readings: Reading[];
+}
+
 const NO_LIMIT = { limit: 0, remaining: 0, retryAfterMs: 0, resetAfterMs: 0 };
 
 /** The reading whose figures stand for the whole decision. */
@@ -107,7 +113,7 @@ export class Verdict implements Decision {
   }
 
   /** Each charge with its own readings. */
-  parts(): { charge: Charge; readings: Reading[] }[] {
+  parts(): Part[] {
     let next = 0;
     return this.#charges.map((charge) => ({ charge, readings: charge.policy.limits.map(() => this.limits[next++]!) }));
   }

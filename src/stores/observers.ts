@@ -19,12 +19,15 @@ export interface Observer {
   readonly onBatch?: ((batch: BatchReport) => void) | undefined;
 }
 
-/** Runs a user's hook. One that throws must not lose a decision or a batch. */
-export function callHook<Args extends unknown[]>(hook: (...args: Args) => void, ...args: Args): void {
+const reportFault = (error: unknown): void => console.error('sluicegate: a hook threw an error:', error);
+
+/** Runs a user's hook. One that throws or rejects must not lose a decision, or end the process. */
+export function callHook<Args extends unknown[]>(hook: (...args: Args) => unknown, ...args: Args): void {
   try {
-    hook(...args);
+    const result = hook(...args);
+    if (result instanceof Promise) result.catch(reportFault);
   } catch (error) {
-    console.error('sluicegate: a hook threw an error:', error);
+    reportFault(error);
   }
 }
 

@@ -13,14 +13,22 @@ export interface Store {
 /** Epoch milliseconds. */
 export type Clock = () => number;
 
+/** What the engine needs to hear from a shared store. */
+export interface StoreOwner {
+  /** The store gave back an earlier step of a call that was then refused. */
+  gaveBack(charges: readonly Charge[]): void;
+  /** The last chance to send anything. */
+  closing(): Promise<void>;
+}
+
 /** A store as the engine sees it. */
 export abstract class Backend implements Store {
   abstract readonly kind: Store['kind'];
   readonly observers: Observers = new Observers();
   /** The injected clock, if there is one. */
   readonly clock: Clock | undefined;
-  /** Set by the engine, which may hold leases. */
-  beforeClose: (() => void) | undefined;
+  /** Set by the engine. */
+  owner: StoreOwner | undefined;
 
   protected constructor(clock: Clock | undefined) {
     this.clock = optionalFunction('clock', clock);

@@ -100,6 +100,12 @@ it('tells onDecision of every decision but a peek, and outlives a hook that thro
   expect(logged).toHaveBeenCalledTimes(4);
 });
 
+it('outlives a hook that rejects', async () => {
+  const logged = vi.spyOn(console, 'error').mockImplementation(() => {});
+  await frozen({ onDecision: () => Promise.reject(new Error('a faulty hook')) }).consume('a');
+  expect(logged).toHaveBeenCalledOnce();
+});
+
 it('renews a slot for as long as its holder lives, and can still release it', async () => {
   vi.useFakeTimers();
   const limiter = createLimiter({ limits: concurrency({ limit: 1, ttl: '3s' }) });

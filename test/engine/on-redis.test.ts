@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { concurrency, consumeAll, createLimiter, fixedWindow, slidingLog, tokenBucket } from '../../src/index.js';
 import { redisStore } from '../../src/stores/redis/index.js';
@@ -44,6 +45,18 @@ describeWith(['redis-server'], 'the engine on Redis', () => {
     const order = [];
     const decisions = await atOnce(20, (i) => limiter.wait('a', 1 + (i % 3)).finally(() => order.push(i)));
     expect([admitted(decisions), order]).toEqual([20, [...Array(20).keys()]]);
+  });
+
+  it('places a long line of waiting calls in few round trips', async () => {
+    let roundTrips = 0;
+    const limiter = open(perHour(1), { onBatch: () => roundTrips++ });
+    const leave = new AbortController();
+    setMaxListeners(0, leave.signal);
+    const line = Array.from({ length: 2000 }, () => limiter.wait('a', { maxWaitMs: Infinity, signal: leave.signal }));
+    expect((await limiter.wait('a', { maxWaitMs: 3_600_000 })).retryAfterMs).toBe(2000 * 3_600_000);
+    expect(roundTrips).toBeLessThan(100);
+    leave.abort();
+    await Promise.allSettled(line);
   });
 
   describe('remembered refusals', () => {
@@ -149,6 +162,12 @@ describeWith(['redis-server'], 'the engine on Redis', () => {
       expect(leased(decisions)).toBeGreaterThan(400);
       await stores[0].close();
       expect(await usedInRedis(100_000)).toBe(500);
+    });
+
+    it('gives back a block that is still on its way when the store closes', async () => {
+      const limiter = open(perHour(1000), { lease: 50 });
+      await Promise.all([atOnce(20, () => limiter.consume('a')), stores[0].close()]);
+      expect(await usedInRedis(1000)).toBe(20);
     });
 
     it('gives back what it has not spent within a second', async () => {

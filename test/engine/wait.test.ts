@@ -38,6 +38,23 @@ it('tells a refused call how long the line is', async () => {
   await endings(held);
 });
 
+it('counts on the units that are there already', async () => {
+  const limiter = createLimiter({ limits: tenASecond(10) });
+  const calls = [
+    limiter.wait('a'),
+    limiter.wait('a', 10),
+    ...[199, 200].map((maxWaitMs) => limiter.wait('a', { maxWaitMs })),
+  ];
+  expect(await endings(calls)).toEqual([0, 100, 'limit at 0', 200]);
+});
+
+it('refuses at once a call that is held up by one with other limits', async () => {
+  const limiter = createLimiter({ limits: tenASecond() });
+  const calls = [limiter.wait('a'), limiter.wait('a'), limiter.wait('a', { limits: '5/s', maxWaitMs: 50 })];
+  expect(await endings(calls)).toEqual([0, 100, 'limit at 0']);
+  expect(await calls[2]).toMatchObject({ limit: 5, retryAfterMs: 100 });
+});
+
 it('lets no cheap call overtake a dear one, and keeps keys apart', async () => {
   const limiter = createLimiter({ limits: tenASecond(5) });
   const calls = [limiter.wait('a', 4), limiter.wait('a', 5), limiter.wait('a'), limiter.wait('b')];

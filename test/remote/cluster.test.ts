@@ -1,6 +1,6 @@
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { consumeAll, slidingLog } from '../../src/index.js';
+import { consumeAll, createLimiter, slidingLog } from '../../src/index.js';
 import { redisStore } from '../../src/stores/redis/index.js';
 import { hashTags, slotOf } from '../../src/stores/redis/shards.js';
 import { admitted, atOnce } from '../stores/contract/calls.js';
@@ -175,6 +175,33 @@ describeWith(['redis-server'], 'a Cluster of three primaries', () => {
       await fleet.finish({ mayLoseCounts: true });
     },
   );
+
+  it('keeps a client’s own count in Redis while the shard of a global limit is lost', async () => {
+    const own = forTest(await startCluster(['--cluster-node-timeout', '30000']));
+    const limiterOn = (store, name, limit) =>
+      createLimiter({ name, store, limits: slidingLog({ limit, window: '1h' }), timeoutMs: 1000 });
+    const store = forTest(redisStore({ cluster: own.urls }));
+    const [user, global] = [limiterOn(store, 'user', 3), limiterOn(store, 'global', 2)];
+    await Promise.all([global.consume('all'), atOnce(30, (i) => user.consume(`${i}`))]);
+    const keys = await Promise.all(own.primaries.map((node) => node.command('keys', '*')));
+    const lost = keys.findIndex((list) => list.some((key) => key.endsWith(':all')));
+    const [a, b] = new Set(keys[(lost + 1) % 3].map((key) => key.split(':').at(-1)));
+    await user.block(b, '1h');
+    await own.primaries[lost].stop();
+
+    const both = (key) =>
+      consumeAll([
+        { limiter: user, key },
+        { limiter: global, key: 'all' },
+      ]);
+    expect((await both(b)).reason).toBe('blocked');
+    const first = await both(a);
+    expect([first.source, ...first.limits.map((limit) => limit.remaining)]).toEqual(['fallback', 1, 1]);
+    await Promise.all([user.refund(first), global.refund(first)]);
+    expect((await global.consume('all', 2)).allowed).toBe(true);
+    expect((await both(a)).limits.map((limit) => limit.allowed)).toEqual([true, false]);
+    expect(await user.peek(a)).toMatchObject({ source: 'store', remaining: 2 });
+  });
 
   it('finds a Cluster whose nodes all come back at new addresses', async () => {
     const old = forTest(await startCluster());

@@ -1,9 +1,16 @@
+import type { Meter } from '../../algorithms/limit.js';
 import type { Charge } from '../../stores/command.js';
 import { Reading, Verdict } from '../../stores/decision.js';
 
 /** The units that waiting calls will take from each count. All of them name the same records, in the same order. */
 export class Backlog {
-  readonly #units = new Map<string, number>();
+  #units = new Map<string, number>();
+
+  copy(): Backlog {
+    const copy = new Backlog();
+    copy.#units = new Map(this.#units);
+    return copy;
+  }
 
   add(charges: readonly Charge[], sign: 1 | -1): void {
     for (const [i, { policy, cost }] of charges.entries()) {
@@ -20,19 +27,17 @@ export class Backlog {
    * takes one more window, and the store knows how long the rest takes.
    */
   async forecast(charges: readonly Charge[], peek: (charges: readonly Charge[]) => Promise<Verdict>): Promise<Verdict> {
-    const windows: number[] = [];
     const rests = charges.flatMap(({ policy, key, cost }, i) =>
       policy.limits.map((limit) => {
         const total = cost + this.#ahead(i, limit.id);
-        const canQueue = !limit.isHeld && cost <= limit.quota;
-        windows.push(canQueue ? Math.floor((total - 1) / limit.quota) : 0);
-        return { policy: policy.with({ limits: [limit] }), key, cost: total - windows.at(-1)! * limit.quota };
+        const windows = !limit.isHeld && cost <= limit.quota ? Math.floor((total - 1) / limit.quota) : 0;
+        return { policy: policy.with({ limits: [limit] }), key, cost: total - windows * limit.quota, windows };
       }),
     );
     const { limits } = await peek(rests);
     const readings = Verdict.readEach(charges, (limit, i) => {
-      const { remaining, retryAfterMs, resetAfterMs } = limits[i]!;
-      const waitMs = retryAfterMs + windows[i]! * limit.windowMs;
+      const { remaining, resetAfterMs } = limits[i]!;
+      const waitMs = waitBehind(limit, limits[i]!, rests[i]!);
       return new Reading(limit, remaining, waitMs, Math.max(resetAfterMs, waitMs < Infinity ? waitMs : 0));
     });
     return new Verdict(charges, readings, 'limit');
@@ -41,6 +46,23 @@ export class Backlog {
   #ahead(chargeIndex: number, limitId: number): number {
     return this.#units.get(`${chargeIndex} ${limitId}`) ?? 0;
   }
+}
+
+function waitBehind(limit: Meter, rest: Reading, { cost, windows }: { cost: number; windows: number }): number {
+  const { windowMs, quota } = limit;
+  if (windows === 0 || !rest.allowed) return rest.retryAfterMs + windows * windowMs;
+  // The rest fits already, so the first of those windows has begun. A bucket must also refill the rest.
+  const refillMs = limit.algorithm === 'token-bucket' ? Math.floor((cost * windowMs) / quota) : 0;
+  return Math.min(rest.resetAfterMs, windowMs) + refillMs + (windows - 1) * windowMs;
+}
+
+/** A refusal for a call that has room itself, and is held up by those ahead of it. */
+export function heldUp(charges: readonly Charge[], waitMs: number): Verdict {
+  return new Verdict(
+    charges,
+    Verdict.readEach(charges, (limit) => new Reading(limit, 0, waitMs, waitMs)),
+    'limit',
+  );
 }
 
 /** The part of a refusal's wait that no release of a concurrency slot can shorten. */

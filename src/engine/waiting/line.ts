@@ -1,9 +1,10 @@
 import type { Charge } from '../../stores/command.js';
 import { Verdict } from '../../stores/decision.js';
-import { Backlog, certainWaitOf } from './forecast.js';
+import { Backlog, certainWaitOf, heldUp } from './forecast.js';
 
 /** The most calls that ask the store together. */
 const MAX_STRIDE = 64;
+const MAX_GROUP = 512;
 /** A refund or a reset elsewhere can shorten a wait, so a line never sleeps for longer. */
 const MAX_SLEEP_MS = 1000;
 /** Nobody can tell when a concurrency slot will be released. */
@@ -30,6 +31,16 @@ const areAlike = (a: Waiter, b: Waiter): boolean =>
     ({ cost, policy }, i) => cost === b.charges[i]!.cost && policy.signature === b.charges[i]!.policy.signature,
   );
 
+/** Up to `count` waiters, for as long as they go with the first. */
+function firstOf(waiters: Iterable<Waiter>, count: number, goesWith?: typeof areAlike): Waiter[] {
+  const group: Waiter[] = [];
+  for (const waiter of waiters) {
+    if (group.length === count || (group[0] && goesWith?.(group[0], waiter) === false)) break;
+    group.push(waiter);
+  }
+  return group;
+}
+
 /** The calls that wait for the same keys. Only its front asks the store to be admitted. */
 export class Line {
   readonly #counter: Counter;
@@ -41,6 +52,8 @@ export class Line {
   readonly #backlog = new Backlog();
   /** No deadline is before this. */
   #firstDeadline = Infinity;
+  /** How many newcomers get their forecasts together. */
+  #groupSize = 1;
   #wake: (() => void) | undefined;
 
   constructor(counter: Counter, onEmpty: () => void) {
@@ -75,11 +88,7 @@ export class Line {
 
   /** Alike calls cannot overtake each other, so they may ask together. Returns the refusal to wait out, if any. */
   async #tryFront(stride: number): Promise<Verdict | undefined> {
-    const front: Waiter[] = [];
-    for (const waiter of this.#waiters) {
-      if (front.length === stride || (front[0] && !areAlike(front[0], waiter))) break;
-      front.push(waiter);
-    }
+    const front = firstOf(this.#waiters, stride, areAlike);
     const verdicts = await Promise.all(front.map((waiter) => this.#counter.consume(waiter.charges)));
     const now = this.#counter.now();
     const abandoned = verdicts.filter((verdict, i) => verdict.allowed && !this.#waiters.has(front[i]!));
@@ -106,42 +115,60 @@ export class Line {
       },
       Math.min(certainWaitOf(refusal) || SLOT_POLL_MS, MAX_SLEEP_MS),
     );
-    this.#turnAwayLate(refusal);
+    const nextTryAt = this.#counter.now() + Math.max(1, certainWaitOf(refusal));
+    this.#turnAwayLate(nextTryAt);
     do {
-      if (this.#newcomers.size > 0) await this.#vetNewcomers();
+      if (this.#newcomers.size > 0) await this.#vetNewcomers(nextTryAt);
       else if (this.#waiters.has(head!)) await new Promise<void>((wake) => (this.#wake = wake));
     } while (!isDue && this.#waiters.has(head!));
     clearTimeout(timer);
   }
 
-  async #vetNewcomers(): Promise<void> {
-    // Those who are turned away leave the backlog as it was, so a flood of them shares one forecast.
-    let last: { waiter: Waiter; forecast: Verdict } | undefined;
-    for (const waiter of [...this.#newcomers]) {
-      if (this.#waiters.size - this.#newcomers.size >= waiter.maxQueue) {
-        this.#answer(waiter, Verdict.unanswered(waiter.charges, 'overloaded'));
-        continue;
-      }
-      if (!last || !areAlike(last.waiter, waiter)) {
-        last = { waiter, forecast: await this.#backlog.forecast(waiter.charges, this.#counter.peek) };
-      }
-      if (this.#counter.now() + certainWaitOf(last.forecast) > waiter.deadline) {
-        this.#answer(waiter, new Verdict(waiter.charges, last.forecast.limits, 'limit'));
-      } else if (this.#newcomers.delete(waiter)) {
-        this.#backlog.add(waiter.charges, 1);
-        this.#firstDeadline = Math.min(this.#firstDeadline, waiter.deadline);
-        last = undefined;
-      }
+  /** Each forecast in a group assumes that those before it stay. After one who does not, the rest are out of date. */
+  async #vetNewcomers(nextTryAt: number): Promise<void> {
+    const group = firstOf(this.#newcomers, this.#groupSize);
+    const backlog = this.#backlog.copy();
+    const forecasts = await Promise.all(
+      group.map(({ charges }) => {
+        const forecast = backlog.forecast(charges, this.#counter.peek);
+        backlog.add(charges, 1);
+        return forecast;
+      }),
+    );
+    this.#groupSize = Math.min(4 * this.#groupSize, MAX_GROUP);
+    for (const [i, waiter] of group.entries()) {
+      if (this.#vet(waiter, forecasts[i]!, nextTryAt)) continue;
+      this.#groupSize = 1;
+      // Those just like it would get the same forecast, so a flood of them needs no more.
+      for (const next of this.#newcomers)
+        if (!areAlike(waiter, next) || this.#vet(next, forecasts[i]!, nextTryAt)) break;
+      return;
     }
   }
 
+  /** Returns whether the newcomer stays. */
+  #vet(waiter: Waiter, forecast: Verdict, nextTryAt: number): boolean {
+    const { charges, deadline, maxQueue } = waiter;
+    const now = this.#counter.now();
+    if (this.#waiters.size - this.#newcomers.size >= maxQueue)
+      this.#answer(waiter, Verdict.unanswered(charges, 'overloaded'));
+    else if (now + certainWaitOf(forecast) > deadline)
+      this.#answer(waiter, new Verdict(charges, forecast.limits, 'limit'));
+    else if (nextTryAt > deadline) this.#answer(waiter, heldUp(charges, Math.max(1, nextTryAt - now)));
+    if (!this.#newcomers.delete(waiter)) return false;
+    this.#backlog.add(charges, 1);
+    this.#firstDeadline = Math.min(this.#firstDeadline, deadline);
+    return true;
+  }
+
   /** Other processes may have taken what the forecast counted on. */
-  #turnAwayLate(refusal: Verdict): void {
-    const nextTryAt = this.#counter.now() + Math.max(1, certainWaitOf(refusal));
+  #turnAwayLate(nextTryAt: number): void {
     if (this.#firstDeadline >= nextTryAt) return;
     this.#firstDeadline = Infinity;
+    const waitMs = Math.max(1, nextTryAt - this.#counter.now());
     for (const waiter of this.#waiters) {
-      if (waiter.deadline < nextTryAt && !this.#newcomers.has(waiter)) this.#answer(waiter, refusal);
+      if (this.#newcomers.has(waiter)) break;
+      if (waiter.deadline < nextTryAt) this.#answer(waiter, heldUp(waiter.charges, waitMs));
       else this.#firstDeadline = Math.min(this.#firstDeadline, waiter.deadline);
     }
   }

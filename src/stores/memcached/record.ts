@@ -1,18 +1,14 @@
 import { emptyState, type State } from '../../algorithms/limit.js';
 import type { Ledger } from '../apply.js';
+import { FORMAT_VERSION, KEEP_UNTIL_OFFSET, LENGTH_OFFSET, readState, stateBytes } from '../record-format.js';
 
-// The layout is that of a Redis record, with a log's entries in its state. docs/stores.md describes it.
-const FORMAT_VERSION = 1;
-const STATE_HEAD_BYTES = 20;
 /** A count that is over by our clock may still be in force by another process's. */
 const CLOCK_SKEW_MS = 60_000;
 
 /** Memcached's default item size, less room for the key and its own header. */
 export const MAX_RECORD_BYTES: number = 1024 * 1024 - 1024;
 
-const stateBytes = (length: number): number => STATE_HEAD_BYTES + 8 * length;
-
-/** One item's counts, decoded. */
+/** One item's counts, decoded. A log's entries are part of its state. */
 export class ItemRecord implements Ledger {
   isChanged = false;
   /** False for an item in an unknown format, until it is cleared. */
@@ -59,13 +55,13 @@ export class ItemRecord implements Ledger {
 
   #decode(bytes: Buffer): boolean {
     if (bytes[0] !== FORMAT_VERSION) return false;
+    const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
     let at = 1;
-    while (at + STATE_HEAD_BYTES <= bytes.length) {
-      const length = bytes.readUInt32LE(at + 16);
+    while (at + stateBytes(0) <= bytes.length) {
+      const length = bytes.readUInt32LE(at + LENGTH_OFFSET);
       if (length < 4 || at + stateBytes(length) > bytes.length) return false;
-      const state = emptyState();
-      for (let i = 0; i < length; i++) state[i] = bytes.readDoubleLE(at + stateBytes(i));
-      this.#states.set(bytes.readDoubleLE(at), { state, keepUntil: bytes.readDoubleLE(at + 8) });
+      const keepUntil = bytes.readDoubleLE(at + KEEP_UNTIL_OFFSET);
+      this.#states.set(bytes.readDoubleLE(at), { state: readState(view, at), keepUntil });
       at += stateBytes(length);
     }
     return at === bytes.length;

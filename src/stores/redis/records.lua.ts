@@ -1,8 +1,7 @@
 import { FIRST, withFields } from '../../algorithms/lua-state.js';
 import { GUARD_ID } from '../apply.js';
+import { FORMAT_VERSION } from '../record-format.js';
 import { INJECTED_CLOCK_TTL_MS } from '../remote/remote-backend.js';
-
-export const FORMAT_VERSION = 1;
 
 /**
  * Reads each record once, and writes each changed one once. docs/stores.md gives the stored format.

@@ -2,6 +2,7 @@ import { emptyState, type State } from '../../algorithms/limit.js';
 import { logOf } from '../../algorithms/sliding-log.js';
 import { apply, GUARD_ID, type Ledger } from '../apply.js';
 import type { Charge, StoreError } from '../command.js';
+import { readState, stateBytes } from '../record-format.js';
 import type { RecordUse, RequestWriter } from './request.js';
 import { END_OF_RECORD } from './script.js';
 
@@ -10,7 +11,6 @@ import { END_OF_RECORD } from './script.js';
 //
 //   reply   time, calls admitted, (record as it was read, END_OF_RECORD)..., note...
 //   note    a log entry that was read: list, index, time, total; or a failed call: 0, bytes from its start on, 0, 0
-const STATE_HEAD_BYTES = 20;
 const NOTE_BYTES = 32;
 
 /** Answers each call from the script's reply, and returns the time at which they were decided. */
@@ -101,11 +101,8 @@ class SeenRecords implements Ledger {
     let record: Count | undefined;
     let at = start + 1;
     for (let id = view.getFloat64(at, true); id !== END_OF_RECORD; id = view.getFloat64(at, true)) {
-      const length = view.getUint32(at + 16, true);
-      const state = emptyState();
-      at += STATE_HEAD_BYTES;
-      for (let i = 0; i < length; i++, at += 8) state[i] = view.getFloat64(at, true);
-      record = { id, state, next: record };
+      record = { id, state: readState(view, at), next: record };
+      at += stateBytes(record.state.length);
     }
     this.#records.push(record);
     return at + 8;

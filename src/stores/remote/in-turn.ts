@@ -1,4 +1,4 @@
-import { type Charge, type Operation, type Outcome, refundOf, StoreError } from '../command.js';
+import { type Charge, type Operation, type Outcome, PartialFailure, refundOf, StoreError } from '../command.js';
 import { type Reading, Verdict } from '../decision.js';
 
 /** Runs charges that one atomic step can cover. */
@@ -18,28 +18,40 @@ export async function runInTurn(
 
   // The tightest group goes first, so a client over its own limit takes nothing from a shared one, even briefly.
   const ordered = groups.toSorted((a, b) => smallestQuota(a) - smallestQuota(b));
-  const admitted: Verdict[] = [];
-  for (const [turn, group] of ordered.entries()) {
+  const outcomes: Outcome[] = [];
+  for (const group of ordered) {
     const outcome = await run('consume', group);
-    if (outcome instanceof Verdict && outcome.allowed) {
-      admitted.push(outcome);
+    // A step that fails does not end the call: the groups on healthy servers still have their say.
+    if (outcome instanceof Verdict ? outcome.allowed : !outcome.overloaded) {
+      outcomes.push(outcome);
       continue;
     }
-    const givenBack = admitted.map((verdict) =>
-      run(
-        'adjust',
-        verdict.parts().map((part) => refundOf(part)),
-      ),
+    const giveBack = (earlier: Outcome): Outcome | Promise<Outcome> =>
+      earlier instanceof Verdict
+        ? run(
+            'adjust',
+            earlier.parts().map((part) => refundOf(part)),
+          )
+        : earlier;
+    const later = outcome instanceof Verdict ? ordered.slice(outcomes.length + 1) : [];
+    const all = await Promise.all([...outcomes.map(giveBack), outcome, ...later.map((rest) => run('refuse', rest))]);
+    if (outcome instanceof StoreError) return outcome;
+    return combine(
+      charges,
+      all.map((each, i) => figuresFor(ordered[i]!, each)),
     );
-    if (outcome instanceof StoreError) return Promise.all(givenBack).then(() => outcome);
-    const others = await Promise.all([...givenBack, ...ordered.slice(turn + 1).map((rest) => run('refuse', rest))]);
-    // The refusal stands even if another group's figures could not be had.
-    const rest = ordered.toSpliced(turn, 1);
-    return combine(charges, [outcome, ...others.map((other, i) => figuresFor(rest[i]!, other))]);
   }
-  return combine(charges, admitted);
+  const failure = outcomes.find((outcome) => outcome instanceof StoreError);
+  const admitted = outcomes.filter((outcome) => outcome instanceof Verdict);
+  return failure
+    ? new PartialFailure(
+        failure,
+        admitted.flatMap((verdict) => verdict.parts()),
+      )
+    : combine(charges, admitted);
 }
 
+/** A refusal stands even if another group's figures could not be had. */
 function figuresFor(group: readonly Charge[], outcome: Outcome): Verdict {
   if (outcome instanceof Verdict) return new Verdict(group, outcome.limits, outcome.reason);
   return Verdict.untouched(group, 'store');

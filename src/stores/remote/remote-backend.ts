@@ -1,4 +1,4 @@
-import { type Charge, type Operation, type Reply, StoreError } from '../command.js';
+import { type Charge, type Operation, type Outcome, type Reply, StoreError } from '../command.js';
 import { Backend } from '../store.js';
 import { Call } from './batch.js';
 import { runInTurn } from './in-turn.js';
@@ -14,6 +14,7 @@ export abstract class RemoteBackend extends Backend {
   /** Calls of several steps. Between two steps they are in no lane, and closing must still wait for them. */
   readonly #callsInTurn = new Set<Promise<void>>();
   #closing: Promise<void> | undefined;
+  #isClosed = false;
 
   protected abstract readonly lanes: readonly Lane[];
   protected abstract laneOf(charge: Charge): Lane;
@@ -24,18 +25,19 @@ export abstract class RemoteBackend extends Backend {
   run(operation: Operation, charges: readonly Charge[], reply: Reply): void {
     const time = this.clock && this.now();
     const groups = charges.length > 1 ? this.#group(charges) : undefined;
-    if (this.#closing) reply(CLOSED);
+    if (this.#isClosed) reply(CLOSED);
     else if (groups && groups.length > 1) this.#runInTurn(operation, charges, groups, time, reply);
     else this.laneOf(charges[0]!).submit(new Call(operation, charges, reply), time);
   }
 
   close(): Promise<void> {
-    if (!this.#closing) this.beforeClose?.();
     this.#closing ??= this.#finish();
     return this.#closing;
   }
 
   async #finish(): Promise<void> {
+    await this.owner?.closing();
+    this.#isClosed = true;
     await Promise.all(this.#callsInTurn);
     await Promise.all(this.lanes.map((lane) => lane.drain()));
     this.disconnect();
@@ -48,8 +50,12 @@ export abstract class RemoteBackend extends Backend {
     time: number | undefined,
     reply: Reply,
   ): void {
-    const call = runInTurn(operation, charges, groups, (step, group) => {
-      return new Promise((resolve) => this.laneOf(group[0]!).submit(new Call(step, group, resolve), time));
+    const call = runInTurn(operation, charges, groups, async (step, group) => {
+      const outcome = await new Promise<Outcome>((resolve) =>
+        this.laneOf(group[0]!).submit(new Call(step, group, resolve), time),
+      );
+      if (step === 'adjust') this.owner?.gaveBack(group);
+      return outcome;
     }).then((outcome) => {
       this.#callsInTurn.delete(call);
       reply(outcome);

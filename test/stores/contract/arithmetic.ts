@@ -88,6 +88,16 @@ export function arithmeticCases(fresh) {
     expect(await api.peek('a', 8)).toMatchObject({ remaining: 3, retryAfterMs: 20_000 });
   });
 
+  it('counts a segment that was charged at the very start of time', async () => {
+    const { limiter, at } = fresh(0);
+    const api = limiter(slidingWindow({ limit: 10, window: '1m', segments: 6 }));
+    const decisions = await inTurn(4, (i) => {
+      at([0, 10_000, 20_000, 20_000][i]);
+      return api.consume('a', [8, 1, 1, 8][i]);
+    });
+    expect(decisions.map((d) => d.allowed)).toEqual([true, true, true, false]);
+  });
+
   it('keeps a sliding log to the millisecond', async () => {
     const { limiter, at } = fresh();
     const log = (limit) => limiter(slidingLog({ limit, window: '1m' }));

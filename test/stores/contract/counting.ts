@@ -27,6 +27,25 @@ export function countingCases(fresh) {
     expect((await routeA.limiter.peek('client')).remaining).toBe(3);
   });
 
+  it('remembers no refusal that its own give-back or reset has outdated', async () => {
+    const { limiter } = fresh();
+    const [one, two] = [limiter(perMinute(1), { name: 'one' }), limiter(perMinute(2), { name: 'two' })];
+    const long = 'k'.repeat(600);
+    await Promise.all(['full', 'other', long].map((key) => two.consume(key, 2)));
+    const joint = (key, second) =>
+      consumeAll([
+        { limiter: one, key },
+        { limiter: two, key: second },
+      ]);
+    const [, alone] = await Promise.all([joint('a', 'full'), one.consume('a')]);
+    expect(admitted([alone, await one.consume('a')])).toBe(1);
+    const [overlapped] = await Promise.all([joint('b', 'other'), two.reset('other')]);
+    expect(admitted([overlapped, await joint('b', 'other')])).toBe(1);
+    await joint('c', long);
+    await two.reset(long);
+    expect((await joint('c', long)).allowed).toBe(true);
+  });
+
   it('sums the costs of calls that name the same count', async () => {
     const call = { limiter: fresh().limiter(perMinute(5)), key: 'a', cost: 3 };
     expect((await consumeAll([call, call])).allowed).toBe(false);

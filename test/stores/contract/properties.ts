@@ -59,8 +59,7 @@ const scenario = fc
 
 /** The operation and charges of a step. To settle, it picks one of the earlier admissions. */
 function commandOf(policy, { operation, key, cost, pick }, admissions) {
-  if (operation === 'block' || operation === 'reset')
-    return [operation, [{ policy, key, cost: pick % 50 }]];
+  if (operation === 'block' || operation === 'reset') return [operation, [{ policy, key, cost: pick % 50 }]];
   if (operation !== 'settle') return [operation, [{ policy, key, cost }]];
   if (admissions.length === 0) return ['peek', [{ policy, key, cost }]];
   const [part] = admissions.splice(pick % admissions.length, 1)[0].parts();
