@@ -1,7 +1,7 @@
 import { optionalFunction } from '../algorithms/arguments.js';
 import type { Decision } from '../stores/decision.js';
 import type { AddressOption, MiddlewareOptions } from './shared/options.js';
-import { Shell } from './shared/shell.js';
+import { Shell, statusOfThrown } from './shared/shell.js';
 import { asRefusal, finishing, requireKey, WebView, withFlag, withHeaders } from './shared/web.js';
 
 /** `Rest` is whatever the runtime passes after the request, which `address` is given too. */
@@ -40,7 +40,7 @@ export function rateLimit<Base extends Request = Request, Known extends unknown[
         const response = await handler(flagged, ...rest);
         return finishing(withHeaders(response, answer.headers), request, answer);
       } catch (error) {
-        answer.finish?.(500);
+        answer.finish?.(statusOfThrown(error));
         throw error;
       }
     };

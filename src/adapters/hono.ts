@@ -5,7 +5,7 @@ import { optionalFunction } from '../algorithms/arguments.js';
 import { finishWith, hasLostPeer } from '../http/node.js';
 import type { Decision } from '../stores/decision.js';
 import type { AddressOption, MiddlewareOptions } from './shared/options.js';
-import { Shell } from './shared/shell.js';
+import { Shell, statusOfThrown } from './shared/shell.js';
 import { asRefusal, finishing, requireKey, WebView, withFlag, withHeaders } from './shared/web.js';
 
 declare module 'hono' {
@@ -53,7 +53,7 @@ export function rateLimit<E extends Env = AnyEnv>(options: RateLimitOptions<E>):
     try {
       await next();
     } catch (error) {
-      if (!outgoing) answer.finish?.(500);
+      if (!outgoing) answer.finish?.(statusOfThrown(error));
       throw error;
     }
     const response = withHeaders(context.res, answer.headers);

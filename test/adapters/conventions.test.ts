@@ -287,3 +287,17 @@ describe.each(['Express', 'Fastify'] as const)('Nest on %s', (platform) => {
     expect(caught.map((error) => error instanceof HttpException && error.getStatus())).toEqual([429]);
   });
 });
+
+test.each([
+  ['a 401', new Response('No', { status: 401 }), 2],
+  ['a redirect', new Response(null, { status: 302 }), 5],
+  ['what has no status', 'failed', 2],
+])('countStatuses goes by what a handler throws: %s', async (_, thrown, expected) => {
+  const options = () => ({ limiter: createLimiter({ limits: '2/day' }), key: () => 'ann', countStatuses: [401] });
+  const handler = vi.fn(() => Promise.reject(thrown));
+  for (const serve of [forFetch(options())(handler), new Hono().use(forHono(options())).all(handler).fetch]) {
+    handler.mockClear();
+    for (let i = 0; i < 5; i++) await Promise.allSettled([serve(new Request('http://app.test/'))]);
+    expect(handler).toHaveBeenCalledTimes(expected);
+  }
+});

@@ -214,7 +214,9 @@ describe.each(Object.keys(FRAMEWORKS))('%s', (framework) => {
   test('`countStatuses` counts only those responses', async () => {
     const { statuses } = await serve({ limiter: limiterOf(perMinute(2)), countStatuses: [401] });
     const [good, bad] = ['/', '/status/401'];
-    expect(await statuses(good, '/throw', good, bad, good, bad, good)).toEqual([200, 500, 200, 401, 200, 401, 429]);
+    // The wrapper never sees what its runtime makes of an error.
+    const failing = framework === 'fetch' ? '/status/500' : '/throw';
+    expect(await statuses(good, failing, good, bad, good, bad, good)).toEqual([200, 500, 200, 401, 200, 401, 429]);
   });
 
   test('a concurrency slot is held until the body ends, the client leaves or the handler fails', async () => {

@@ -43,7 +43,10 @@ export class Shell<Request> {
 }
 
 // Not instanceof, since some servers replace the global class.
-const isResponse = (value: object): value is Response => typeof (value as Response).arrayBuffer === 'function';
+const isResponse = (value: unknown): value is Response => typeof (value as Response)?.arrayBuffer === 'function';
+
+/** Some frameworks send a `Response` that is thrown. What they make of anything else is not known here. */
+export const statusOfThrown = (thrown: unknown): number | undefined => (isResponse(thrown) ? thrown.status : undefined);
 
 /** `(request) => request.res.json(...)` has answered by itself, and returns the framework's response. */
 const isSender = (value: { getHeader?: unknown }): boolean => typeof value.getHeader === 'function';
