@@ -8,11 +8,12 @@ import type { Listing, RequestFacts } from './types.js';
 /** An identity with its gaps filled and its values made text. */
 export interface Caller extends Identity {
   readonly id?: string | undefined;
-  /** Whether the request brought an API key that somebody owns. */
-  readonly hasKnownKey?: boolean;
+  /** Of the API key that the request brought, if somebody owns it. */
+  readonly keyDigest?: string | undefined;
 }
 
 const ANONYMOUS: Caller = {};
+const VALUES_AT_EACH_END = 2;
 const BEARER = /^bearer +/i;
 
 /** Applications return null, and empty text, for what they do not know. */
@@ -21,6 +22,14 @@ export const textOf = (value: unknown): string | undefined =>
 
 /** The scheme's case and spacing do not make another credential. */
 export const withoutBearer = (value: string): string => value.replace(BEARER, '');
+
+/** A header's value and, if it was repeated, those at either end, since servers take the first or the last. */
+function valuesOf(header: string | undefined): string[] {
+  if (!header?.includes(',')) return header ? [header] : [];
+  const values = header.split(',').map((value) => value.trim());
+  values.splice(VALUES_AT_EACH_END, values.length - 2 * VALUES_AT_EACH_END);
+  return [header, ...values.filter(Boolean)];
+}
 
 class CallerList {
   readonly ids: ReadonlySet<string>;
@@ -53,7 +62,7 @@ export class Clients {
     this.#blocked = new CallerList(blocked);
     this.#readsHeaders = (clients.idHeader ?? clients.tierHeader ?? clients.regionHeader) !== undefined;
     for (const { id, tier, region, sha256 } of clients.keys) {
-      const caller = { id, tier, region, attrs: undefined, hasKnownKey: true };
+      const caller = { id, tier, region, attrs: undefined, keyDigest: sha256 };
       this.#byDigest.set(sha256, caller);
       if (!this.#byId.has(id)) this.#byId.set(id, caller);
     }
@@ -81,26 +90,32 @@ export class Clients {
   }
 
   identify(facts: RequestFacts): Caller | Promise<Caller> {
-    const apiKey = this.knowsKeys ? this.#apiKeyOf(facts) : undefined;
-    if (!apiKey) return this.#complete(facts, undefined);
-    const digest = sha256(apiKey);
-    const listed = this.#byDigest.get(digest);
-    if (listed && !facts.identity && !this.#readsHeaders) return listed;
-    const owner = listed ?? this.#lookup?.ownerOf(apiKey, digest);
-    return owner instanceof Promise
-      ? owner.then((known) => this.#complete(facts, known))
-      : this.#complete(facts, owner);
+    return this.knowsKeys ? this.#firstKnown(facts, this.#apiKeysOf(facts), 0) : this.#complete(facts);
   }
 
-  #apiKeyOf(facts: RequestFacts): string | undefined {
-    const named = facts.header(this.#settings.apiKeyHeader);
-    if (named) return withoutBearer(named);
-    const authorization = facts.header('authorization');
-    return authorization && BEARER.test(authorization) ? withoutBearer(authorization) : undefined;
+  /** All are tried, or a client could shed its identity by adding a key that is made up. */
+  #apiKeysOf(facts: RequestFacts): string[] {
+    const { apiKeyHeader } = this.#settings;
+    const keys = valuesOf(facts.header(apiKeyHeader));
+    const authorization = apiKeyHeader === 'authorization' ? undefined : facts.header('authorization');
+    if (authorization) for (const value of valuesOf(authorization)) if (BEARER.test(value)) keys.push(value);
+    return keys;
+  }
+
+  #firstKnown(facts: RequestFacts, keys: readonly string[], index: number): Caller | Promise<Caller> {
+    if (index === keys.length) return this.#complete(facts);
+    const apiKey = withoutBearer(keys[index]!);
+    const digest = sha256(apiKey);
+    const listed = this.#byDigest.get(digest);
+    if (listed) return facts.identity || this.#readsHeaders ? this.#complete(facts, listed, digest) : listed;
+    const goOn = (owner: Identity | undefined): Caller | Promise<Caller> =>
+      owner ? this.#complete(facts, owner, digest) : this.#firstKnown(facts, keys, index + 1);
+    const owner = this.#lookup?.ownerOf(apiKey, digest);
+    return owner instanceof Promise ? owner.then(goOn) : goOn(owner);
   }
 
   /** The application outranks the API key, and the key outranks a proxy's headers. */
-  #complete(facts: RequestFacts, owner: Identity | undefined): Caller {
+  #complete(facts: RequestFacts, owner?: Identity, keyDigest?: string): Caller {
     const { identity } = facts;
     const believesHeaders = this.#readsHeaders && facts.viaTrustedProxy;
     if (!identity && !owner && !believesHeaders) return ANONYMOUS;
@@ -117,7 +132,7 @@ export class Clients {
       tier: textOf(identity?.tier) ?? textOf(plan?.tier) ?? told(tierHeader) ?? listed?.tier,
       region: textOf(identity?.region) ?? textOf(plan?.region) ?? told(regionHeader) ?? listed?.region,
       attrs: identity?.attrs && plan?.attrs ? { ...plan.attrs, ...identity.attrs } : (identity?.attrs ?? plan?.attrs),
-      hasKnownKey: owner !== undefined,
+      keyDigest,
     };
   }
 }

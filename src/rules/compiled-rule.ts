@@ -3,7 +3,7 @@ import { Policy } from '../stores/policy.js';
 import { parseAddress } from './address.js';
 import { type Caller, type Clients, textOf, withoutBearer } from './clients.js';
 import type { Config } from './config.js';
-import { addressKey, clientKey, isSecretName, keyMaker, labelOf, otherKey } from './keys.js';
+import { addressKey, clientKey, digestKey, isSecretName, keyMaker, labelOf, otherKey } from './keys.js';
 import { paramIn, parsePathPattern } from './patterns.js';
 import { readingsOf } from './target.js';
 import type { KeyPart, Match, Override, RequestFacts, Rule, RuleCharge } from './types.js';
@@ -133,6 +133,12 @@ export class CompiledRule {
       if (part.kind === 'client') return (_, { id }) => (id === undefined ? undefined : clientKey(id));
       return () => (part.kind === 'global' ? 'global' : undefined);
     }
+    const { config, clients } = this.#around;
+    if (part.kind === 'header' && part.name === config.clients.apiKeyHeader && clients.knowsKeys) {
+      // Where keys can be checked, a made-up one must not bring a fresh count, alone or beside a real one.
+      const label = labelOf(part);
+      return (_, { keyDigest }) => keyDigest && digestKey(label, keyDigest);
+    }
     const keyOf = this.#keyMakerOf(part);
     const read = this.#valueReaderOf(part);
     return (facts, caller) => {
@@ -144,12 +150,7 @@ export class CompiledRule {
   #valueReaderOf({ kind, name }: NamedPart): PartReader {
     if (kind === 'attr')
       return (_, { attrs }) => (attrs && Object.hasOwn(attrs, name) ? textOf(attrs[name]) : undefined);
-    if (kind === 'header') {
-      const { config, clients } = this.#around;
-      // Where keys can be checked, a made-up one must not bring a fresh count.
-      const mustBeKnown = name === config.clients.apiKeyHeader && clients.knowsKeys;
-      return (facts, { hasKnownKey }) => (mustBeKnown && !hasKnownKey ? undefined : facts.header(name));
-    }
+    if (kind === 'header') return (facts) => facts.header(name);
     const patterns = (this.match.path ?? []).map(parsePathPattern);
     return ({ target }) => {
       for (const segments of readingsOf(target)) {

@@ -45,7 +45,7 @@ const apiKey = z.strictObject({
 const FROM_PROXY = 'It is believed only from a trusted proxy, which must overwrite it.';
 
 const clients = z.strictObject({
-  apiKeyHeader: headerName.prefault('X-API-Key').describe('Without this header, a bearer token is taken for the key.'),
+  apiKeyHeader: headerName.prefault('X-API-Key').describe('Without a known key in it, a bearer token is tried.'),
   idHeader: headerName.optional().describe(`Names the client. ${FROM_PROXY}`),
   tierHeader: headerName.optional().describe(`Names the tier. ${FROM_PROXY}`),
   regionHeader: headerName.optional().describe(`Names the region. ${FROM_PROXY}`),

@@ -11,9 +11,9 @@ const MAX_MISSES_SHOWN = 20;
 
 const row = (label: string, text: string): string => `  ${label.padEnd(12)}${text}`;
 
-function describeCaller({ id, tier, region, hasKnownKey }: Caller, bringsKey: boolean): string {
-  const stranger = bringsKey && !hasKnownKey ? 'not known (its API key is not listed)' : 'not known';
-  const who = id === undefined ? stranger : `client ${id}${hasKnownKey ? ' (by its API key)' : ''}`;
+function describeCaller({ id, tier, region, keyDigest }: Caller, bringsKey: boolean): string {
+  const stranger = bringsKey && !keyDigest ? 'not known (its API key is not listed)' : 'not known';
+  const who = id === undefined ? stranger : `client ${id}${keyDigest ? ' (by its API key)' : ''}`;
   return [who, tier && `tier ${tier}`, region && `region ${region}`].filter(Boolean).join(', ');
 }
 

@@ -13,11 +13,13 @@ const SECRET_NAME = /auth|cookie|credential|jwt|key|pass|secret|session|signatur
 
 export const sha256 = (text: string): string => hash('sha256', text, 'hex');
 
+export const digestKey = (label: string, digest: string): string => `${label}#${digest.slice(0, DIGEST_LENGTH)}`;
+
 /** Gives the key for a value. The value of a secret, or one that is long, is replaced by the start of its digest. */
 export function keyMaker(label: string, separator: string, isSecret = false): (value: string) => string {
   const prefix = label + separator;
   return (value) => {
-    if (isSecret || value.length > MAX_VALUE_LENGTH) return `${label}#${sha256(value).slice(0, DIGEST_LENGTH)}`;
+    if (isSecret || value.length > MAX_VALUE_LENGTH) return digestKey(label, sha256(value));
     return prefix + (RESERVED.test(value) ? value.replace(EVERY_RESERVED, encodeURIComponent) : value);
   };
 }

@@ -155,3 +155,9 @@ describe('a request', () => {
     expect(gateway.api.seen).toHaveLength(1);
   });
 });
+
+test('only the spelling of the API key header that the rules read is forwarded', async () => {
+  const { api, send } = await startGateway({ rules: 'trustedProxies: loopback\nrules: []' });
+  await send('/', { headers: { X_API_Key: 'hidden', 'x-api_key': 'hidden', 'X-API-Key': 'seen' } });
+  expect(Object.entries(api.seen[0].headers).filter(([name]) => name.endsWith('key'))).toEqual([['x-api-key', 'seen']]);
+});

@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
+import { loadRules } from '../../src/rules/index.js';
 import { parseConfig } from '../../src/rules/read.js';
 import { RuleSet } from '../../src/rules/rule-set.js';
-import { digest, factsOf, ruleSetOf } from '../support/rules.js';
+import { digest, factsOf, fileWith, ruleSetOf } from '../support/rules.js';
 
 const CLIENTS = `
 clients:
@@ -27,6 +28,17 @@ describe('keys', () => {
     ['client', withKey('acme-key'), 'client:acme'],
     ['client', { headers: { authorization: 'bearer  acme-key' } }, 'client:acme'],
     ['client', withKey('made-up'), 'ip:203.0.113.7'],
+    ['client', withKey('junk', { authorization: 'Bearer acme-key' }), 'client:acme'],
+    ['client', withKey('acme-key, acme-key'), 'client:acme'],
+    ['client', withKey('junk, acme-key, odd-key'), 'client:acme'],
+    ['client', withKey(`${'junk, '.repeat(50)}acme-key`), 'client:acme'],
+    ['client', withKey('junk, '.repeat(50), { authorization: 'Basic eA==, Bearer acme-key' }), 'client:acme'],
+    ['header:X-API-Key', withKey('junk, acme-key'), `header:x-api-key#${digest('acme-key').slice(0, 32)}`],
+    [
+      'header:X-API-Key',
+      withKey('junk', { authorization: 'Bearer acme-key' }),
+      `header:x-api-key#${digest('acme-key').slice(0, 32)}`,
+    ],
     ['client', withKey('odd-key'), 'client:203.0.113.7'],
     ['client', { headers: { 'x-user': 'ada' } }, 'ip:203.0.113.7'],
     ['client', { headers: { 'x-user': 'ada' }, viaTrustedProxy: true }, 'client:ada'],
@@ -54,6 +66,18 @@ describe('keys', () => {
     const targets = ['/USERS/Ab', '/users/%41b/', '/users/Ab;x=1', '/users/x/../Ab?y'];
     expect(targets.map((target) => keyBy('param:id', {}, target))).toEqual(times(4, () => 'param:id=Ab'));
   });
+});
+
+test('a lookup is asked about a few of the values, until one is known', async () => {
+  const asked = [];
+  const lookupKey = (key) => {
+    asked.push(key);
+    return key === 'real' ? { id: 'ada' } : undefined;
+  };
+  const rules = await loadRules(fileWith('rules: [{ name: api, limits: 1/s }]'), { lookupKey });
+  const many = times(50, (_, i) => i).join();
+  const [{ key }] = await rules.chargesFor(factsOf('/', withKey(many, { authorization: 'Bearer real' })));
+  expect([key, asked]).toEqual(['client:ada', [many, '0', '1', '48', '49', 'real']]);
 });
 
 describe('overrides and lists', () => {

@@ -35,10 +35,14 @@ function namedIn(connection: string | string[] | undefined): Set<string> | undef
 export class Forwarding {
   /** Each as the file spells it, by its name with dashes. */
   readonly #identityHeaders: ReadonlyMap<string, string>;
+  readonly #apiKeyHeader: string;
+  readonly #dashedApiKeyHeader: string;
 
-  constructor({ idHeader, tierHeader, regionHeader }: Config['clients']) {
+  constructor({ apiKeyHeader, idHeader, tierHeader, regionHeader }: Config['clients']) {
     const names = [idHeader, tierHeader, regionHeader].filter((name) => name !== undefined);
     this.#identityHeaders = new Map(names.map((name) => [name.replaceAll('_', '-'), name]));
+    this.#apiKeyHeader = apiKeyHeader;
+    this.#dashedApiKeyHeader = apiKeyHeader.replaceAll('_', '-');
   }
 
   /** The client's own headers keep their order, case and repeats. */
@@ -67,6 +71,7 @@ export class Forwarding {
     // CGI, WSGI and Rack applications cannot tell an underscore from a dash.
     const dashed = name.includes('_') ? name.replaceAll('_', '-') : name;
     if (NEVER_COPIED.has(dashed)) return false;
+    if (dashed === this.#dashedApiKeyHeader) return name === this.#apiKeyHeader;
     const isForwarding = dashed.startsWith('x-forwarded-') || dashed === 'forwarded';
     const spelling = isForwarding ? dashed : this.#identityHeaders.get(dashed);
     // A proxy overwrites only the spelling that it knows. Any other came from its client.
