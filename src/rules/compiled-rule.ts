@@ -18,7 +18,7 @@ export interface Surroundings {
 type NamedPart = KeyPart & { readonly name: string };
 
 /** Gives a part of a key, or nothing if the request lacks the value. */
-type PartReader = (facts: RequestFacts, caller: Caller) => string | undefined;
+type PartReader = (facts: RequestFacts, caller: Caller, segments: readonly string[]) => string | undefined;
 
 /** One list of limits, and whom it is for. */
 interface Plan {
@@ -29,6 +29,8 @@ interface Plan {
   readonly tiers: ReadonlySet<string> | undefined;
   readonly regions: ReadonlySet<string> | undefined;
 }
+
+const NO_SEGMENTS: readonly string[] = [];
 
 const lowerCased = (names?: readonly string[]): Set<string> | undefined =>
   names && new Set(names.map((name) => name.toLowerCase()));
@@ -47,8 +49,11 @@ export class CompiledRule {
   readonly match: Match;
   /** On the rule's own limits. */
   readonly policy: Policy;
+  /** Whether its keys are addresses, clients or API keys, as the file's lists are. */
+  readonly countsCallers: boolean;
   readonly #around: Surroundings;
   readonly #parts: readonly PartReader[];
+  readonly #params: readonly PartReader[];
   readonly #generalPlans: Plan[] = [];
   readonly #clientPlans = new Map<string, Plan[]>();
 
@@ -59,6 +64,8 @@ export class CompiledRule {
     this.policy = new Policy({ scope, limits, ban, lease, onStoreFailure, timeoutMs: around.config.storeTimeout });
     this.#around = around;
     this.#parts = rule.by.map((part) => this.#readerOf(part));
+    this.#params = this.#parts.filter((_, i) => rule.by[i]!.kind === 'param');
+    this.countsCallers = rule.by.every((part) => !('name' in part) || this.#holdsApiKey(part));
     for (const [order, override] of [...rule.overrides, undefined].entries()) {
       const policy = override ? this.#policyOn(override.limits) : this.policy;
       const plan = {
@@ -90,13 +97,14 @@ export class CompiledRule {
     return policy && { policy, key, cost, rule: this.rule, caller };
   }
 
-  keyFor(facts: RequestFacts, caller: Caller): string {
-    let key = '';
-    for (const read of this.#parts) {
-      const part = read(facts, caller) ?? this.keyForAddress(facts.address);
-      key = key === '' ? part : `${key} ${part}`;
-    }
-    return key;
+  /** Nearly always one. Where readings of the path differ on a parameter, the server may act on any of them. */
+  keysFor(facts: RequestFacts, caller: Caller): string[] {
+    if (this.#params.length === 0) return [this.#keyFor(facts, caller, NO_SEGMENTS)];
+    const readings = readingsOf(facts.target);
+    const fitting =
+      readings.length === 1 ? [] : readings.filter((each) => this.#params.some((read) => read(facts, caller, each)));
+    if (fitting.length === 0) return [this.#keyFor(facts, caller, readings[0]!)];
+    return [...new Set(fitting.map((segments) => this.#keyFor(facts, caller, segments)))];
   }
 
   keyForAddress(address: string | undefined): string {
@@ -112,6 +120,15 @@ export class CompiledRule {
     if ('name' in part) return this.#keyMakerOf(part)(this.#holdsApiKey(part) ? value : (id ?? value));
     if (id === undefined) return this.keyForAddress(parseAddress(value));
     return part.kind === 'client' ? clientKey(id) : otherKey(id);
+  }
+
+  #keyFor(facts: RequestFacts, caller: Caller, segments: readonly string[]): string {
+    let key = '';
+    for (const read of this.#parts) {
+      const part = read(facts, caller, segments) ?? this.keyForAddress(facts.address);
+      key = key === '' ? part : `${key} ${part}`;
+    }
+    return key;
   }
 
   #policyOn(limits: readonly Meter[]): Policy | undefined {
@@ -141,8 +158,8 @@ export class CompiledRule {
     }
     const keyOf = this.#keyMakerOf(part);
     const read = this.#valueReaderOf(part);
-    return (facts, caller) => {
-      const value = read(facts, caller);
+    return (facts, caller, segments) => {
+      const value = read(facts, caller, segments);
       return value ? keyOf(value) : undefined;
     };
   }
@@ -152,12 +169,10 @@ export class CompiledRule {
       return (_, { attrs }) => (attrs && Object.hasOwn(attrs, name) ? textOf(attrs[name]) : undefined);
     if (kind === 'header') return (facts) => facts.header(name);
     const patterns = (this.match.path ?? []).map(parsePathPattern);
-    return ({ target }) => {
-      for (const segments of readingsOf(target)) {
-        for (const steps of patterns) {
-          const value = paramIn(steps, segments, name);
-          if (value !== undefined) return value;
-        }
+    return (_facts, _caller, segments) => {
+      for (const steps of patterns) {
+        const value = paramIn(steps, segments, name);
+        if (value !== undefined) return value;
       }
       return undefined;
     };

@@ -28,7 +28,7 @@ export function abandonment(charges: readonly RuleCharge[]): Ruling {
   return { ...UNLIMITED, allowed: false, verdict: Verdict.unanswered(charges, 'overloaded'), abandoned: true };
 }
 
-export const canRefuse = ({ rule }: RuleCharge): boolean => !rule.shadow && rule.action !== 'flag';
+export const canRefuse = ({ rule }: Pick<RuleCharge, 'rule'>): boolean => !rule.shadow && rule.action !== 'flag';
 const isDelayed = ({ rule }: RuleCharge): boolean => rule.action === 'delay';
 const refusesAtOnce = (charge: RuleCharge): boolean => canRefuse(charge) && !isDelayed(charge);
 const needsFinish = ({ rule, policy }: RuleCharge): boolean => policy.holdsSlots || rule.countStatuses !== undefined;

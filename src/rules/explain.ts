@@ -4,10 +4,15 @@ import type { CompiledRule } from './compiled-rule.js';
 import { describeAction, describeBy, describeMatch, describeOverride, describeStatuses } from './describe.js';
 import { Matcher } from './matcher.js';
 import type { RuleSet } from './rule-set.js';
-import { isTooAmbiguous } from './target.js';
 import type { RequestFacts, Rule } from './types.js';
 
 const MAX_MISSES_SHOWN = 20;
+
+const OUTRIGHT = {
+  blocked: 'The caller is on the blocked list, so the request is refused.',
+  exempt: 'The caller is on the exempt list, so no rule applies.',
+  ambiguous: 'The path can be read in too many ways, so the request is refused.',
+};
 
 const row = (label: string, text: string): string => `  ${label.padEnd(12)}${text}`;
 
@@ -25,13 +30,13 @@ function describeMeeting(compiled: CompiledRule, facts: RequestFacts, caller: Ca
   const plan = row('plan', override ? `the override for ${describeOverride(override)}` : own);
   if (!policy) return [heading, plan, row('limits', 'none')];
   const { ban, countStatuses } = rule;
-  const key = compiled.keyFor(facts, caller);
-  const lacksValue = rule.by.some(({ kind }, i) => kind !== 'ip' && key.split(' ')[i]!.startsWith('ip:'));
+  const keys = compiled.keysFor(facts, caller);
+  const lacksValue = rule.by.some(({ kind }, i) => kind !== 'ip' && keys[0]!.split(' ')[i]!.startsWith('ip:'));
   return [
     heading,
     row(
       'counted as',
-      `${key} (by ${describeBy(rule.by)}${lacksValue ? '; the address stands in for what is missing' : ''})`,
+      `${keys.join(' and ')} (by ${describeBy(rule.by)}${lacksValue ? '; the address stands in for what is missing' : ''})`,
     ),
     plan,
     ...policy.limits.map((limit, i) => row(i === 0 ? 'limits' : '', limit.describe())),
@@ -64,13 +69,8 @@ export async function explain(rules: RuleSet, facts: RequestFacts): Promise<stri
   const caller = await rules.clients.identify(facts);
   const bringsKey = (facts.header(rules.config.clients.apiKeyHeader) ?? facts.header('authorization')) !== undefined;
   const opening = `${facts.method} ${facts.target} from ${facts.address}\nCaller: ${describeCaller(caller, bringsKey)}`;
-  const listing = rules.clients.listingOf(facts.address, caller.id);
-  if (listing === 'blocked') return `${opening}\n\nThe caller is on the blocked list, so the request is refused.`;
-  if (listing === 'exempt') return `${opening}\n\nThe caller is on the exempt list, so no rule applies.`;
-
-  if (isTooAmbiguous(facts.target) && rules.rules.some(({ match }) => match.path)) {
-    return `${opening}\n\nThe path can be read in too many ways, so the request is refused.`;
-  }
+  const demand = await rules.chargesFor(facts);
+  if (typeof demand === 'string') return `${opening}\n\n${OUTRIGHT[demand]}`;
 
   const met = rules.matching(facts);
   const metRules = new Set(met.map(({ rule }) => rule));

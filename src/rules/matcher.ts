@@ -40,14 +40,14 @@ export function methodsOf({ method }: Match): Set<string> | undefined {
 
 /** Finds the items whose `match` fits a request. The cost follows the path's length, not the number of items. */
 export class Matcher<Item extends { readonly match?: Match | undefined }> {
-  readonly readsPath: boolean;
+  readonly #readsPath: boolean;
   readonly #anyHost = new Branch<Item>();
   /** `*.example.com` is under `.example.com`. */
   readonly #hosts = new Map<string, Branch<Item>>();
   #step = 0;
 
   constructor(items: readonly Item[]) {
-    this.readsPath = items.some(({ match }) => match?.path);
+    this.#readsPath = items.some(({ match }) => match?.path);
     for (const [order, item] of items.entries()) {
       const { match = {} } = item;
       const entry = { item, order, methods: methodsOf(match) };
@@ -63,12 +63,12 @@ export class Matcher<Item extends { readonly match?: Match | undefined }> {
 
   /** Those that fit any reading of the path, in their own order. */
   all(method: string, target: string, host?: string): Item[] {
-    return this.#find(method, target, host, this.readsPath ? readingsOf(target) : NO_SEGMENTS);
+    return this.#find(method, target, host, this.#readsPath ? readingsOf(target) : NO_SEGMENTS);
   }
 
   /** The first that fits the fully resolved path. */
   first(method: string, target: string, host?: string): Item | undefined {
-    return this.#find(method, target, host, this.readsPath ? readingsOf(target).slice(0, 1) : NO_SEGMENTS)[0];
+    return this.#find(method, target, host, this.#readsPath ? readingsOf(target).slice(0, 1) : NO_SEGMENTS)[0];
   }
 
   #rootFor(host: string): Branch<Item> {

@@ -6,13 +6,13 @@ import { addressGrouper, parseAddress } from './address.js';
 import { type Caller, Clients } from './clients.js';
 import { CompiledRule } from './compiled-rule.js';
 import type { Config } from './config.js';
-import { Enforcer, UNLIMITED, type Waiter } from './enforce.js';
+import { canRefuse, Enforcer, UNLIMITED, type Waiter } from './enforce.js';
 import { clientIn, couldBeKeyOf, looksLikeKey } from './keys.js';
 import type { CachedLookup } from './lookup.js';
 import { Matcher } from './matcher.js';
 import type { Rules } from './public-types.js';
 import { isTooAmbiguous } from './target.js';
-import type { Listing, NamedCall, OutcomeHook, RequestFacts, Rule, RuleCharge, Ruling } from './types.js';
+import type { Demand, Listing, NamedCall, OutcomeHook, RequestFacts, Rule, RuleCharge, Ruling } from './types.js';
 
 export interface RuleSetOptions {
   readonly onOutcome?: OutcomeHook | undefined;
@@ -35,6 +35,8 @@ const AMBIGUOUS: Ruling = {
   message: 'The path can be read in too many ways. Send it without dot segments, backslashes and encoded slashes.',
 };
 
+const OUTRIGHT = { exempt: UNLIMITED, blocked: BLOCKED, ambiguous: AMBIGUOUS };
+
 const namesOptions = ({ match }: CompiledRule): boolean => match.method?.includes('OPTIONS') ?? false;
 
 /** The rules of one file, on a store. A reload is a new rule set on the same store, which keeps the counts. */
@@ -47,6 +49,8 @@ export class RuleSet implements Rules {
   readonly #byName: ReadonlyMap<string, CompiledRule>;
   readonly #matcher: Matcher<CompiledRule>;
   readonly #enforcer: Enforcer;
+  /** Whether a path that is misread could escape a refusal. */
+  readonly #guardsPaths: boolean;
 
   constructor(config: Config, store: Store, options: RuleSetOptions = {}) {
     this.config = config;
@@ -60,6 +64,7 @@ export class RuleSet implements Rules {
     const compiled = config.rules.map((rule) => new CompiledRule(rule, around));
     this.#byName = new Map(compiled.map((each) => [each.rule.name, each]));
     this.#matcher = new Matcher(compiled);
+    this.#guardsPaths = compiled.some((each) => each.match.path && canRefuse(each));
     this.#enforcer = new Enforcer(this.engine, options.onOutcome);
     if (options.observer) this.engine.store.observers.add(options.observer);
   }
@@ -74,7 +79,6 @@ export class RuleSet implements Rules {
 
   /** It answers at once on the memory store, unless a request is delayed or a key must be looked up. */
   decide(facts: RequestFacts): Ruling | Promise<Ruling> {
-    if (this.#matcher.readsPath && isTooAmbiguous(facts.target)) return AMBIGUOUS;
     const charges = this.chargesFor(facts);
     return charges instanceof Promise
       ? charges.then((known) => this.enforce(known, facts))
@@ -87,12 +91,12 @@ export class RuleSet implements Rules {
     return isPreflight ? matched.filter(namesOptions) : matched;
   }
 
-  chargesFor(facts: RequestFacts): RuleCharge[] | Listing | Promise<RuleCharge[] | Listing> {
+  chargesFor(facts: RequestFacts): Demand | Promise<Demand> {
     // An address that is blocked must not cause lookups.
     const listing = this.clients.listingOf(facts.address, undefined);
     if (listing === 'blocked') return listing;
     const matched = listing ? [] : this.matching(facts);
-    if (matched.length === 0 && !this.clients.blocksIds) return listing ?? [];
+    if (matched.length === 0 && !this.clients.blocksIds && !this.#isAmbiguous(facts)) return listing ?? [];
     const caller = this.clients.identify(facts);
     if (caller instanceof Promise) return caller.then((known) => this.#charge(matched, facts, known, listing));
     return this.#charge(matched, facts, caller, listing);
@@ -101,15 +105,16 @@ export class RuleSet implements Rules {
   /** A caller whose override is unlimited is exempt from that rule. */
   chargeFor(rule: Rule, { key, cost, tier, region }: NamedCall): RuleCharge | Listing {
     const compiled = this.#byName.get(rule.name)!;
-    const address = parseAddress(key);
-    const known = address === undefined ? this.clients.named(key) : {};
+    // A value that a client chose, such as its user name, may look like an entry of the lists.
+    const address = compiled.countsCallers ? parseAddress(key) : undefined;
+    const known = compiled.countsCallers && address === undefined ? this.clients.named(key) : {};
     const caller = { id: known.id, tier: tier ?? known.tier, region: region ?? known.region };
     const listing = this.clients.listingOf(address, caller.id);
     return listing ?? compiled.chargeOn(compiled.keyForValue(key, caller.id), caller, cost) ?? 'exempt';
   }
 
-  enforce(charges: readonly RuleCharge[] | Listing, waiter?: Waiter): Ruling | Promise<Ruling> {
-    if (typeof charges === 'string') return charges === 'blocked' ? BLOCKED : UNLIMITED;
+  enforce(charges: Readonly<Demand>, waiter?: Waiter): Ruling | Promise<Ruling> {
+    if (typeof charges === 'string') return OUTRIGHT[charges];
     return this.#enforcer.enforce(charges, waiter);
   }
 
@@ -140,18 +145,25 @@ export class RuleSet implements Rules {
     if (this.#options.ownsStore) await this.store.close();
   }
 
+  #isAmbiguous(facts: RequestFacts): boolean {
+    return this.#guardsPaths && isTooAmbiguous(facts.target);
+  }
+
   #charge(
     matched: readonly CompiledRule[],
     facts: RequestFacts,
     caller: Caller,
     byAddress: Listing | undefined,
-  ): RuleCharge[] | Listing {
+  ): Demand {
     const listing = this.clients.listingOf(undefined, caller.id) ?? byAddress;
     if (listing) return listing;
+    if (this.#isAmbiguous(facts)) return 'ambiguous';
     const charges: RuleCharge[] = [];
     for (const compiled of matched) {
-      const charge = compiled.chargeOn(compiled.keyFor(facts, caller), caller);
-      if (charge) charges.push(charge);
+      for (const key of compiled.keysFor(facts, caller)) {
+        const charge = compiled.chargeOn(key, caller);
+        if (charge) charges.push(charge);
+      }
     }
     return charges;
   }

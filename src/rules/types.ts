@@ -80,6 +80,9 @@ export interface RuleCharge extends Charge {
 /** A caller on one of the file's lists meets no rule. */
 export type Listing = 'exempt' | 'blocked';
 
+/** A request's charges, or why it has none. An `ambiguous` path has too many readings to check, and is refused. */
+export type Demand = RuleCharge[] | Listing | 'ambiguous';
+
 /** `shadowed` would have been refused. `spared` had room, but was not charged because another rule refused. */
 export type RuleOutcome = 'allowed' | 'refused' | 'flagged' | 'shadowed' | 'spared';
 

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { explain } from '../../src/rules/explain.js';
 import { loadRules } from '../../src/rules/index.js';
 import { parseConfig } from '../../src/rules/read.js';
 import { RuleSet } from '../../src/rules/rule-set.js';
@@ -65,6 +66,13 @@ describe('keys', () => {
   test('every spelling of a parameter is one count, but its case matters', () => {
     const targets = ['/USERS/Ab', '/users/%41b/', '/users/Ab;x=1', '/users/x/../Ab?y'];
     expect(targets.map((target) => keyBy('param:id', {}, target))).toEqual(times(4, () => 'param:id=Ab'));
+  });
+
+  test('a parameter that can be read in several ways is charged to each', () => {
+    const { keysFor } = ruleSetOf('rules: [{ name: r, match: { path: /orgs/:org/** }, by: param:org, limits: 1/s }]');
+    expect(keysFor('/orgs/42/search/x%2F..%2F..%2F..%2Fr1')).toEqual(['param:org=r1', 'param:org=42']);
+    expect(keysFor('/orgs/42/a%2Fb;c')).toEqual(['param:org=42']);
+    expect(keysFor('/orgs/42/../../other')).toEqual(['param:org=42']);
   });
 });
 
@@ -133,6 +141,26 @@ rules:
         verdict: { reason: 'blocked', retryAfterMs: Infinity },
       });
     }
+  });
+});
+
+describe('a path with too many readings', () => {
+  const target = `/repo/${'a%2Fb/'.repeat(1500)}.git/`;
+  const withRule = (keys) =>
+    ruleSetOf(`exempt: [192.0.2.1, friend]\nrules: [{ name: r, match: { path: /login }, limits: 1/s, ${keys} }]`);
+
+  test.each([
+    ['', {}, false],
+    ['', { address: '192.0.2.1' }, true],
+    ['', { identity: { id: 'friend' } }, true],
+    ['shadow: true', {}, true],
+    ['action: flag', {}, true],
+  ])('under a rule with "%s", from %j, passes: %s', async (keys, more, passes) => {
+    const { rules, decide } = withRule(keys);
+    const facts = factsOf(target, more);
+    expect(decide(target, more).allowed).toBe(passes);
+    expect(rules.enforce(rules.chargesFor(facts)).allowed).toBe(passes);
+    expect((await explain(rules, facts)).includes('refused')).toBe(!passes);
   });
 });
 
@@ -213,15 +241,21 @@ test('new rules on the same store keep the counts', () => {
 });
 
 describe('by name', () => {
-  const { rules } = ruleSetOf(`${CLIENTS}
+  const text = `${CLIENTS}
 blocked: [foe]
+exempt: [10.0.0.0/8]
 rules:
   - { name: api, cost: 2, limits: 10/min, overrides: [{ tier: pro, limits: 20/min }] }
   - { name: login, by: ip, limits: 1/min }
   - { name: org, by: header:X-Org, limits: 1/min }
   - { name: all, by: global, limits: 1/min }
   - { name: pair, by: [client, ip], limits: 1/min }
-`);
+`;
+  const { rules } = ruleSetOf(text);
+  const { rules: named } = ruleSetOf(`${text}
+  - { name: keyed, by: header:X-API-Key, limits: 1/min }
+  - { name: user, by: attr:user, limits: 1/min, overrides: [{ tier: pro, limits: 20/min }] }
+  - { name: mixed, by: [ip, attr:user], limits: 1/min }`);
   const brief = (charge) =>
     charge.rule ? `${charge.rule.name} ${charge.key} ${charge.cost}/${charge.policy.limits[0].quota}` : charge;
 
@@ -234,7 +268,13 @@ rules:
     ['login', { key: 'ada' }, 'login key:ada 1/1'],
     ['org', { key: '7' }, 'org header:x-org=7 1/1'],
     ['all', { key: 'ada' }, 'all global 1/1'],
-  ])('%s for %j', (name, call, charge) => expect(brief(rules.chargeFor(rules.rule(name), call))).toBe(charge));
+    ['all', { key: 'foe' }, 'blocked'],
+    ['keyed', { key: 'foe' }, 'blocked'],
+    ['org', { key: 'foe' }, 'org header:x-org=foe 1/1'],
+    ['user', { key: '10.1.2.3' }, 'user attr:user=10.1.2.3 1/1'],
+    ['user', { key: 'acme' }, 'user attr:user=acme 1/1'],
+    ['mixed', { key: '10.1.2.3' }, 'mixed key:10.1.2.3 1/1'],
+  ])('%s for %j', (name, call, charge) => expect(brief(named.chargeFor(named.rule(name), call))).toBe(charge));
 
   test.each([
     ['acme', ['api client:acme 2/20', 'org header:x-org=acme 1/1']],
