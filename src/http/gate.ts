@@ -128,16 +128,22 @@ export class Gate<Native> {
   }
 
   #visitOf(request: GateRequest, peerAddress: string | undefined): Visit {
+    const { apiKeyHeader } = this.#judge;
     const peer = peerAddress === undefined ? undefined : parseAddress(peerAddress);
     if (this.#proxies.has(peer))
-      return new Visit(request, this.#proxies.clientBehind(peer, request.header('x-forwarded-for')), true);
+      return new Visit(
+        request,
+        this.#proxies.clientBehind(peer, request.header('x-forwarded-for')),
+        true,
+        apiKeyHeader,
+      );
     const resolved = this.#hasOwnTrust ? undefined : request.resolvedAddress;
     if (resolved !== undefined) {
       const client = parseAddress(resolved) ?? peer;
-      return new Visit(request, client, client !== peer);
+      return new Visit(request, client, client !== peer, apiKeyHeader);
     }
     if (this.#usesAddress) this.#checkSetUp(request, peer);
-    return new Visit(request, peer, false);
+    return new Visit(request, peer, false, apiKeyHeader);
   }
 
   #checkSetUp(request: GateRequest, peer: string | undefined): void {

@@ -8,6 +8,7 @@ import type { Config } from '../rules/config.js';
 import { Enforcer, UNLIMITED } from '../rules/enforce.js';
 import type { RuleSet } from '../rules/rule-set.js';
 import {
+  DEFAULT_API_KEY_HEADER,
   DEFAULT_MAX_DELAYED,
   DEFAULT_MAX_WAIT_MS,
   listOf,
@@ -23,6 +24,7 @@ import type { Visit } from './visit.js';
 /** The part of a gate that differs between a rules file and a bare limiter. */
 export interface Judge<Native> {
   readonly engine: Engine;
+  readonly apiKeyHeader: string;
   /** What the options of the same names default to. */
   readonly defaults: Partial<Pick<Config, 'trustedProxies' | 'headers' | 'cors' | 'contact'>>;
   judge(visit: Visit, native: Native): Ruling | Promise<Ruling>;
@@ -52,6 +54,7 @@ export function rulesJudge<Native>(options: RulesGateOptions<Native>): Judge<Nat
   };
   return {
     engine: rules.engine,
+    apiKeyHeader: rules.config.clients.apiKeyHeader,
     defaults: rules.config,
     judge(visit, native) {
       // A preflight brings no credentials to identify.
@@ -83,6 +86,7 @@ const MAX_POLICIES = 1000;
 
 export class LimiterJudge<Native> implements Judge<Native> {
   readonly engine: Engine;
+  readonly apiKeyHeader: string = DEFAULT_API_KEY_HEADER;
   readonly defaults = {};
   readonly #options: LimiterGateOptions<Native>;
   readonly #limiter: EngineLimiter;
@@ -126,8 +130,7 @@ export class LimiterJudge<Native> implements Judge<Native> {
   #charge(visit: Visit, address: string, given: unknown, cost: number, limits?: Limits): Ruling | Promise<Ruling> {
     if (cost === 0) return UNLIMITED;
     const isMissing = given === undefined || given === null || given === '';
-    // The prefix keeps the address apart from a user who goes by that name.
-    const text = isMissing ? `ip:${address}` : Number.isFinite(given) ? String(given) : (given as string);
+    const text = isMissing ? address : Number.isFinite(given) ? String(given) : (given as string);
     const { key, policy } = this.#limiter.chargeFor(text, limits ? { cost, limits } : cost);
     return this.#enforcer.enforce(
       [{ policy: limits ? this.#shared(policy) : this.#policy, key, cost, rule: this.#terms }],

@@ -2,11 +2,12 @@ import type { Identity } from '../rules/public-types.js';
 import type { RequestFacts } from '../rules/types.js';
 import type { GateRequest } from './types.js';
 
-/** What a browser sends before a cross-origin call. One with a body or credentials is only dressed up as that. */
-function isPreflight(request: GateRequest): boolean {
+/** Whether an OPTIONS request is a browser's. One with a body or credentials is only dressed up as that. */
+export function isPreflight(request: Pick<GateRequest, 'header'>, apiKeyHeader: string): boolean {
   const has = (name: string): boolean => request.header(name) !== undefined;
   const hasBody = has('transfer-encoding') || (request.header('content-length') ?? '0') !== '0';
-  return has('origin') && has('access-control-request-method') && !hasBody && !has('authorization') && !has('cookie');
+  const hasCredentials = has('authorization') || has('cookie') || has(apiKeyHeader);
+  return has('origin') && has('access-control-request-method') && !hasBody && !hasCredentials;
 }
 
 /** A request whose client has been worked out. */
@@ -19,9 +20,10 @@ export class Visit implements RequestFacts {
     readonly request: GateRequest,
     readonly address: string | undefined,
     readonly viaTrustedProxy: boolean,
+    apiKeyHeader: string,
   ) {
     this.method = request.method;
-    this.isPreflight = this.method === 'OPTIONS' && isPreflight(request);
+    this.isPreflight = this.method === 'OPTIONS' && isPreflight(request, apiKeyHeader);
   }
 
   get target(): string {

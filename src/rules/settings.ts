@@ -46,3 +46,5 @@ export function parseCors(value: unknown = true): Cors {
   });
   return new Set(origins);
 }
+
+export const DEFAULT_API_KEY_HEADER = 'x-api-key';

@@ -187,6 +187,18 @@ describe('the address', () => {
 });
 
 describe('options', () => {
+  test('a block on an address holds where the key gives nothing', async () => {
+    const { limiter, decide } = gateOf({ key: () => undefined });
+    await limiter.block('203.0.113.7', '1h');
+    expect(decide().decision.reason).toBe('blocked');
+  });
+
+  test('a key that takes no address is not warned of lacking one', () => {
+    const { decide, warnings } = gateOf({ key: () => 'x' });
+    decide({ peerAddress: undefined });
+    expect(warnings).toEqual([]);
+  });
+
   test.each([(value) => value, async (value) => value])('are functions of the request: %s', async (give) => {
     const { decide, keys } = gateOf({
       skip: (user) => give(user.isAdmin),
@@ -199,7 +211,7 @@ describe('options', () => {
       remaining.push((await decide({}, user)).decision?.remaining);
     }
     expect(remaining).toEqual([1, 5, undefined, undefined, 1]);
-    expect(keys).toEqual(['7', '7', 'ip:203.0.113.7']);
+    expect(keys).toEqual(['7', '7', '203.0.113.7']);
   });
 
   test('flag lets the request through, with the refused decision', () => {
@@ -248,8 +260,15 @@ describe('CORS', () => {
       { ...preflight, method: 'GET' },
       withHeader('content-length', '5'),
       withHeader('cookie', 'a'),
+      withHeader('x-api-key', 'a'),
     ];
-    expect(requests.map((request) => gateOf().decide(request).decision?.remaining)).toEqual([undefined, 1, 1, 1, 1]);
+    expect(requests.map((request) => gateOf().decide(request).decision?.remaining)).toEqual([undefined, 1, 1, 1, 1, 1]);
+  });
+
+  test("one with the file's API key header is none", () => {
+    const { rules, outcomes } = ruleSetOf('clients: { apiKeyHeader: X-Token }\nrules: [{ name: all, limits: 1/s }]');
+    new Gate({ rules }).decide(requestOf(withHeader('x-token', 'a')));
+    expect(outcomes).toEqual(['all allowed']);
   });
 
   test('unless it is asked for', () => {

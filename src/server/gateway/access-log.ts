@@ -48,7 +48,8 @@ export class AccessLog {
     const { address, viaTrustedProxy } = answer;
     // A request that met no rule was not identified, yet the rules that it is replayed against may need its client.
     const [charge] = (answer.ruling.verdict?.charges ?? []) as RuleCharge[];
-    const visit = new Visit(new NodeRequest(request, response), address, viaTrustedProxy);
+    const { apiKeyHeader } = this.#runtime.config.clients;
+    const visit = new Visit(new NodeRequest(request, response), address, viaTrustedProxy, apiKeyHeader);
     // A server has no key lookup, so this answers at once.
     const caller = charge?.caller ?? (this.#runtime.rules.clients.identify(visit) as Caller);
     const line = {
