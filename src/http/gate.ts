@@ -1,5 +1,5 @@
 import { ArgumentError, checkOptions, optionalFunction } from '../algorithms/arguments.js';
-import { parseAddress, TrustedProxies } from '../rules/address.js';
+import { parseAddress, TRUSTS_EVERYONE, TrustedProxies } from '../rules/address.js';
 import { abandonment, UNLIMITED } from '../rules/enforce.js';
 import { type Cors, listOf, parseCors, parseDialects } from '../rules/settings.js';
 import type { Ruling } from '../rules/types.js';
@@ -26,8 +26,7 @@ const WARNINGS = {
   forwarded:
     'A request came with forwarded headers, and no proxy is trusted, so it was counted by the address of its socket. ' +
     'If there is a proxy in front, all its clients share one count: list its address in trustedProxies.',
-  everyone:
-    'trustedProxies covers every address, so a client can choose its own with X-Forwarded-For. List only your proxies.',
+  everyone: TRUSTS_EVERYONE,
   noAddress:
     'A request had no address, so it shares one count with all such requests. ' +
     'Behind a proxy on a Unix socket, add unix to trustedProxies. Otherwise give a key.',

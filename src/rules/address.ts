@@ -140,6 +140,9 @@ export function proxyRanges(entry: unknown): Range[] {
   );
 }
 
+export const TRUSTS_EVERYONE =
+  'trustedProxies covers every address, so a client can choose its own. List only your proxies.';
+
 /** The proxies whose `X-Forwarded-For` is believed. */
 export class TrustedProxies {
   readonly isEmpty: boolean;

@@ -1,4 +1,4 @@
-import { TrustedProxies } from './address.js';
+import { TRUSTS_EVERYONE, TrustedProxies } from './address.js';
 import type { Config } from './config.js';
 import { describeOverride } from './describe.js';
 import { nearest } from './remedies.js';
@@ -33,8 +33,7 @@ function* warningsAboutRule({ overrides, ban, action }: Rule, tiers: readonly st
 /** What is valid, and probably not what was meant. */
 export function* warningsAbout({ clients, trustedProxies, rules }: Config): Generator<string> {
   const proxies = new TrustedProxies(trustedProxies);
-  if (proxies.isEveryone)
-    yield 'trustedProxies covers every address, so a client can choose its own. List only your proxies.';
+  if (proxies.isEveryone) yield TRUSTS_EVERYONE;
   for (const key of ['idHeader', 'tierHeader', 'regionHeader'] as const) {
     if (clients[key] && proxies.isEmpty)
       yield `clients.${key} is believed only from a trusted proxy. List yours in trustedProxies.`;

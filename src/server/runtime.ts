@@ -3,10 +3,13 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { Engine } from '../engine/engine.js';
 import { Gate } from '../http/gate.js';
+import { TRUSTS_EVERYONE } from '../rules/address.js';
 import type { Config } from '../rules/config.js';
 import type { ListenAddress } from '../rules/fields.js';
+import { LISTENER_KEYS } from '../rules/read.js';
 import { RuleSet } from '../rules/rule-set.js';
 import type { OutcomeHook } from '../rules/types.js';
+import { warningsAbout } from '../rules/warnings.js';
 import type { Observer, StoreEvent } from '../stores/observers.js';
 import type { Backend, Store } from '../stores/store.js';
 import { formatAddress, Listener } from './listener.js';
@@ -74,6 +77,7 @@ export class Runtime {
     this.store = Engine.of(store).store;
     this.store.observers.add(this.#observer);
     this.#inForce = this.#compile(config);
+    this.#logWarnings();
   }
 
   get config(): Config {
@@ -155,13 +159,27 @@ export class Runtime {
 
   #compile(config: Config): { rules: RuleSet; gate: Gate<undefined> } {
     const rules = new RuleSet(config, this.store, { onOutcome: this.#onOutcome });
-    return { rules, gate: new Gate({ rules }, { warn: (message) => this.log.warn(message) }) };
+    // That one is logged with the file's own warnings.
+    const warn = (message: string): void => void (message !== TRUSTS_EVERYONE && this.log.warn(message));
+    return { rules, gate: new Gate({ rules }, { warn }) };
+  }
+
+  #logWarnings(): void {
+    for (const warning of warningsAbout(this.config)) this.log.warn(warning);
+  }
+
+  /** Taking a section out of the file does not close its listener, which must not lose its token or its settings. */
+  #withOpenListeners(next: Config): Config {
+    const dropped = LISTENER_KEYS.filter((name) => this.#startedWith[name] && !next[name]);
+    return { ...next, ...Object.fromEntries(dropped.map((name) => [name, this.config[name]])) };
   }
 
   async #tryReload(): Promise<ReloadResult> {
     const earlier = this.config.rules;
+    let written: Config;
     try {
-      const next = await this.#read();
+      written = await this.#read();
+      const next = this.#withOpenListeners(written);
       const compiled = this.#compile(next);
       const commits: (() => void)[] = [];
       for (const prepare of this.#preparations) commits.push(await prepare(next));
@@ -171,11 +189,12 @@ export class Runtime {
       this.log.error({ error: (error as Error).message }, 'reload failed, so the old rules stay in force');
       return { ok: false, error: error as Error };
     }
-    const [before, after] = [needingRestart(this.#startedWith), needingRestart(this.config)];
+    const [before, after] = [needingRestart(this.#startedWith), needingRestart(written)];
     const settings = Object.keys(before).filter((name) => !isDeepStrictEqual(before[name], after[name]));
     if (settings.length > 0) this.log.warn({ settings }, 'these settings keep their old values until a restart');
     const removed = earlier.map(({ name }) => name).filter((name) => !this.rules.rule(name));
     if (removed.length > 0) this.log.warn({ removed }, 'these rules no longer apply');
+    this.#logWarnings();
     this.log.info({ rules: this.config.rules.length }, 'rules reloaded');
     return { ok: true };
   }

@@ -14,14 +14,14 @@ const REQUEST_TIMEOUT_MS = 30_000;
 /** Opens the admin listener: health checks, metrics, the dashboard and the API behind it. */
 export async function startAdmin(runtime: Runtime, { demo }: { demo?: Demo | undefined } = {}): Promise<void> {
   const { listen, metrics } = runtime.config.admin!;
-  const currentToken = followToken(runtime);
+  keepGuarded(runtime, listen.host);
   const routes = await createRoutes(runtime, metrics, demo);
 
   async function answer(request: IncomingMessage, response: ServerResponse): Promise<Reply> {
     const [path = '', ...query] = request.url!.split('?');
     const route = routes.get(path);
     if (!route) throw new CallError(404, 'There is nothing at this path. The dashboard is at /.');
-    if (!route.isOpen) checkCaller(request, currentToken());
+    if (!route.isOpen) checkCaller(request, runtime.config.admin!.token);
     const method = request.method === 'HEAD' ? 'GET' : request.method;
     const handler = method === 'GET' || method === 'POST' ? route[method] : undefined;
     if (handler) return handler(request, new URLSearchParams(query.join('?')));
@@ -46,19 +46,11 @@ export async function startAdmin(runtime: Runtime, { demo }: { demo?: Demo | und
 }
 
 /** A reload may change the token. It cannot move the listener, so it may not leave an exposed one unguarded. */
-function followToken(runtime: Runtime): () => string | undefined {
-  const { listen } = runtime.config.admin!;
-  let { token } = runtime.config.admin!;
+function keepGuarded(runtime: Runtime, host: string): void {
   runtime.beforeReload(({ admin }) => {
-    const next = admin ? admin.token : token;
-    if (next === undefined && !isLoopback(listen.host)) {
-      throw new Error(`The admin listener is on ${listen.host} until a restart, so it needs admin.token.`);
-    }
-    return () => {
-      token = next;
-    };
+    if (admin!.token !== undefined || isLoopback(host)) return () => {};
+    throw new Error(`The admin listener is on ${host} until a restart, so it needs admin.token.`);
   });
-  return () => token;
 }
 
 function problemFor(error: Error, { log }: Runtime): Reply {

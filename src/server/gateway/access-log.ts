@@ -32,7 +32,7 @@ export class AccessLog {
 
   /** Throws if the log cannot be written. What it returns opens the file anew, which is how it is rotated. */
   prepare({ file, gateway }: Config): () => void {
-    const setting = gateway?.accessLog;
+    const setting = gateway!.accessLog;
     const path = setting === undefined || setting === 'stdout' ? undefined : resolve(dirname(file), setting);
     if (path) checkWritable(path);
     return () => {

@@ -3,7 +3,6 @@ import { NodeRequest, sendRefusal } from '../../http/node.js';
 import type { Answer } from '../../http/types.js';
 import type { Config } from '../../rules/config.js';
 import { Matcher } from '../../rules/matcher.js';
-import type { GatewayConfig } from '../../rules/sections/gateway.js';
 import type { Match } from '../../rules/types.js';
 import type { Runtime } from '../runtime.js';
 import type { AccessLog } from './access-log.js';
@@ -16,7 +15,6 @@ import { Upstream } from './upstream.js';
 
 /** The reverse proxy under one version of the rules file: it screens, asks the gate, and then refuses or relays. */
 export class Gateway {
-  readonly settings: GatewayConfig;
   readonly stale: StaleRules | undefined;
   readonly #runtime: Runtime;
   readonly #accessLog: AccessLog;
@@ -26,13 +24,12 @@ export class Gateway {
   readonly #forwarding: Forwarding;
 
   constructor(runtime: Runtime, config: Config, accessLog: AccessLog, previous?: Gateway) {
-    // Taking the section out of the file does not close the listener.
-    this.settings = config.gateway ?? previous!.settings;
+    const settings = config.gateway!;
     this.#runtime = runtime;
     this.#accessLog = accessLog;
     this.#forwarding = new Forwarding(config.clients);
-    this.stale = StaleRules.of(config, this.settings, () => runtime.store.now(), previous?.stale);
-    const { upstream: routes, timeout } = this.settings;
+    this.stale = StaleRules.of(config, settings, () => runtime.store.now(), previous?.stale);
+    const { upstream: routes, timeout } = settings;
     const upstreams = new Map(routes.map(({ url }) => [url, new Upstream(url, timeout, runtime.log)]));
     this.#routes = new Matcher(routes.map(({ match, url }) => ({ match, upstream: upstreams.get(url)! })));
     this.#onlyUpstream = Object.keys(routes[0]!.match).length === 0 ? upstreams.get(routes[0]!.url) : undefined;

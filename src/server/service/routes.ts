@@ -54,7 +54,7 @@ export function listenerFor(runtime: Runtime, routes: ReadonlyMap<string, Route>
     const queryAt = url.indexOf('?');
     const route = routes.get(queryAt < 0 ? url : url.slice(0, queryAt));
     if (!route) throw new CallError(404, `There is no such path. Use one of: ${[...routes.keys()].join(', ')}.`);
-    if (!route.isOpen) checkToken(runtime.config.service?.token, (name) => request.headers[name]?.toString());
+    if (!route.isOpen) checkToken(runtime.config.service!.token, (name) => request.headers[name]?.toString());
     if (route.methods?.includes(request.method!) === false) {
       response.setHeader('allow', route.methods.join(', '));
       throw new CallError(405, `Use ${route.methods[0]}.`);

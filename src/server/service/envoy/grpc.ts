@@ -63,7 +63,7 @@ function serveRateLimit(server: grpc.Server, runtime: Runtime, door: EnvoyDoor, 
   // Bytes go in and out as they are, so that a message that cannot be read is the caller's fault and not INTERNAL.
   async function ShouldRateLimit(call: ServerUnaryCall<Buffer, Buffer>, reply: sendUnaryData<Buffer>): Promise<void> {
     try {
-      checkToken(runtime.config.service?.token, (name) => call.metadata.get(name)[0]?.toString());
+      checkToken(runtime.config.service!.token, (name) => call.metadata.get(name)[0]?.toString());
       reply(null, encodeResponse(await door.shouldRateLimit(decodeRequest(call.request))));
     } catch (error) {
       const { message } = error as Error;
