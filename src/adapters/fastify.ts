@@ -1,13 +1,13 @@
 import type { FastifyInstance, FastifyPluginAsync, FastifyRequest } from 'fastify';
 import { oneOf } from '../algorithms/arguments.js';
 import type { Answer } from '../http/types.js';
+import { warner } from '../http/warnings.js';
 import type { Decision } from '../stores/decision.js';
 import { addReplyHeaders, applyAnswer } from './shared/node-server.js';
 import type { MiddlewareOptions, RouteOptions } from './shared/options.js';
 import { isFirstMeeting, RouteShells, standsAlone } from './shared/routes.js';
 import { asError, type Shell } from './shared/shell.js';
 import { FastifyView } from './shared/views.js';
-import { warner } from './shared/warnings.js';
 
 declare module 'fastify' {
   interface FastifyRequest {

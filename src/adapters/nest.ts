@@ -12,13 +12,13 @@ import {
   SetMetadata,
 } from '@nestjs/common';
 import { APP_GUARD, Reflector } from '@nestjs/core';
+import { warner } from '../http/warnings.js';
 import type { Decision } from '../stores/decision.js';
 import { addReplyHeaders, applyAnswer } from './shared/node-server.js';
 import type { MiddlewareOptions, RouteOptions } from './shared/options.js';
 import { isFirstMeeting, RouteShells, standsAlone } from './shared/routes.js';
 import type { Reply, Shell } from './shared/shell.js';
 import { ExpressView, FastifyView } from './shared/views.js';
-import { warner } from './shared/warnings.js';
 
 /** What the requests of both platforms have. Annotate a function's parameter to get your platform's own type. */
 interface NestRequest {

@@ -1,5 +1,7 @@
 import type { Limiter } from '../engine/limiter-types.js';
 import { DEFAULT_MAX_QUEUE } from '../engine/waiting.js';
+import { PROBLEM_JSON, problemText } from '../http/problem.js';
+import { seconds } from '../http/seconds.js';
 import type { Decision } from '../stores/decision.js';
 import { readHints } from './hints.js';
 import type { Line } from './line.js';
@@ -133,8 +135,8 @@ function refusedBy({ reason, retryAfterMs }: Decision): Response {
 
 function notSent(status: 429 | 503, waitMs: number, why: string): Response {
   const title = status === 429 ? 'Too Many Requests' : 'Service Unavailable';
-  const headers = new Headers({ 'Content-Type': 'application/problem+json' });
-  if (waitMs < Infinity) headers.set('Retry-After', `${Math.ceil(waitMs / 1000)}`);
-  const problem = { title, status, detail: `The call was held back by pacedFetch. ${why}` };
-  return new Response(JSON.stringify(problem), { status, statusText: title, headers });
+  const headers = new Headers({ 'Content-Type': PROBLEM_JSON });
+  if (waitMs < Infinity) headers.set('Retry-After', `${seconds(waitMs)}`);
+  const body = problemText(status, title, `The call was held back by pacedFetch. ${why}`);
+  return new Response(body, { status, statusText: title, headers });
 }

@@ -19,6 +19,7 @@ import type { GateOptions } from './options.js';
 import { refusalWriter } from './refusal.js';
 import type { Answer, Door, GateRequest } from './types.js';
 import { Visit } from './visit.js';
+import { type Warn, warner, warnOnce } from './warnings.js';
 
 const COMMON_OPTIONS = ['skip', 'headers', 'trustedProxies', 'cors', 'contact'];
 
@@ -26,7 +27,6 @@ const WARNINGS = {
   forwarded:
     'A request came with forwarded headers, and no proxy is trusted, so it was counted by the address of its socket. ' +
     'If there is a proxy in front, all its clients share one count: list its address in trustedProxies.',
-  everyone: TRUSTS_EVERYONE,
   noAddress:
     'A request had no address, so it shares one count with all such requests. ' +
     'Behind a proxy on a Unix socket, add unix to trustedProxies. Otherwise give a key.',
@@ -63,8 +63,7 @@ export class Gate<Native> {
   readonly #cors: Cors;
   readonly #exposed: string;
   readonly #refusalFor: ReturnType<typeof refusalWriter>;
-  readonly #warn: (message: string) => void;
-  readonly #warned = { forwarded: false, everyone: false, noAddress: false };
+  readonly #warn: Warn;
 
   constructor(options: GateOptions<Native>, door: Door = {}) {
     this.#judge = judgeFor(options, door);
@@ -80,8 +79,8 @@ export class Gate<Native> {
     this.#cors = options.cors === undefined ? (defaults.cors ?? true) : parseCors(options.cors);
     this.#exposed = ['Retry-After', ...headerNamesOf(dialects)].join(', ');
     this.#refusalFor = refusalWriter(optionalText('contact', options.contact ?? defaults.contact));
-    this.#warn = door.warn ?? ((message) => console.warn(`sluicegate: ${message}`));
-    if (this.#proxies.isEveryone) this.#warnOnce('everyone');
+    this.#warn = door.warn ? warnOnce(door.warn) : warner();
+    if (this.#proxies.isEveryone) this.#warn(TRUSTS_EVERYONE);
   }
 
   /** It answers at once when the engine and the user's functions do. It throws or rejects only if those functions do. */
@@ -146,14 +145,9 @@ export class Gate<Native> {
   }
 
   #checkSetUp(request: GateRequest, peer: string | undefined): void {
-    if (peer === undefined) this.#warnOnce('noAddress');
-    if (this.#hasOwnTrust || this.#warned.forwarded) return;
+    if (peer === undefined) this.#warn(WARNINGS.noAddress);
+    if (this.#hasOwnTrust) return;
     if (request.header('x-forwarded-for') ?? request.header('forwarded') ?? request.header('x-real-ip'))
-      this.#warnOnce('forwarded');
-  }
-
-  #warnOnce(name: keyof typeof WARNINGS): void {
-    if (!this.#warned[name]) this.#warn(WARNINGS[name]);
-    this.#warned[name] = true;
+      this.#warn(WARNINGS.forwarded);
   }
 }

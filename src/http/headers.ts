@@ -2,6 +2,7 @@ import type { HeaderDialect } from '../rules/public-types.js';
 import type { LimitStatus, Verdict } from '../stores/decision.js';
 import type { Clock } from '../stores/store.js';
 import { type Labels, labelsOf } from './labels.js';
+import { seconds } from './seconds.js';
 
 const NAMES: Record<HeaderDialect, readonly string[]> = {
   'x-ratelimit': ['X-RateLimit-Limit', 'X-RateLimit-Remaining', 'X-RateLimit-Reset'],
@@ -13,8 +14,6 @@ const NAMES: Record<HeaderDialect, readonly string[]> = {
 
 export const headerNamesOf = (dialects: readonly HeaderDialect[]): string[] =>
   dialects.flatMap((dialect) => NAMES[dialect]);
-
-export const seconds = (ms: number): number => Math.ceil(ms / 1000);
 
 /** The drafts' reset must not be later than `Retry-After`, so for a limit that refused it is the wait. */
 function resetOf({ retryAfterMs, resetAfterMs }: Omit<LimitStatus, 'name'>): number {

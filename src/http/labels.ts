@@ -1,6 +1,7 @@
 import type { Meter } from '../algorithms/limit.js';
 import type { Verdict } from '../stores/decision.js';
 import type { Policy } from '../stores/policy.js';
+import { seconds } from './seconds.js';
 
 /** How one limit is written in headers and refusals. */
 export interface Label {
@@ -40,7 +41,7 @@ function nameOf({ scope, limits }: Policy, { name, algorithm }: Meter): string {
 
 function labelOf(limit: Meter, plainName: string): Label {
   const name = `"${safeName(plainName)}"`;
-  const window = limit.isHeld ? '' : `;w=${Math.ceil(limit.windowMs / 1000)}`;
+  const window = limit.isHeld ? '' : `;w=${seconds(limit.windowMs)}`;
   const policy = `${name};q=${limit.quota}${limit.isHeld ? ';qu="concurrent-requests"' : window}`;
   return { name, quota: limit.quota, window, policy, description: asciiJson(limit.describe()).slice(1, -1) };
 }

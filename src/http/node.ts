@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import type { Finish } from '../rules/types.js';
 import { FLAG_HEADER, isFlagHeader, markRequest } from './flag.js';
 import { addHeaders } from './merge.js';
-import { PROBLEM_JSON } from './refusal.js';
+import { PROBLEM_JSON } from './problem.js';
 import type { Answer, GateRequest } from './types.js';
 
 /** Calls back once, when the response has ended or the client has left, even if that has happened already. */

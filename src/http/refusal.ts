@@ -1,10 +1,8 @@
 import type { Ruling, Terms } from '../rules/types.js';
 import type { RefusalReason, Verdict } from '../stores/decision.js';
-import { seconds } from './headers.js';
 import { asciiJson, labelsOf } from './labels.js';
+import { seconds } from './seconds.js';
 import type { Refusal } from './types.js';
-
-export const PROBLEM_JSON = 'application/problem+json';
 
 const opening = (type: string, title: string, status: number): string =>
   `{"type":"https://iana.org/assignments/http-problem-types#${type}","title":"${title}","status":${status},"detail":`;

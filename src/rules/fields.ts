@@ -145,6 +145,13 @@ export function readHeaderName(value: unknown): string {
 
 export const headerName: z.ZodType<string> = field({ type: 'string' }, readHeaderName);
 
+/** A listener's bearer token, which must fit in a header. */
+export const token: z.ZodType<string> = field({ type: ['string', 'number'] }, (value) =>
+  /^[!-~]+$/.test(readText(value))
+    ? readText(value)
+    : refuse('Use ASCII without spaces, as from: openssl rand -hex 32'),
+);
+
 export interface ListenAddress {
   /** An IPv6 address has no brackets. */
   readonly host: string;

@@ -14,7 +14,7 @@ export type {
   Identity,
   KeyLookup,
   LoadRulesOptions,
-  RuleReport,
+  RuleOutcomeEvent,
   Rules,
   RulesEvent,
 } from './public-types.js';

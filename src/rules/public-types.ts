@@ -31,10 +31,10 @@ export interface LoadRulesOptions {
   /** Hears when the store goes down, comes back or fails a call, and when a lookup fails. */
   onEvent?: (event: RulesEvent) => void;
   /** Hears what each rule made of each request, for metrics. */
-  onOutcome?: (report: RuleReport) => void;
+  onOutcome?: (event: RuleOutcomeEvent) => void;
 }
 
-export interface RuleReport {
+export interface RuleOutcomeEvent {
   readonly rule: string;
   /** Such as `client:acme` or `ip:203.0.113.7`. It never holds an API key. */
   readonly key: string;

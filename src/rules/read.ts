@@ -3,7 +3,7 @@ import { readFileText, readYaml } from './yaml/index.js';
 import type { Variables } from './yaml/values.js';
 
 /** The keys that only a running server needs. Whoever ignores them needs none of their secrets. */
-export const LISTENER_KEYS: readonly string[] = ['gateway', 'service', 'admin'];
+export const LISTENER_KEYS = ['gateway', 'service', 'admin'] as const;
 export const SERVER_KEYS: readonly string[] = ['store', ...LISTENER_KEYS];
 
 /** Throws a `RulesError` with every mistake. The top-level keys in `ignore` are read as if they were absent. */

@@ -1,8 +1,8 @@
 import { ArgumentError } from '../../algorithms/arguments.js';
+import type { Warn } from '../../http/warnings.js';
 import type { RuleSet } from '../../rules/rule-set.js';
 import type { MiddlewareOptions, RouteOptions } from './options.js';
 import { Shell } from './shell.js';
-import type { Warn } from './warnings.js';
 
 const charged = new WeakMap<object, object[]>();
 

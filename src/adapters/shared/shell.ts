@@ -1,9 +1,10 @@
 import { optionalFunction } from '../../algorithms/arguments.js';
 import { Gate } from '../../http/gate.js';
-import { PROBLEM_JSON } from '../../http/refusal.js';
+import { PROBLEM_JSON } from '../../http/problem.js';
 import type { Answer } from '../../http/types.js';
+import { type Warn, warner } from '../../http/warnings.js';
 import type { MiddlewareOptions, RespondOption } from './options.js';
-import { type Warn, warner, warnIfClustered } from './warnings.js';
+import { warnIfClustered } from './warnings.js';
 
 /** A refusal, ready to send. */
 export interface Reply {

@@ -5,7 +5,8 @@ import type { Request } from 'express';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { NodeRequest } from '../../http/node.js';
 import type { HeaderTarget } from '../../http/types.js';
-import { trustsEveryProxy, type Warn } from './warnings.js';
+import type { Warn } from '../../http/warnings.js';
+import { trustsEveryProxy } from './warnings.js';
 
 /** From ranges that are kept for documentation, so nobody's proxy has them. */
 const STRANGERS = { client: '198.51.100.1', hop: '203.0.113.1', peer: '192.0.2.1' };

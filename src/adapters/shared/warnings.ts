@@ -1,16 +1,6 @@
 import { EngineLimiter } from '../../engine/limiter.js';
 import type { GateOptions } from '../../http/options.js';
-
-export type Warn = (message: string) => void;
-
-/** Gives a function that prints each message once. */
-export function warner(print: Warn = (line) => console.warn(line)): Warn {
-  const said = new Set<string>();
-  return (message) => {
-    if (!said.has(message)) print(`sluicegate: ${message}`);
-    said.add(message);
-  };
-}
+import { warner } from '../../http/warnings.js';
 
 export const trustsEveryProxy = (setting: string, remedy: string): string =>
   `${setting} trusts every proxy, so a client can choose its own address with X-Forwarded-For and escape its limit. ` +

@@ -1,16 +1,11 @@
 import ipaddr from 'ipaddr.js';
 import { z } from 'zod';
-import { field, listenAddress, readText, refuse, reporting, yesOrNo } from '../fields.js';
+import { listenAddress, refuse, reporting, token, yesOrNo } from '../fields.js';
 
 /** Whether only this machine can be meant. An IPv6 address has no brackets. */
 export function isLoopback(host: string): boolean {
   return host.toLowerCase() === 'localhost' || (ipaddr.isValid(host) && ipaddr.process(host).range() === 'loopback');
 }
-
-const token = field({ type: 'string' }, (value) => {
-  const text = readText(value);
-  return /^[!-~]+$/.test(text) ? text : refuse('Use ASCII without spaces, as from: openssl rand -hex 32');
-});
 
 export const adminSection = z
   .strictObject({

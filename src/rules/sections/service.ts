@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { field, type ListenAddress, listenAddress, noneOrMany, readText, refuse, text, yesOrNo } from '../fields.js';
+import { type ListenAddress, listenAddress, noneOrMany, text, token, yesOrNo } from '../fields.js';
 
 export interface ServiceSettings {
   readonly listen?: ListenAddress | undefined;
@@ -12,10 +12,6 @@ export interface ServiceSettings {
 
 const DEFAULT_LISTEN: ListenAddress = { host: '127.0.0.1', port: 8081 };
 const DEFAULT_GRPC: ListenAddress = { host: '127.0.0.1', port: 8082 };
-
-const token = field({ type: ['string', 'number'] }, (value) =>
-  /^[!-~]+$/.test(readText(value)) ? readText(value) : refuse('Use ASCII without spaces, since it goes in a header.'),
-);
 
 export const serviceSection: z.ZodType<ServiceSettings> = z
   .strictObject({

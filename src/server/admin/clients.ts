@@ -3,8 +3,8 @@ import { parseDuration } from '../../algorithms/units.js';
 import { MAX_BLOCK_MS } from '../../engine/limiter.js';
 import type { RuleCharge } from '../../rules/types.js';
 import type { DecisionSource } from '../../stores/decision.js';
+import { CallError } from '../call-error.js';
 import type { Runtime } from '../runtime.js';
-import { CallError } from '../service/call-error.js';
 import type { Activity } from './activity.js';
 
 /** How a client stands under one rule. */

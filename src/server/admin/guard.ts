@@ -1,7 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import { isLoopback } from '../../rules/sections/admin.js';
-import { CallError } from '../service/call-error.js';
-import { hasToken } from '../service/token.js';
+import { CallError } from '../call-error.js';
+import { isFromAnotherPage } from '../pages.js';
+import { hasToken } from '../token.js';
 
 const CONTENT_SECURITY_POLICY = [
   "default-src 'none'",
@@ -36,12 +37,6 @@ export function checkCaller(request: IncomingMessage, token: string | undefined)
   if (request.method === 'POST' && !/^application\/json\s*(?:;|$)/i.test(request.headers['content-type'] ?? '')) {
     throw new CallError(415, 'Send the body with "Content-Type: application/json".');
   }
-}
-
-// Browsers send Sec-Fetch-Site only to HTTPS and loopback. It goes first, since a proxy may have rewritten Host.
-function isFromAnotherPage({ headers: { origin, host, 'sec-fetch-site': site } }: IncomingMessage): boolean {
-  if (site !== undefined) return site !== 'same-origin' && site !== 'none';
-  return origin !== undefined && origin !== `http://${host}` && origin !== `https://${host}`;
 }
 
 // A page whose own name was pointed at 127.0.0.1 passes for the same origin (DNS rebinding). Its Host gives it away.

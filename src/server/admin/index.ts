@@ -1,10 +1,10 @@
-import { createServer, type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { ArgumentError } from '../../algorithms/arguments.js';
-import { PROBLEM_JSON } from '../../http/refusal.js';
 import { isLoopback } from '../../rules/sections/admin.js';
 import { StoreError } from '../../stores/command.js';
+import { CallError } from '../call-error.js';
+import { sendProblem } from '../problem.js';
 import type { Runtime } from '../runtime.js';
-import { CallError } from '../service/call-error.js';
 import type { Demo } from './demo.js';
 import { checkCaller, PROTECTIVE_HEADERS } from './guard.js';
 import { createRoutes, type Reply } from './routes.js';
@@ -31,16 +31,13 @@ export async function startAdmin(runtime: Runtime, { demo }: { demo?: Demo | und
   }
 
   const server = createServer({ requestTimeout: REQUEST_TIMEOUT_MS }, async (request, response) => {
-    const { status = 200, type, body } = await answer(request, response).catch((error) => problemFor(error, runtime));
-    if (status === 401) response.setHeader('www-authenticate', 'Bearer');
-    // The rest of a body that is too large is not worth reading.
-    if (status === 413) response.shouldKeepAlive = false;
-    response.writeHead(status, {
-      ...PROTECTIVE_HEADERS,
-      'content-type': type,
-      'content-length': Buffer.byteLength(body),
-    });
-    response.end(body);
+    for (const [name, value] of Object.entries(PROTECTIVE_HEADERS)) response.setHeader(name, value);
+    try {
+      const { status = 200, type, body } = await answer(request, response);
+      response.writeHead(status, { 'content-type': type, 'content-length': Buffer.byteLength(body) }).end(body);
+    } catch (error) {
+      fail(response, error as Error, runtime);
+    }
   });
   await runtime.listen('admin', server, listen);
 }
@@ -53,16 +50,16 @@ function keepGuarded(runtime: Runtime, host: string): void {
   });
 }
 
-function problemFor(error: Error, { log }: Runtime): Reply {
+function fail(response: ServerResponse, error: Error, { log }: Runtime): void {
   const status = statusFor(error);
   if (status === 500) log.error({ error: error.stack }, 'admin call failed');
   const details: Record<number, string> = {
     500: 'The call failed. The log says why.',
     503: `The store did not confirm the change, so try again. ${error.message}`,
   };
-  const detail = details[status] ?? error.message;
-  const problem = { type: 'about:blank', title: STATUS_CODES[status], status, detail };
-  return { status, type: PROBLEM_JSON, body: JSON.stringify(problem) };
+  // The rest of a body that is too large is not worth reading.
+  if (status === 413) response.shouldKeepAlive = false;
+  sendProblem(response, status, details[status] ?? error.message);
 }
 
 function statusFor(error: Error): number {

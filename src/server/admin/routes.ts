@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
+import { readJson } from '../json.js';
 import type { Runtime } from '../runtime.js';
-import { readJson } from '../service/json.js';
 import { Activity } from './activity.js';
 import { type Asset, loadAssets } from './assets.js';
 import { Clients } from './clients.js';

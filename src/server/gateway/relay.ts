@@ -2,8 +2,8 @@ import { type IncomingHttpHeaders, type IncomingMessage, type ServerResponse, ST
 import type { Socket } from 'node:net';
 import { PassThrough } from 'node:stream';
 import type { Dispatcher } from 'undici';
+import { sendProblem } from '../problem.js';
 import { endToEnd, hasBody, responseHeaders } from './headers.js';
-import { sendProblem } from './problem.js';
 import type { Recorder } from './stale-cache.js';
 import { isHandshake, tunnel } from './upgrade.js';
 import type { Upstream } from './upstream.js';

@@ -1,11 +1,11 @@
 import type { NodeRequest } from '../../http/node.js';
-import { PROBLEM_JSON } from '../../http/refusal.js';
+import { PROBLEM_JSON } from '../../http/problem.js';
 import type { Answer } from '../../http/types.js';
 import type { RuleSet } from '../../rules/rule-set.js';
 import type { Listing, RuleCharge, Ruling } from '../../rules/types.js';
+import { CallError } from '../call-error.js';
 import type { Runtime } from '../runtime.js';
 import { type Check, readChecks, readSettlement } from './bodies.js';
-import { CallError } from './call-error.js';
 import { claimsFor, settleClaim } from './claims.js';
 import { issueReceipt, redeemReceipt } from './receipts.js';
 

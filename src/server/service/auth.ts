@@ -4,8 +4,8 @@ import { NodeRequest, sendRefusal } from '../../http/node.js';
 import type { Answer } from '../../http/types.js';
 import type { Config } from '../../rules/config.js';
 import type { Rule } from '../../rules/types.js';
+import { CallError } from '../call-error.js';
 import type { Runtime } from '../runtime.js';
-import { CallError } from './call-error.js';
 
 /** With `?deny=403`, it has the status that the client should get. */
 const STATUS_HEADER = 'x-sluicegate-status';

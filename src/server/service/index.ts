@@ -1,8 +1,8 @@
 import { createServer } from 'node:http';
+import { warnOnce } from '../../http/warnings.js';
 import type { Runtime } from '../runtime.js';
 import { EnvoyDoor } from './envoy/door.js';
 import { listenerFor, routesFor } from './routes.js';
-import { warnOnce } from './warnings.js';
 
 /** A proxy adds its own headers to all of its client's, and may itself accept more than Node's 16 KiB. */
 const MAX_HEADER_BYTES = 128 * 1024;
@@ -10,7 +10,7 @@ const MAX_HEADER_BYTES = 128 * 1024;
 /** Opens the listeners of the `service` section. */
 export async function startService(runtime: Runtime): Promise<void> {
   const { listen, grpc } = runtime.config.service!;
-  const warn = warnOnce(runtime.log);
+  const warn = warnOnce((message) => runtime.log.warn(message));
   const envoy = await EnvoyDoor.open(runtime, warn);
   if (listen) {
     const listener = listenerFor(runtime, await routesFor(runtime, envoy));

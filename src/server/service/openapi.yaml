@@ -268,6 +268,7 @@ components:
       type: object
       required: [title, status, detail]
       properties:
+        type: { type: string }
         title: { type: string }
         status: { type: integer }
         detail: { type: string }

@@ -4,7 +4,7 @@ import { slidingWindow } from '../../algorithms/sliding-window.js';
 import type { RuleSet } from '../../rules/rule-set.js';
 import type { Charge } from '../../stores/command.js';
 import { Policy } from '../../stores/policy.js';
-import { CallError } from './call-error.js';
+import { CallError } from '../call-error.js';
 import type { Claim } from './claims.js';
 
 // The store vouches for a receipt, so instances share no secret. Issuing charges ISSUED units to a record named by

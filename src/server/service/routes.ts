@@ -1,17 +1,18 @@
 import { readFile } from 'node:fs/promises';
-import { type IncomingMessage, type RequestListener, type ServerResponse, STATUS_CODES } from 'node:http';
+import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
 import { parse } from 'yaml';
 import { ArgumentError } from '../../algorithms/arguments.js';
 import { NodeRequest } from '../../http/node.js';
-import { PROBLEM_JSON } from '../../http/refusal.js';
+import { CallError } from '../call-error.js';
+import { readJson, sendJson } from '../json.js';
+import { sendProblem } from '../problem.js';
 import type { Runtime } from '../runtime.js';
+import { checkToken } from '../token.js';
 import { check, peek, settle } from './api.js';
 import { AuthDoor } from './auth.js';
-import { CallError } from './call-error.js';
+import { MAX_BODY_BYTES } from './bounds.js';
 import type { EnvoyDoor } from './envoy/door.js';
 import { OK, requestFromJson, responseToJson } from './envoy/messages.js';
-import { readJson, sendJson } from './json.js';
-import { checkToken } from './token.js';
 
 interface Route {
   /** Any, if there are none. */
@@ -26,7 +27,8 @@ export async function routesFor(runtime: Runtime, envoy: EnvoyDoor): Promise<Map
   const open = (handle: Route['handle']): Route => ({ methods: ['GET', 'HEAD'], isOpen: true, handle });
   const api = (answer: typeof check): Route =>
     post(async (request, response) => {
-      sendJson(response, 200, await answer(runtime, await readJson(request), new NodeRequest(request, response)));
+      const body = await readJson(request, MAX_BODY_BYTES);
+      sendJson(response, 200, await answer(runtime, body, new NodeRequest(request, response)));
     });
 
   return new Map(
@@ -36,7 +38,7 @@ export async function routesFor(runtime: Runtime, envoy: EnvoyDoor): Promise<Map
       '/v1/peek': api(peek),
       '/v1/settle': api(settle),
       '/json': post(async (request, response) => {
-        const reply = await envoy.shouldRateLimit(requestFromJson(await readJson(request)));
+        const reply = await envoy.shouldRateLimit(requestFromJson(await readJson(request, MAX_BODY_BYTES)));
         sendJson(response, reply.overallCode === OK ? 200 : 429, responseToJson(reply));
       }),
       '/healthcheck': open((_, response) => {
@@ -66,10 +68,9 @@ export function listenerFor(runtime: Runtime, routes: ReadonlyMap<string, Route>
     const field = error instanceof ArgumentError ? error.argument : undefined;
     const status = error instanceof CallError ? error.status : field === undefined ? 500 : 400;
     if (status === 500) runtime.log.error({ error: error.stack }, 'a call to the service failed');
-    if (status === 401) response.setHeader('www-authenticate', 'Bearer');
     const detail = status === 500 ? "The service's log has the cause." : error.message;
     if (response.headersSent) response.destroy();
-    else sendJson(response, status, { title: STATUS_CODES[status], status, detail, field }, PROBLEM_JSON);
+    else sendProblem(response, status, detail, [], field);
   }
 
   return (request, response) => {

@@ -1,10 +1,10 @@
 import protobuf from 'protobufjs';
 import { MAX_COUNT, show } from '../../../algorithms/arguments.js';
+import type { Warn } from '../../../http/warnings.js';
 import type { RuleOutcome } from '../../../rules/types.js';
+import { CallError } from '../../call-error.js';
 import type { Runtime } from '../../runtime.js';
 import { MAX_LIST_LENGTH } from '../bounds.js';
-import { CallError } from '../call-error.js';
-import type { Warn } from '../warnings.js';
 import { charge, type Hit, isOver, isUnanswered } from './charging.js';
 import { type Domains, envoyPaths, loadEnvoyFiles } from './files.js';
 import { overrideOf } from './limit.js';

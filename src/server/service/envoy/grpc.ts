@@ -5,13 +5,13 @@ import grpc, {
   type ServerWritableStream,
   type sendUnaryData,
 } from '@grpc/grpc-js';
+import type { Warn } from '../../../http/warnings.js';
 import type { ListenAddress } from '../../../rules/fields.js';
+import { CallError } from '../../call-error.js';
 import { formatAddress } from '../../listener.js';
 import type { Runtime } from '../../runtime.js';
+import { checkToken } from '../../token.js';
 import { MAX_BODY_BYTES } from '../bounds.js';
-import { CallError } from '../call-error.js';
-import { checkToken } from '../token.js';
-import type { Warn } from '../warnings.js';
 import type { EnvoyDoor } from './door.js';
 import { decodeRequest, encodeResponse, messageType } from './messages.js';
 

@@ -1,3 +1,4 @@
+import { digestKey, isSecretName, sha256 } from '../../../rules/keys.js';
 import type { Terms } from '../../../rules/types.js';
 import type { Policy } from '../../../stores/policy.js';
 import type { RateLimit } from './limit.js';
@@ -85,9 +86,17 @@ function fits(pieces: readonly string[], value: string): boolean {
 const SEPARATORS = /[\\,=]/g;
 const escaped = (text: string): string => text.replace(SEPARATORS, '\\$&');
 
+/** Gives `key#digest` if the value may be a secret. That of `generic_key` is a constant in Envoy's own settings. */
+export function concealed(key: string, value: string): string | undefined {
+  return key !== 'generic_key' && isSecretName(key) ? digestKey(key, sha256(value)) : undefined;
+}
+
 /** The store key of a list of entries, such as `path=/login,user=ann`. Different lists never share one. */
 export function keyOf(entries: readonly Entry[], path: readonly Node[] = []): string {
   return entries
-    .map(({ key, value }, i) => `${escaped(key)}=${escaped(path[i]?.sharesThreshold ? path[i].value : value)}`)
+    .map(({ key, value }, i) => {
+      const [name, counted] = [escaped(key), path[i]?.sharesThreshold ? path[i].value : value];
+      return concealed(name, counted) ?? `${name}=${escaped(counted)}`;
+    })
     .join();
 }

@@ -1,7 +1,7 @@
 import { fileURLToPath } from 'node:url';
 import protobuf, { type Type } from 'protobufjs';
 import protojson from 'protobufjs/ext/protojson.js';
-import { CallError } from '../call-error.js';
+import { CallError } from '../../call-error.js';
 
 export interface Entry {
   readonly key: string;

@@ -1,5 +1,5 @@
 import type { Terms } from '../../../rules/types.js';
-import type { EnvoyLimit, Node } from './matching.js';
+import { concealed, type EnvoyLimit, type Node } from './matching.js';
 import type { Entry } from './messages.js';
 
 /** Callers choose the values, and each name becomes a series in Prometheus. */
@@ -27,7 +27,8 @@ export class DetailedNames {
     const name = path.reduce((parent, node, i) => {
       const { key, value } = entries[i]!;
       const isNamed = (limit.isDetailed || node.namesValue) && !node.sharesThreshold;
-      return metricName(parent, key, isNamed ? value : node.value);
+      const secret = isNamed ? concealed(key, value) : undefined;
+      return secret ? `${parent}.${secret}` : metricName(parent, key, isNamed ? value : node.value);
     }, domain);
     const known = this.#known.get(name);
     if (known?.shadow === limit.rule.shadow) return known;

@@ -1,3 +1,4 @@
+import { seconds } from '../../../http/seconds.js';
 import { isMapping } from '../../../rules/fields.js';
 import { type Hit, isOver } from './charging.js';
 import type { EnvoyLimit } from './matching.js';
@@ -11,8 +12,6 @@ export interface Matched {
 
 const UNMATCHED: DescriptorStatus = { code: OK };
 const UNLIMITED: DescriptorStatus = { code: OK, limitRemaining: MAX_UINT32 };
-
-const seconds = (ms: number): number => Math.ceil(ms / 1000);
 
 export function responseOf(allowed: boolean, matches: readonly Matched[]): RateLimitResponse {
   const statuses = matches.map(statusOf);

@@ -1,14 +1,12 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { MAX_BODY_BYTES } from './bounds.js';
 import { CallError } from './call-error.js';
+import { isFromAnotherPage } from './pages.js';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
-export async function readJson(request: IncomingMessage, maxBytes: number = MAX_BODY_BYTES): Promise<unknown> {
-  // A page on another site can post a form to loopback without asking. No other caller sends this header.
-  if (request.headers['sec-fetch-site'] === 'cross-site') {
-    throw new CallError(403, 'The service takes no calls from pages of other sites.');
-  }
+export async function readJson(request: IncomingMessage, maxBytes: number): Promise<unknown> {
+  // A page on another site can post a form to loopback without asking.
+  if (isFromAnotherPage(request)) throw new CallError(403, 'This takes no calls from other web pages.');
   const body = await readBody(request, maxBytes);
   try {
     return JSON.parse(utf8.decode(body));
@@ -31,7 +29,9 @@ function readBody(request: IncomingMessage, maxBytes: number): Promise<Buffer> {
   });
 }
 
-export function sendJson(response: ServerResponse, status: number, value: unknown, type = 'application/json'): void {
+export function sendJson(response: ServerResponse, status: number, value: unknown): void {
   const body = JSON.stringify(value);
-  response.writeHead(status, ['content-type', type, 'content-length', String(Buffer.byteLength(body))]).end(body);
+  response
+    .writeHead(status, ['content-type', 'application/json', 'content-length', String(Buffer.byteLength(body))])
+    .end(body);
 }
