@@ -1,3 +1,4 @@
+import { isPreflight } from '../http/visit.js';
 import { parseAddress, TrustedProxies } from '../rules/address.js';
 import type { Config } from '../rules/config.js';
 import type { RequestFacts, Rule } from '../rules/types.js';
@@ -117,8 +118,9 @@ export class Evidence {
   }
 
   #isPreflight(entry: LogEntry): boolean {
-    if (entry.format === 'caddy') return entry.header('access-control-request-method') !== undefined;
-    if (entry.target === '*') return false;
+    if (entry.format === 'caddy') return isPreflight(entry, this.#config.clients.apiKeyHeader);
+    // A client is known only by its credentials.
+    if (entry.target === '*' || entry.identity?.id !== undefined) return false;
     this.#assumedPreflights++;
     return true;
   }

@@ -28,7 +28,10 @@ export async function replay(rulesFile: string, logs: readonly string[], options
   let requests = 0;
   let from: number | undefined;
   for await (const entries of reader.batches()) {
-    for (const entry of entries) simulation.play(entry, evidence.factsOf(entry));
+    for (const entry of entries) {
+      const queueing = simulation.play(entry, evidence.factsOf(entry));
+      if (queueing) await queueing;
+    }
     requests += entries.length;
     from ??= entries[0]?.time;
     onProgress?.(reader);

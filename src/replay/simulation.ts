@@ -1,8 +1,9 @@
 import { concurrency } from '../algorithms/concurrency.js';
 import type { Meter } from '../algorithms/limit.js';
 import type { Config } from '../rules/config.js';
+import { canRefuse } from '../rules/enforce.js';
 import { RuleSet } from '../rules/rule-set.js';
-import type { Listing, OutcomeHook, RequestFacts, Rule, RuleCharge, Ruling } from '../rules/types.js';
+import type { Demand, OutcomeHook, RequestFacts, Rule, RuleCharge, Ruling } from '../rules/types.js';
 import { MemoryBackend } from '../stores/memory/index.js';
 import type { LogEntry } from './logs/entry.js';
 import { Queues } from './queues.js';
@@ -16,7 +17,6 @@ export const MAX_CLIENTS = 2_000_000;
 const CLIENT_LEFT = 499;
 
 const statusOf = ({ status }: LogEntry): number | undefined => (status === CLIENT_LEFT ? undefined : status);
-const canRefuse = ({ rule }: RuleCharge): boolean => !rule.shadow && rule.action !== 'flag';
 const waits = ({ rule }: RuleCharge): boolean => !rule.shadow && rule.action === 'delay';
 
 /** Puts requests through the rules, on a memory store whose clock is the log's. Nothing waits in real time. */
@@ -49,20 +49,21 @@ export class Simulation {
     return this.#context.room < 0;
   }
 
-  play(entry: LogEntry, facts: RequestFacts): void {
+  /** If it gives a promise, the next request must wait for it. */
+  play(entry: LogEntry, facts: RequestFacts): Promise<void> | undefined {
     this.#schedule.advanceTo(entry.time);
     this.timeline.add(this.now, 1, 0);
     // Only a lookup of API keys would make this a promise, and there is none.
-    const met = this.#rules.chargesFor(facts) as RuleCharge[] | Listing;
+    const met = this.#rules.chargesFor(facts) as Demand;
     if (typeof met === 'string') {
-      if (met === 'exempt') return;
-      this.blocked++;
-      this.#countRefusal();
-      return;
+      if (met === 'blocked') this.blocked++;
+      if (met !== 'exempt') this.#countRefusal();
+      return undefined;
     }
     const charges = met.map((charge) => this.#tallyOf(charge).addRequest(charge, this.now, statusOf(entry)));
-    if (charges.some(waits)) this.#delay(charges, entry);
-    else this.#respond(this.#enforce(charges), entry);
+    if (charges.some(waits)) return this.#delay(charges, entry);
+    this.#respond(this.#enforce(charges), entry);
+    return undefined;
   }
 
   /** Lets the requests that are still held or in flight end. */
@@ -97,7 +98,7 @@ export class Simulation {
   }
 
   /** As when it is live, rules that refuse at once go first, and are given back if the wait fails. */
-  #delay(charges: readonly RuleCharge[], entry: LogEntry): void {
+  async #delay(charges: readonly RuleCharge[], entry: LogEntry): Promise<void> {
     const arrival = this.now;
     const delayed = charges.filter(waits);
     const watching = this.#enforce(charges.filter((charge) => !canRefuse(charge)));
@@ -113,7 +114,7 @@ export class Simulation {
       else for (const each of [watching, strict, ruling]) this.#respond(each, entry);
       if (ruling.allowed && this.now > arrival) for (const charge of delayed) this.#tallyOf(charge).delayed++;
     };
-    if (strict.allowed && this.#queues.join(delayed, onTurn)) return;
+    if (strict.allowed && (await this.#queues.join(delayed, onTurn))) return;
     if (strict.allowed) for (const charge of delayed) this.#tallyOf(charge).addRefusal(charge, arrival, false);
     refuse();
   }

@@ -78,7 +78,7 @@ describe('formats', () => {
     const nginx = combined(0, { tail: ' "-" "a \\"b\\"" "203.0.113.9, 10.0.0.1"' });
     expect(await headersOf(nginx)).toEqual([undefined, 'a "b"', '203.0.113.9, 10.0.0.1', undefined]);
     const headers = { 'User-Agent': ['a', 'b'], Authorization: ['REDACTED'] };
-    expect(await headersOf(caddy(0, { headers }))).toEqual([undefined, 'a, b', undefined, undefined]);
+    expect(await headersOf(caddy(0, { headers }))).toEqual([undefined, 'a, b', undefined, '']);
   });
 
   test('accounts for every line, however it is damaged', async () => {

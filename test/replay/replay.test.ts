@@ -31,6 +31,20 @@ describe('rules', () => {
     expect(rule.timeline.refused.flatMap((count, second) => (count ? [second] : []))).toEqual([2, 3, 12, 59]);
   });
 
+  test('refuses a path with too many readings, but not as blocked', async () => {
+    const lines = [gateway(0, { path: `/${'a%2Fb/'.repeat(1500)}.git/` })];
+    const report = await run([{ name: 'api', match: { path: '/login' }, limits: '9/min' }], lines);
+    expect(report).toMatchObject({ refused: 1, blocked: 0 });
+  });
+
+  test('lets only a real preflight go free', async () => {
+    const asking = { Origin: ['https://a.test'], 'Access-Control-Request-Method': ['PUT'] };
+    const options = (more) => caddy(0, { method: 'OPTIONS', headers: { ...asking, ...more } });
+    expect((await runRule({}, [options({})])).matched).toBe(0);
+    const others = [{ 'X-Api-Key': ['k'] }, { Cookie: ['REDACTED'] }, { Origin: undefined }].map(options);
+    expect((await runRule({}, [...others, gateway(0, { method: 'OPTIONS', client: 'acme' })])).matched).toBe(4);
+  });
+
   test('matches every spelling of a path', async () => {
     const requests = ['POST /xmlrpc.php', 'POST //xmlrpc.php', 'POST /XMLRPC.php?a=1', 'GET /xmlrpc.php', 'POST /'];
     const lines = requests.map((request) => combined(0, { request }));
@@ -116,6 +130,12 @@ describe('delay', () => {
 
   test('holds no more than maxQueue', async () => {
     expect(await runRule({ ...delay, maxWait: '3h', maxQueue: 2 }, burst)).toMatchObject({ delayed: 2, refused: 7 });
+  });
+
+  test('leaves no place in the queue to a request that cannot make its deadline, as when it is live', async () => {
+    const limits = [{ algorithm: 'token-bucket', capacity: 1, refill: '1/s' }];
+    const rule = { action: 'delay', maxWait: '1500ms', maxQueue: 5, limits };
+    expect(await runRule(rule, [...burst, gateway(0.75)])).toMatchObject({ matched: 11, delayed: 2, refused: 8 });
   });
 
   test('gives back what other rules took for a request that waited in vain', async () => {

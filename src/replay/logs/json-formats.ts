@@ -88,7 +88,7 @@ function caddyHeaders(headers: unknown): LogEntry['header'] {
       if (key.length !== name.length || key.toLowerCase() !== name) continue;
       const values = [(headers as Fields)[key]].flat().filter(text).join(', ');
       // Caddy hides credentials. Taken as a value, the mark would make one client of everybody.
-      return values === 'REDACTED' ? undefined : text(values);
+      return values === 'REDACTED' ? '' : text(values);
     }
     return undefined;
   };
