@@ -1,9 +1,8 @@
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { ROOMY } from '../support/limits.js';
 import {
   findProgram,
   freePort,
+  scratchFile,
   scratchFolder,
   start,
   startRedis,
@@ -21,12 +20,6 @@ const ADMIT_ONE = { algorithm: 'token-bucket', capacity: 1, refill: '1/h' };
 const SPEED = 'per second';
 const NGINX = 'nginx limit_req';
 const ON_REDIS = 'Sluicegate on Redis';
-
-function scratchFile(name, text) {
-  const file = join(scratchFolder(), name);
-  writeFileSync(file, text);
-  return file;
-}
 
 async function listening(program, port) {
   await untilListening(port);

@@ -1,9 +1,8 @@
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { checkCharges, ROOMY, sumOver } from '../support/limits.js';
 import {
   freePort,
   runWorker,
+  scratchFile,
   scratchFolder,
   start,
   startRedis,
@@ -23,11 +22,6 @@ const AUTH_TARGET = 0.6;
 const ENVOY_TIMEOUT_MS = 20;
 
 const folder = scratchFolder();
-function scratchFile(name, text) {
-  writeFileSync(join(folder, name), text);
-  return join(folder, name);
-}
-
 /** Arguments for wrk that send, for each address in turn, the request that the Lua expression makes. */
 function eachAddress(name, request) {
   const script = `local requests, sent = {}, 0

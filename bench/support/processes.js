@@ -1,11 +1,19 @@
 // Contenders run in processes of their own, on plain Node and the built package. A worker finds its settings
 // with JSON.parse(process.argv[2]).
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { findProgram } from '../../scripts/programs.js';
-import { freePort, start, untilListening } from '../../test/support/processes.js';
+import { freePort, scratchFolder, start, untilListening } from '../../test/support/processes.js';
 
 export { freePort, ROOT, scratchFolder, start, untilListening } from '../../test/support/processes.js';
 export { startRedis } from '../../test/support/redis.js';
 export { findProgram };
+
+export function scratchFile(name, text) {
+  const file = join(scratchFolder(), name);
+  writeFileSync(file, text);
+  return file;
+}
 
 const startWorker = (file, settings) =>
   start(process.execPath, ['--expose-gc', `bench/workers/${file}`, JSON.stringify(settings)]);
