@@ -8,13 +8,20 @@ export function mulDiv(a: number, b: number, c: number, d: number): number {
   const dividend = a * b + c;
   const estimate = dividend / d;
   if (!(estimate < CEILING)) return CEILING;
-  if (dividend < EXACT_PRODUCT) return Math.floor(estimate);
-  return Number((BigInt(a) * BigInt(b) + BigInt(c)) / BigInt(d));
+  return dividend < EXACT_PRODUCT ? Math.floor(estimate) : bigQuotient(a, b, c, d);
 }
 
 /** (a × b) mod d, as exact as `mulDiv`. */
 export function mulMod(a: number, b: number, d: number): number {
   const product = a * b;
-  if (product < EXACT_PRODUCT) return product - Math.floor(product / d) * d;
+  return product < EXACT_PRODUCT ? product - Math.floor(product / d) * d : bigRemainder(a, b, d);
+}
+
+// Apart, so that the usual case is small enough for the compiler to inline.
+function bigQuotient(a: number, b: number, c: number, d: number): number {
+  return Number((BigInt(a) * BigInt(b) + BigInt(c)) / BigInt(d));
+}
+
+function bigRemainder(a: number, b: number, d: number): number {
   return Number((BigInt(a) * BigInt(b)) % BigInt(d));
 }

@@ -53,13 +53,7 @@ export class Engine {
   /** Decides one or more charges, all or nothing. It answers at once when it can, and always on the memory store. */
   consume(charges: readonly Charge[]): Verdict | Promise<Verdict> {
     const distinct = withoutRepeats(charges);
-    if (this.#memory) return this.#keepSlots(this.#memory.runSync('consume', distinct));
-    const now = this.store.now();
-    const isLeased = distinct.length === 1 && distinct[0]!.policy.lease > 0;
-    const known =
-      (isLeased ? this.#leases.spend(distinct, now) : undefined) ??
-      (this.#refusals.isEmpty ? undefined : this.#refusals.recall(distinct, now));
-    return known ?? this.#consumeInStore(distinct, now);
+    return this.#memory ? this.#keepSlots(this.#memory.runSync('consume', distinct)) : this.#consumeShared(distinct);
   }
 
   peek(charges: readonly Charge[]): Promise<Verdict> {
@@ -126,6 +120,15 @@ export class Engine {
   /** Clears the key's counts and its block. Rejects if the store fails. */
   reset(policy: Policy, key: string): Promise<void> {
     return this.#administer('reset', policy, key, 0);
+  }
+
+  #consumeShared(charges: readonly Charge[]): Verdict | Promise<Verdict> {
+    const now = this.store.now();
+    const isLeased = charges.length === 1 && charges[0]!.policy.lease > 0;
+    const known =
+      (isLeased ? this.#leases.spend(charges, now) : undefined) ??
+      (this.#refusals.isEmpty ? undefined : this.#refusals.recall(charges, now));
+    return known ?? this.#consumeInStore(charges, now);
   }
 
   #consumeInStore(charges: readonly Charge[], askedAt: number): Promise<Verdict> {

@@ -154,18 +154,21 @@ export class EngineLimiter implements MemoryLimiter {
   }
 
   chargeFor(key: string, call: number | CallOptions = 1, known: readonly string[] = CALL_OPTIONS): Charge {
-    if (typeof call !== 'object' || call === null)
-      return { policy: this.policy, key: checkedKey(key), cost: checkedCost(call) };
-    checkOptions('the call', call, known);
-    const { cost = 1, limits } = call;
-    const policy = limits === undefined ? this.policy : this.policy.with({ limits: this.#parse(limits) });
-    return { policy, key: checkedKey(key), cost: checkedCost(cost) };
+    if (typeof call === 'object' && call !== null) return this.#chargeWith(key, call, known);
+    return { policy: this.policy, key: checkedKey(key), cost: call === 1 ? call : checkedCost(call) };
   }
 
   /** Tells `onDecision`, if there is one. */
   announce(verdict: Verdict, key: string): Verdict {
     if (this.#onDecision) callHook(this.#onDecision, verdict, key);
     return verdict;
+  }
+
+  #chargeWith(key: string, options: CallOptions, known: readonly string[]): Charge {
+    checkOptions('the call', options, known);
+    const { cost = 1, limits } = options;
+    const policy = limits === undefined ? this.policy : this.policy.with({ limits: this.#parse(limits) });
+    return { policy, key: checkedKey(key), cost: checkedCost(cost) };
   }
 
   async #announceWhenDone(verdict: Promise<Verdict>, key: string): Promise<Verdict> {

@@ -2,8 +2,11 @@ import { type Charge, recordId } from '../stores/command.js';
 
 /** Stores check each count once, so charges that name the same count become one, for their summed cost. */
 export function withoutRepeats(charges: readonly Charge[]): readonly Charge[] {
-  if (charges.length === 1 || new Set(charges.map(({ policy }) => policy.scope)).size === charges.length)
-    return charges;
+  return charges.length === 1 ? charges : mergeRepeats(charges);
+}
+
+function mergeRepeats(charges: readonly Charge[]): readonly Charge[] {
+  if (new Set(charges.map(({ policy }) => policy.scope)).size === charges.length) return charges;
   if (new Set(charges.map(recordId)).size === charges.length) return charges;
   const merged = new Map<string, Charge>();
   for (const charge of charges) {

@@ -23,13 +23,8 @@ export const GUARD_ID = 0;
 export function apply(ledger: Ledger, operation: Operation, charges: readonly Charge[], now: number): Verdict {
   if (operation === 'consume' && hasRoom(ledger, charges, now)) return admit(ledger, charges, now);
   if (operation === 'adjust') return adjust(ledger, charges, now);
-  if (operation !== 'block' && operation !== 'reset') return report(ledger, charges, now, operation !== 'peek');
-  for (const charge of charges) {
-    ledger.select(charge);
-    if (operation === 'reset') ledger.clear();
-    else block(ledger, now, charge.cost);
-  }
-  return Verdict.untouched(charges, 'store');
+  if (operation === 'block' || operation === 'reset') return administer(ledger, operation, charges, now);
+  return report(ledger, charges, now, operation !== 'peek');
 }
 
 /** Stored time never moves back. */
@@ -118,6 +113,15 @@ function report(ledger: Ledger, charges: readonly Charge[], now: number, isRefus
     if (blockedMs > 0) reason = 'blocked';
   }
   return new Verdict(charges, readings, reason);
+}
+
+function administer(ledger: Ledger, operation: 'block' | 'reset', charges: readonly Charge[], now: number): Verdict {
+  for (const charge of charges) {
+    ledger.select(charge);
+    if (operation === 'reset') ledger.clear();
+    else block(ledger, now, charge.cost);
+  }
+  return Verdict.untouched(charges, 'store');
 }
 
 function block(ledger: Ledger, now: number, forMs: number): void {

@@ -36,10 +36,7 @@ export abstract class Backend implements Store {
 
   /** The time in this process. A server's may differ, so only compare it with itself. */
   now(): number {
-    if (this.clock === undefined) return Date.now();
-    const now = this.clock();
-    if (now >= 0 && now < Infinity) return Math.floor(now);
-    throw new ArgumentError('clock', now, 'The clock must return epoch milliseconds.');
+    return this.clock === undefined ? Date.now() : checkedTime(this.clock());
   }
 
   /** Throws if this store cannot hold the limit. */
@@ -49,4 +46,9 @@ export abstract class Backend implements Store {
   abstract run(operation: Operation, charges: readonly Charge[], reply: Reply): void;
 
   abstract close(): Promise<void>;
+}
+
+function checkedTime(now: number): number {
+  if (now >= 0 && now < Infinity) return Math.floor(now);
+  throw new ArgumentError('clock', now, 'The clock must return epoch milliseconds.');
 }

@@ -30,6 +30,7 @@ interface Share {
 export class MemcachedTransport implements Transport {
   readonly maxBatchWork = 256;
   readonly maxBatchesInFlight = 8;
+  readonly waitsToFill = false;
   readonly #connection: Connection;
   readonly #prefix: string;
   readonly #health: Health;

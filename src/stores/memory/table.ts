@@ -52,7 +52,10 @@ export class Table implements Ledger {
   }
 
   select(charge: Charge): void {
-    if (charge === this.#charge) return;
+    if (charge !== this.#charge) this.#find(charge);
+  }
+
+  #find(charge: Charge): void {
     this.#charge = charge;
     if (this.#scope?.name !== charge.policy.scope) this.#scope = this.#scopes.get(charge.policy.scope);
     const slot = this.#scope?.index.get(boundedKey(charge.key));

@@ -16,9 +16,6 @@ import { RedisTransport } from './transport.js';
 
 export type { RedisSentinelOptions, RedisStoreOptions, RedisTlsOptions } from './options.js';
 
-/** Lanes share servers, so the more lanes there are, the fewer batches each may have in flight. */
-const batchesInFlight = (lanes: number): number => Math.max(2, Math.min(16, Math.floor(64 / lanes)));
-
 /** Shares counts between processes through Redis or Valkey: one server, a Cluster, or a primary under Sentinel. */
 export function redisStore(options: RedisStoreOptions): Store {
   const target = checkRedisOptions(options);
@@ -51,7 +48,7 @@ class RedisBackend extends RemoteBackend {
     // Redis reads only a key's first braces, so with the tag in front no prefix or key can choose the slot.
     const stems = driver.isCluster ? hashTags(shards).map((tag) => tag + prefix) : [prefix];
     this.lanes = stems.map((stem) => {
-      return new Lane(new RedisTransport(driver.linkTo(stem), stem, health, batchesInFlight(stems.length)), health);
+      return new Lane(new RedisTransport(driver.linkTo(stem), stem, health, stems.length), health);
     });
   }
 

@@ -19,14 +19,17 @@ export class RedisTransport implements Transport {
   // Small enough that Redis is held only briefly, and that Node and Redis work on different batches at once.
   readonly maxBatchWork = 64;
   readonly maxBatchesInFlight: number;
+  readonly waitsToFill: boolean;
   readonly #link: Link;
   readonly #prefix: string;
   readonly #health: Health;
   /** How far Redis's clock is ahead of ours. Calendars are worked out here, for its time. */
   #skewMs = 0;
 
-  constructor(link: Link, prefix: string, health: Health, maxBatchesInFlight: number) {
-    this.maxBatchesInFlight = maxBatchesInFlight;
+  constructor(link: Link, prefix: string, health: Health, laneCount: number) {
+    // Lanes share servers, so the more lanes there are, the fewer batches each may have in flight.
+    this.maxBatchesInFlight = Math.max(2, Math.min(16, Math.floor(64 / laneCount)));
+    this.waitsToFill = laneCount > 1;
     this.#link = link;
     this.#prefix = prefix;
     this.#health = health;

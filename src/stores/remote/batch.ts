@@ -54,6 +54,8 @@ export class Batch {
 export interface Transport {
   readonly maxBatchWork: number;
   readonly maxBatchesInFlight: number;
+  /** Whether a part-filled batch waits for the one in flight. It pays where calls are spread over many lanes. */
+  readonly waitsToFill: boolean;
   workOf(call: Call): number;
   /** Nothing is sent unless this is `ready`. `starting` means that the first attempt to connect is under way. */
   readonly state: 'starting' | 'ready' | 'down';

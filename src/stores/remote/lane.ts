@@ -72,13 +72,12 @@ export class Lane {
   }
 
   // A burst waits here, where no deadline runs, and not in the server's socket.
-  #flush(): void {
-    const transport = this.#transport;
-    while (
-      this.#queue.length > 0 &&
-      this.#inFlight.length < transport.maxBatchesInFlight &&
-      transport.state === 'ready'
-    ) {
+  #flush(isTick = false): void {
+    const { maxBatchesInFlight, maxBatchWork, waitsToFill } = this.#transport;
+    while (this.#queue.length > 0 && this.#inFlight.length < maxBatchesInFlight && this.#transport.state === 'ready') {
+      // It waits a tick at most, so that a frozen server costs a call one timeout and not two.
+      const isFilling = this.#queue.length === 1 && this.#queue[0]!.work < maxBatchWork;
+      if (waitsToFill && isFilling && this.#inFlight.length > 0 && !isTick) break;
       const batch = this.#queue.shift()!;
       this.#health.queued -= batch.calls.length;
       this.#send(batch);
@@ -167,7 +166,7 @@ export class Lane {
       batch.waitedMs += listenedMs;
     }
     if (this.#queue.length > 0 && this.#transport.state !== 'ready') this.#awaitConnection(listenedMs);
-    this.#flush();
+    this.#flush(true);
     if (this.#queue.length === 0 && this.#inFlight.length === 0) this.#stopTicking();
   }
 
