@@ -26,6 +26,7 @@ const TOO_LONG = {
 
 const ALIGN = 'Line it up with its neighbours, and quote any value that has ": " in it.';
 const QUOTE = 'Put the value in quotes.';
+const NO_BREAK_SPACE = ['The line has a no-break space', 'Type an ordinary space in its place.'] as const;
 
 // The parser's own messages may quote the text, which may be a secret.
 const SYNTAX_FAULTS: Partial<Record<ErrorCode, readonly [problem: string, remedy: string]>> = {
@@ -47,6 +48,19 @@ function explain(code: ErrorCode, line: string): readonly [problem: string, reme
   if (/[[{].*[^"']\$\{/.test(line)) return ['A variable between brackets needs quotes', `Write it as "\${NAME}".`];
   if (/[:,[-] *\*(?!\w)/.test(line)) return ['A value that starts with * is a YAML alias', QUOTE];
   return SYNTAX_FAULTS[code] ?? ['This is not valid YAML', ALIGN];
+}
+
+const UNSEEN = /^ *\t[ \t]*[^\s#]|(?:^[ -]*|:)[\u00A0\u2007\u202F]/m;
+const MAX_SEARCHED = 1000;
+
+/** What looks like a space and is none, in the lines of an error. The parser blames whatever comes near it. */
+function unseenCause(text: string, lineStart: number, errorEnd: number): Fault | undefined {
+  const lines = text.slice(lineStart, lineStart + MAX_SEARCHED);
+  const end = lines.indexOf('\n', errorEnd - lineStart);
+  const found = UNSEEN.exec(end < 0 ? lines : lines.slice(0, end));
+  if (!found) return undefined;
+  const [problem, remedy] = found[0].includes('\t') ? SYNTAX_FAULTS.TAB_AS_INDENT! : NO_BREAK_SPACE;
+  return { offset: lineStart + found.index, problem, remedy };
 }
 
 /** Parses one document. It gives up as soon as the text is too deep or too long. */
@@ -78,7 +92,8 @@ export function parseSyntax(text: string): Syntax {
     reportedUntil = lineEnd < 0 ? text.length : lineEnd;
     const lineStart = Math.max(text.lastIndexOf('\n', offset - 1) + 1, offset - 200);
     const [problem, remedy] = explain(code, text.slice(lineStart, Math.min(reportedUntil, offset + 200)));
-    faults.push({ offset, problem, remedy });
+    const fault = unseenCause(text, lineStart, pos[1]) ?? { offset, problem, remedy };
+    if (fault.offset !== faults.at(-1)?.offset) faults.push(fault);
   }
   if (second)
     faults.push({
