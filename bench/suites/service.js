@@ -3,7 +3,6 @@ import {
   freePort,
   runWorker,
   scratchFile,
-  scratchFolder,
   start,
   startRedis,
   startServer,
@@ -21,7 +20,6 @@ const ADDRESSES = Array.from({ length: 10_000 }, (_, i) => `10.0.${i >> 8}.${i &
 const AUTH_TARGET = 0.6;
 const ENVOY_TIMEOUT_MS = 20;
 
-const folder = scratchFolder();
 /** Arguments for wrk that send, for each address in turn, the request that the Lua expression makes. */
 function eachAddress(name, request) {
   const script = `local requests, sent = {}, 0
