@@ -3,6 +3,9 @@ import { percentile } from './rounds.js';
 /** Timing every call would cost the fastest contenders a good part of their speed. A prime, to sample all keys. */
 const SAMPLE_EVERY = 61;
 
+/** Long enough for the compiler to finish with the hot code. */
+export const WARM_UP_SECONDS = 1.5;
+
 export const clientKeys = (count) =>
   Array.from({ length: count }, (_, i) => `user:${i}`).map((key) => Buffer.from(key).toString());
 

@@ -5,7 +5,7 @@ import { RateLimiterRedis } from 'rate-limiter-flexible';
 import { createLimiter, tokenBucket } from 'sluicegate';
 import { redisStore } from 'sluicegate/redis';
 import { checkCharges, DAY_SECONDS, LIMITS, ROOMY, refilledBy, sumOver } from '../support/limits.js';
-import { clientKeys, drive } from '../support/load.js';
+import { clientKeys, drive, WARM_UP_SECONDS } from '../support/load.js';
 
 const { contender, url, algorithm, keyCount, inFlight, seconds, lease, isFlood } = JSON.parse(process.argv[2]);
 const [library, variant] = contender.split(', ');
@@ -68,7 +68,7 @@ async function redisFigures() {
 await admin.flushall();
 const keys = clientKeys(keyCount);
 const { call, held } = await CONTENDERS[library]();
-const warmUp = await drive(call, { keys, inFlight, seconds: 0.5 });
+const warmUp = await drive(call, { keys, inFlight, seconds: WARM_UP_SECONDS });
 const before = await redisFigures();
 const { calls, figures } = await drive(call, { keys, inFlight, seconds });
 const after = await redisFigures();

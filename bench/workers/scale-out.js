@@ -7,7 +7,7 @@ import { createLimiter } from 'sluicegate';
 import { memcachedStore } from 'sluicegate/memcached';
 import { redisStore } from 'sluicegate/redis';
 import { checkCharges, DAY_SECONDS, LIMITS, ROOMY, refilledBy, sumOver } from '../support/limits.js';
-import { clientKeys, drive } from '../support/load.js';
+import { clientKeys, drive, WARM_UP_SECONDS } from '../support/load.js';
 
 const { contender, urls, keyCount, inFlight, seconds } = JSON.parse(process.argv[2]);
 const [library, variant] = contender.split(', ');
@@ -48,7 +48,7 @@ async function serverCpuUs() {
 await Promise.all(admins.map((admin) => admin.flushall()));
 const keys = clientKeys(keyCount);
 const { call, held } = await CONTENDERS[library]();
-const warmUp = await drive(call, { keys, inFlight, seconds: 0.5 });
+const warmUp = await drive(call, { keys, inFlight, seconds: WARM_UP_SECONDS });
 const cpuBefore = await serverCpuUs();
 const { calls, figures } = await drive(call, { keys, inFlight, seconds });
 figures['server CPU µs'] = ((await serverCpuUs()) - cpuBefore) / calls;

@@ -13,6 +13,8 @@ export const FIXED_WINDOW_LUA: string = withFields(
     if starts <= NOW and NOW < ends then currentEnd = ends end
   end
 
+  form.willFail = not currentEnd
+
   function form.used(state, now)
     if not currentEnd then error('the clocks of Redis and of its caller are over a calendar period apart', 0) end
     return now < state.ends and state.count or 0

@@ -11,6 +11,8 @@ import { TOKEN_BUCKET_LUA } from './token-bucket.lua.js';
  * - `used(state, now)`: the units in use, and up to two values that `charge` would otherwise work out again.
  * - `charge(state, now, units, ...)`: returns the time until which the state must be kept.
  * - `giveBack(state, now, units, charged, at, mark)`: returns the same, if that has grown.
+ * - `longestLife`, if each charge makes the state live longer, up to that.
+ * - `willFail`, if `used` can only raise an error.
  * - `lookUp(state, target)`, only if the state has a list of entries.
  */
 const FORMS: Record<string, string> = {

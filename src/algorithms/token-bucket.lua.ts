@@ -4,7 +4,7 @@ import { withFields } from './lua-state.js';
 export const TOKEN_BUCKET_LUA: string = withFields(
   ['time', 'whole', 'parts', 'returned'],
   `function(partsPerMs, partsPerUnit, capacity, fillMs)
-  local form = {}
+  local form = { longestLife = fillMs }
 
   -- What is missing from the bucket after more is paid.
   local function after(state, whole, parts)

@@ -122,14 +122,14 @@ export class Engine {
     return this.#administer('reset', policy, key, 0);
   }
 
-  #consumeShared(charges: readonly Charge[]): Verdict | Promise<Verdict> {
+  readonly #consumeShared = (charges: readonly Charge[]): Verdict | Promise<Verdict> => {
     const now = this.store.now();
     const isLeased = charges.length === 1 && charges[0]!.policy.lease > 0;
     const known =
       (isLeased ? this.#leases.spend(charges, now) : undefined) ??
-      (this.#refusals.isEmpty ? undefined : this.#refusals.recall(charges, now));
+      (this.#refusals.isEmpty ? undefined : this.#refusals.recall(charges, now, this.#consumeShared));
     return known ?? this.#consumeInStore(charges, now);
-  }
+  };
 
   #consumeInStore(charges: readonly Charge[], askedAt: number): Promise<Verdict> {
     const administrations = this.#administrations;

@@ -15,12 +15,18 @@ interface Version {
 interface Refusal {
   readonly verdict: Verdict;
   readonly versions: readonly Version[];
+  readonly askedAt: number;
   readonly receivedAt: number;
   readonly until: number;
+  /** Set while the store is being asked whether it still holds. */
+  recheck?: Promise<Verdict>;
 }
 
+type Ask = (charges: readonly Charge[]) => Verdict | Promise<Verdict>;
+
 function callId(charges: readonly Charge[]): string {
-  if (charges.length === 1) return `${charges[0]!.cost} ${charges[0]!.policy.signature}`;
+  const { cost, policy } = charges[0]!;
+  if (charges.length === 1) return cost === 1 ? policy.signature : `${policy.signature} for ${cost}`;
   return JSON.stringify(charges.map((charge) => [recordId(charge), charge.cost, charge.policy.signature]));
 }
 
@@ -37,17 +43,26 @@ export class KnownRefusals {
     return this.#versions.isEmpty;
   }
 
-  recall(charges: readonly Charge[], now: number): Verdict | undefined {
+  /**
+   * The refusal that is known for this call, if any. One that is too old is checked through `ask`, once: the
+   * same calls that come meanwhile wait for that answer.
+   */
+  recall(charges: readonly Charge[], now: number, ask: Ask): Verdict | Promise<Verdict> | undefined {
     this.#versions.age(now);
-    const refusal = this.#versions.get(charges[0]!)?.refusals.get(callId(charges));
-    if (!refusal || now < refusal.receivedAt || now >= refusal.until) return undefined;
-    if (!refusal.versions.every((version) => version.isCurrent)) return undefined;
-    const aged = (ms: number): number => Math.max(0, ms - (now - refusal.receivedAt));
-    const readings = Verdict.readEach(charges, (meter, i) => {
-      const { remaining, retryAfterMs, resetAfterMs } = refusal.verdict.limits[i]!;
-      return new Reading(meter, remaining, aged(retryAfterMs), aged(resetAfterMs));
-    });
-    return new Verdict(charges, readings, refusal.verdict.reason, 'cache');
+    const refusals = this.#versions.get(charges[0]!)?.refusals;
+    if (!refusals) return undefined;
+    const id = callId(charges);
+    const refusal = refusals.get(id);
+    if (!refusal || now < refusal.receivedAt || !refusal.versions.every((version) => version.isCurrent))
+      return undefined;
+    if (now < refusal.until) return repeat(refusal, charges, now);
+    if (refusal.until - refusal.askedAt < REMEMBER_MS) return undefined;
+    if (refusal.recheck) return refusal.recheck.then(() => ask(charges));
+    refusals.delete(id);
+    const recheck = Promise.resolve(ask(charges));
+    refusal.recheck = recheck.finally(() => refusals.get(id) === refusal && refusals.delete(id));
+    refusals.set(id, refusal);
+    return recheck;
   }
 
   // The store decided at some time between the two. Ending from the earlier never refuses for too long, and
@@ -65,7 +80,7 @@ export class KnownRefusals {
       if (oldest.until > receivedAt && refusals.size < MAX_REFUSALS_PER_RECORD) break;
       refusals.delete(id);
     }
-    refusals.set(callId(verdict.charges), { verdict, versions, receivedAt, until });
+    refusals.set(callId(verdict.charges), { verdict, versions, askedAt, receivedAt, until });
   }
 
   forget(charges: readonly Charge[]): void {
@@ -77,4 +92,13 @@ export class KnownRefusals {
       this.#versions.delete(charge);
     }
   }
+}
+
+function repeat(refusal: Refusal, charges: readonly Charge[], now: number): Verdict {
+  const aged = (ms: number): number => Math.max(0, ms - (now - refusal.receivedAt));
+  const readings = Verdict.readEach(charges, (meter, i) => {
+    const { remaining, retryAfterMs, resetAfterMs } = refusal.verdict.limits[i]!;
+    return new Reading(meter, remaining, aged(retryAfterMs), aged(resetAfterMs));
+  });
+  return new Verdict(charges, readings, refusal.verdict.reason, 'cache');
 }

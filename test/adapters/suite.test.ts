@@ -265,7 +265,8 @@ describe.each(Object.keys(FRAMEWORKS))('%s', (framework) => {
   });
 
   // Elsewhere the socket is the business of the user's own `address`.
-  test.skipIf(/fetch|another runtime/.test(framework))('a client that resets at once is not served', async () => {
+  const withSocket = /fetch|another runtime/.test(framework) ? [] : [framework];
+  test.each(withSocket)('a client that resets at once is not served', async () => {
     const charged = [];
     const limiter = limiterOf(perMinute(9), { onDecision: (_, key) => charged.push(key) });
     const { server, seen, status } = await serve({ limiter, trustedProxies: 'unix' });

@@ -74,6 +74,17 @@ describeWith(['redis-server'], 'the engine on Redis', () => {
       ]);
     });
 
+    it('asks once when a flood’s second is up, and admits exactly if there is room after all', async () => {
+      const limiter = open(perHour(3));
+      await inTurn(4, () => limiter.consume('a'));
+      now = 1000;
+      const flood = await atOnce(200, () => limiter.consume('a'));
+      expect(flood.map((d) => d.source)).toEqual(['store', ...Array(199).fill('cache')]);
+      await open(perHour(3)).reset('a');
+      now = 2000;
+      expect(admitted(await atOnce(200, () => limiter.consume('a')))).toBe(3);
+    });
+
     it('asks again at the retry time', async () => {
       const limiter = open(tokenBucket({ capacity: 1, refill: '5/s' }));
       await inTurn(2, () => limiter.consume('a'));

@@ -39,7 +39,12 @@ describe('sluicegate serve', () => {
     server.child.kill('SIGTERM');
     await eventually(async () => (await probe('/readyz')) === 503);
     await eventually(() =>
-      once(connectTo(server.url()).end(), 'connect').then(
+      once(
+        connectTo(server.url())
+          .on('error', () => {})
+          .end(),
+        'connect',
+      ).then(
         () => false,
         ({ code }) => code === 'ECONNREFUSED',
       ),

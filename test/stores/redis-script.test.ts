@@ -45,7 +45,7 @@ describeWith(['redis-server'], 'the script, on Redis’s own clock', () => {
     expect((await limiter.peek('key0')).remaining).toBe(40);
   });
 
-  it('keeps every key for as long as its count matters, and at most a quarter longer', async () => {
+  it('keeps every key for as long as its count matters, and little longer', async () => {
     for (const limit of [
       slowBucket,
       log,
@@ -58,7 +58,9 @@ describeWith(['redis-server'], 'the script, on Redis’s own clock', () => {
         const ttls = await Promise.all((await redis.command('KEYS', '*')).map((key) => redis.command('PTTL', key)));
         const { resetAfterMs } = await limiter.peek('a');
         expect(ttls).toHaveLength(limit === log ? 2 : 1);
-        expect(ttls.filter((ttl) => ttl < resetAfterMs || ttl > 1.25 * resetAfterMs + 10_000)).toEqual([]);
+        expect(
+          ttls.filter((ttl) => ttl < resetAfterMs || ttl > (limit === slowBucket ? 2 : 1) * resetAfterMs + 10_000),
+        ).toEqual([]);
       }
       await redis.command('FLUSHALL');
     }

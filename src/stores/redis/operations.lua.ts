@@ -47,8 +47,7 @@ local function consume(wanted, struck, items, index, limit, units, at)
   if items > 1 then wanted = consume(wanted, struck, items - 1, read('<ddd', input, at)) end
 
   if wanted > 0 then
-    local keepUntil = limit.charge(state, now, wanted * units, a, b)
-    if keepUntil > state.keepUntil then extend(index, state, keepUntil) elseif not changes[index] then changes[index] = CHANGED end
+    keep(index, limit, state, limit.charge(state, now, wanted * units, a, b))
   elseif struck and limit.ban and fitting < 1 and not blockedUntil[index] and not struck[index] then
     struck[index] = true
     strike(index, limit.ban)
@@ -70,7 +69,7 @@ local function adjust(items, index, limit, charged, at)
   local keepUntil = giveBack > 0 and limit.giveBack(state, now, giveBack, charged, chargedAt, mark) or 0
   local _, a, b = limit.used(state, now)
   if take > 0 then keepUntil = limit.charge(state, now, take, a, b) end
-  if keepUntil > state.keepUntil then extend(index, state, keepUntil) elseif not changes[index] then changes[index] = CHANGED end
+  keep(index, limit, state, keepUntil)
 end
 
 -- A reset's items name the lists to delete, where it knows of any. Others are left to expire.

@@ -3,30 +3,49 @@ import { GUARD_ID } from '../apply.js';
 import { FORMAT_VERSION } from '../record-format.js';
 import { INJECTED_CLOCK_TTL_MS } from '../remote/remote-backend.js';
 
+/** Reads every record, and defines when a key expires. */
+export const FETCH_LUA: string = `
+local KEYS, EMPTY_RECORD = KEYS, '\\${FORMAT_VERSION}'
+local stored = call('MGET', unpack(KEYS, 1, RECORD_COUNT))
+
+-- Moving a key's expiry costs Redis more than all the rest of a decision. So a state that outlives its key
+-- gets some time to spare, and the writes that follow leave the expiry alone.
+local function withSpare(limit, keptUntil, keepUntil)
+  local life = keepUntil - NOW
+  local spare = keptUntil == 0 and 100 or math.max(1000, math.min(life, (limit.longestLife or 0) - life))
+  life = life + spare
+  return NOW + (life < CEILING and life - life % 1 or CEILING)
+end
+
+local function ttlUntil(time)
+  local ttl, least = time - NOW, CLOCK_IS_INJECTED and ${INJECTED_CLOCK_TTL_MS} or 1
+  return format('%d', ttl > least and ttl or least)
+end
+`;
+
 /**
- * Reads each record once, and writes each changed one once. docs/stores.md gives the stored format.
+ * Decodes each record once, and writes each changed one once. docs/stores.md gives the stored format.
  * Here a record is a linked list of states, or true if it cannot be read.
  */
 export const RECORDS_LUA: string = withFields(
   [],
   `
-local EMPTY_RECORD, CHANGED, OUTLIVES_KEY = '\\${FORMAT_VERSION}', 1, 2
-local KEYS, stored = KEYS, call('MGET', unpack(KEYS, 1, RECORD_COUNT))
--- Copies have their room from the start, and tables that grow do not.
-local records, changes, blockedUntil = { unpack(stored) }, { unpack(stored) }, {}
+local CHANGED, OUTLIVES_KEY, records, changes, blockedUntil = 1, 2, {}, {}, {}
 
 for index = 1, RECORD_COUNT do
-  local bytes, record, at = stored[index] or EMPTY_RECORD, false, 2
-  local size = #bytes
-  while at + 51 <= size do
-    local id, keepUntil, length, a, b, c, d = read('<ddI4dddd', bytes, at)
-    if length < 4 or at + 19 + 8 * length > size then break end
-    record, at = { record, id, keepUntil, a, b, c, d }, at + 52
-    for i = ${FIRST + 4}, ${FIRST - 1} + length do record[i], at = read('<d', bytes, at) end
-    if id == ${GUARD_ID} and a > NOW then blockedUntil[index] = a end
+  if not isDone[index] then
+    local bytes, record, at = stored[index] or EMPTY_RECORD, false, 2
+    local size = #bytes
+    while at + 51 <= size do
+      local id, keepUntil, length, a, b, c, d = read('<ddI4dddd', bytes, at)
+      if length < 4 or at + 19 + 8 * length > size then break end
+      record, at = { record, id, keepUntil, a, b, c, d }, at + 52
+      for i = ${FIRST + 4}, ${FIRST - 1} + length do record[i], at = read('<d', bytes, at) end
+      if id == ${GUARD_ID} and a > NOW then blockedUntil[index] = a end
+    end
+    if at ~= size + 1 or string.byte(bytes) ~= ${FORMAT_VERSION} then record, bytes = true, EMPTY_RECORD end
+    stored[index], records[index], changes[index] = bytes, record, false
   end
-  if at ~= size + 1 or byte(bytes) ~= ${FORMAT_VERSION} then record, bytes = true, EMPTY_RECORD end
-  stored[index], records[index], changes[index] = bytes, record, false
 end
 
 local function stateOf(index, id)
@@ -40,16 +59,12 @@ local function stateOf(index, id)
   return records[index]
 end
 
--- Moving a key's expiry costs Redis more than all the rest of a decision. So a state that outlives its key
--- gets some time to spare, and the writes that follow leave the expiry alone.
-local function extend(index, state, keepUntil)
-  local spare = state.keepUntil == 0 and 100 or math.max(1000, (keepUntil - NOW) / 4)
-  state.keepUntil, changes[index] = floor(math.min(keepUntil + spare, NOW + CEILING)), OUTLIVES_KEY
-end
-
-local function ttlUntil(time)
-  local ttl, least = time - NOW, CLOCK_IS_INJECTED and ${INJECTED_CLOCK_TTL_MS} or 1
-  return format('%d', ttl > least and ttl or least)
+local function keep(index, limit, state, keepUntil)
+  if keepUntil > state.keepUntil then
+    state.keepUntil, changes[index] = withSpare(limit, state.keepUntil, keepUntil), OUTLIVES_KEY
+  elseif not changes[index] then
+    changes[index] = CHANGED
+  end
 end
 
 local function saveChanges()

@@ -4,6 +4,7 @@ import type { Charge } from '../command.js';
 import { wireKey, wireScope } from '../keys.js';
 import type { Policy } from '../policy.js';
 import type { Call } from '../remote/batch.js';
+import { LONE_CONSUME } from './lone-calls.lua.js';
 import { OPERATION_CODES } from './script.js';
 
 // The input is one string of little-endian doubles, which costs Redis far less than an argument for each
@@ -15,6 +16,7 @@ import { OPERATION_CODES } from './script.js';
 //   call    length in bytes, operation, copies, items, item...
 //   item    record, limit, units, its list if it is a log, its adjustment if adjusting
 //           (to block or reset: record, a list to delete or 0, duration)
+const OPERATION = 1;
 const COPIES = 2;
 const ITEMS = 3;
 
@@ -28,8 +30,9 @@ export interface RecordUse {
   readonly index: number;
   /** The list of each of its logs, by the limit's id. */
   lists: Map<number, number> | undefined;
-  /** The last call on this record, and where it starts, if it can take copies. */
+  /** The charge of the last call on this record, if that can take copies. */
   lastCharge: Charge | undefined;
+  /** Where that call starts, or -1. */
   lastStart: number;
 }
 
@@ -78,13 +81,23 @@ export class RequestWriter {
     }
     const start = numbers.length;
     this.starts.push(start);
-    numbers.push(0, OPERATION_CODES[operation], 1, 0);
+    const { limits } = first.policy;
+    const isLone =
+      takesCopies &&
+      use.lastStart < 0 &&
+      limits.length === 1 &&
+      limits[0]!.maxStateLength === 4 &&
+      !hasEntries(limits[0]!);
+    numbers.push(0, isLone ? LONE_CONSUME : OPERATION_CODES[operation], 1, 0);
     for (let i = 0; i < charges.length; i++) {
-      numbers[start + ITEMS]! += this.#addItems(call, charges[i]!, i === 0 ? use : this.#useOf(charges[i]!));
+      const own = i === 0 ? use : this.#useOf(charges[i]!);
+      if (own.lastStart >= 0 && numbers[own.lastStart + OPERATION] === LONE_CONSUME)
+        numbers[own.lastStart + OPERATION] = OPERATION_CODES.consume;
+      own.lastCharge = takesCopies ? first : undefined;
+      own.lastStart = start;
+      numbers[start + ITEMS]! += this.#addItems(call, charges[i]!, own);
     }
     numbers[start] = 8 * (numbers.length - start);
-    if (takesCopies) use.lastCharge = first;
-    use.lastStart = start;
   }
 
   finish(time: number | undefined): Request {
@@ -100,7 +113,6 @@ export class RequestWriter {
   #addItems({ operation }: Call, { policy, cost, adjustments }: Charge, use: RecordUse): number {
     const { numbers } = this;
     this.uses.push(use);
-    use.lastCharge = undefined;
     if (operation === 'block' || operation === 'reset') {
       const logs = operation === 'reset' ? policy.limits.filter(hasEntries) : [];
       for (const list of [0, ...logs.map((log) => this.#listOf(use, log))]) numbers.push(use.index, list, cost);
@@ -126,7 +138,7 @@ export class RequestWriter {
     let use = scope.records.get(key);
     if (!use) {
       const index = this.recordKeys.push(scope.stem + wireKey(key));
-      use = { index, lists: undefined, lastCharge: undefined, lastStart: 0 };
+      use = { index, lists: undefined, lastCharge: undefined, lastStart: -1 };
       scope.records.set(key, use);
     }
     return use;

@@ -1,8 +1,9 @@
 import { ALGORITHMS_LUA } from '../../algorithms/lua.js';
 import type { Operation } from '../command.js';
 import { ENTRIES_LUA } from './entries.lua.js';
+import { LONE_CALLS_LUA, LONE_CONSUME } from './lone-calls.lua.js';
 import { OPERATIONS_LUA } from './operations.lua.js';
-import { RECORDS_LUA } from './records.lua.js';
+import { FETCH_LUA, RECORDS_LUA } from './records.lua.js';
 
 export const OPERATION_CODES: Record<Operation, number> = {
   consume: 1,
@@ -19,7 +20,7 @@ export const END_OF_RECORD = -1;
 
 /** Decides one batch. request.ts describes its input, and reply.ts its reply. */
 export const SCRIPT: string = `
-local call, pack, read, format, byte = redis.call, struct.pack, struct.unpack, string.format, string.byte
+local call, pack, read, format = redis.call, struct.pack, struct.unpack, string.format
 local input = ARGV[1]
 local NOW, RECORD_COUNT, limitCount, position = read('<ddd', input)
 local CLOCK_IS_INJECTED = NOW >= 0
@@ -37,18 +38,24 @@ for i = 1, limitCount do
   if after > 0 then limit.ban, anyBan = { after = after, withinMs = withinMs, forMs = forMs }, true end
   limits[i], position = limit, at + 8 * argumentCount
 end
+${FETCH_LUA}
+${LONE_CALLS_LUA}
+
+local function reply(notes, problem)
+  local separator = pack('<d', ${END_OF_RECORD})
+  return { pack('<dd', NOW, admitted) .. table.concat(stored, separator) .. separator .. notes, problem }
+end
+if not hasOthers then return reply('', '') end
 ${RECORDS_LUA}
 ${ENTRIES_LUA}
 ${OPERATIONS_LUA}
-
-local admitted = 0
 
 local function runCalls()
   local inputLength = #input
   while position <= inputLength do
     local length, operation, copies, items, index, limit, units, at = read('<ddddddd', input, position)
-    if operation == ${consume} then
-      admitted = admitted + consume(copies, anyBan and {}, items, index, limit, units, at)
+    if operation == ${consume} or operation == ${LONE_CONSUME} then
+      if not isDone[index] then admitted = admitted + consume(copies, anyBan and {}, items, index, limit, units, at) end
     elseif operation == ${peek} or operation == ${refuse} then
       consume(0, operation == ${refuse} and {}, items, index, limit, units, at)
     elseif operation == ${adjust} then
@@ -73,6 +80,5 @@ saveChanges()
 for list, entries in pairs(entriesRead) do
   for i, entry in pairs(entries) do notes[#notes + 1] = pack('<dddd', list, i, entry[1], entry[2]) end
 end
-local separator = pack('<d', ${END_OF_RECORD})
-return { pack('<dd', NOW, admitted) .. table.concat(stored, separator) .. separator .. table.concat(notes), problem }
+return reply(table.concat(notes), problem)
 `;

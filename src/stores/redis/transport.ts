@@ -17,7 +17,7 @@ const ERROR_CODE = /^(Too many Cluster redirections\. Last error: \w+: )?([A-Z]+
 /** Sends each batch as one script call. */
 export class RedisTransport implements Transport {
   // Small enough that Redis is held only briefly, and that Node and Redis work on different batches at once.
-  readonly maxBatchWork = 64;
+  readonly maxBatchWork = 96;
   readonly maxBatchesInFlight: number;
   readonly waitsToFill: boolean;
   readonly #link: Link;

@@ -25,7 +25,8 @@ export abstract class RemoteBackend extends Backend {
   run(operation: Operation, charges: readonly Charge[], reply: Reply): void {
     const time = this.clock && this.now();
     const groups = charges.length > 1 ? this.#group(charges) : undefined;
-    if (this.#isClosed) reply(CLOSED);
+    // While it closes, leases are still being given back.
+    if (operation === 'adjust' ? this.#isClosed : this.#closing) reply(CLOSED);
     else if (groups && groups.length > 1) this.#runInTurn(operation, charges, groups, time, reply);
     else this.laneOf(charges[0]!).submit(new Call(operation, charges, reply), time);
   }

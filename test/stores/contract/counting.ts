@@ -79,6 +79,16 @@ export function countingCases(fresh) {
     expect((await api.peek('a')).limits.map((limit) => limit.remaining)).toEqual([0, 1]);
   });
 
+  it('keeps a count whose window is cut into fewer segments', async () => {
+    const { limiter, at } = fresh();
+    const plans = [6, 6, 1, 1].map((segments) => limiter(slidingWindow({ limit: 10, window: '1m', segments })));
+    const decisions = await inTurn(4, (i) => {
+      at([0, 20_000, 90_000, 90_000][i]);
+      return plans[i].consume('a', 2);
+    });
+    expect(decisions.map((d) => d.remaining)).toEqual([8, 6, 6, 4]);
+  });
+
   it('keeps different names, periods and algorithms apart', async () => {
     const { limiter } = fresh();
     const others = [
