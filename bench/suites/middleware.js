@@ -9,7 +9,7 @@ const HEADERS = 'x-ratelimit-limit,x-ratelimit-remaining,x-ratelimit-reset';
 const ADDED = 'added µs a request';
 const TARGET = 0.5;
 const CONNECTIONS = 64;
-const WARM_UP_SECONDS = 2;
+const WARM_UP_SECONDS = 3;
 
 /** Throws unless the contender sends the agreed headers, refused nothing and counted every request. */
 async function checkWork(contender, url, runs) {
@@ -23,13 +23,22 @@ async function checkWork(contender, url, runs) {
   checkCharges(contender, sent + unanswered, ROOMY - headers.get('x-ratelimit-remaining'), unanswered);
 }
 
-async function measure(settings, seconds) {
+/** A warmed-up server for one contender, with a Redis database of its own. */
+async function startContender(settings) {
   const server = await startServer('middleware.js', settings);
-  const warmUp = await wrk(server.url, { seconds: WARM_UP_SECONDS, connections: CONNECTIONS });
-  const timed = await wrk(server.url, { seconds, connections: CONNECTIONS });
-  if (settings.contender !== BARE) await checkWork(settings.contender, server.url, [warmUp, timed]);
-  await server.stop();
-  return timed.figures;
+  const runs = [];
+  async function measure(seconds) {
+    runs.push(await wrk(server.url, { seconds, connections: CONNECTIONS }));
+    return runs.at(-1).figures;
+  }
+  await measure(WARM_UP_SECONDS);
+  return {
+    measure,
+    async finish() {
+      if (settings.contender !== BARE) await checkWork(settings.contender, server.url, runs);
+      await server.stop();
+    },
+  };
 }
 
 export async function* run({ rounds, seconds, wants }) {
@@ -39,10 +48,12 @@ export async function* run({ rounds, seconds, wants }) {
       if (!wants(work)) continue;
       const redis = store === 'Redis' ? await startRedis() : undefined;
       const peers = redis ? [peer, `${peer}, auto-pipelining`] : [peer];
-      const figures = await interleave([BARE, 'Headers alone', 'Sluicegate', ...peers], rounds, async (contender) => {
-        await redis?.command('FLUSHALL');
-        return measure({ framework, contender, redisUrl: redis?.url }, seconds);
-      });
+      const contenders = {};
+      for (const [db, contender] of [BARE, 'Headers alone', 'Sluicegate', ...peers].entries()) {
+        contenders[contender] = await startContender({ framework, contender, redisUrl: redis && `${redis.url}/${db}` });
+      }
+      const figures = await interleave(Object.keys(contenders), rounds, (name) => contenders[name].measure(seconds));
+      for (const contender of Object.values(contenders)) await contender.finish();
       await redis?.stop();
 
       for (const own of Object.values(figures))
