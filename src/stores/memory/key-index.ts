@@ -1,8 +1,8 @@
 import { hash32 } from '../../algorithms/hash.js';
 
 const FIRST_MAP_SIZE = 1 << 14;
-/** A map's room is a power of two. With this many, a million keys leave each just short of `FIRST_MAP_SIZE`. */
-const SHARDS = 62;
+/** A map's room is a power of two. With this many, a million keys leave each just short of 4,096. */
+const SHARDS = 250;
 
 /**
  * Maps keys to slots. A `Map` rebuilds itself in one go as it grows or churns, which at a million keys stalls

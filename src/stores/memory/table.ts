@@ -6,7 +6,7 @@ import { KeyIndex } from './key-index.js';
 import { PAGE_BITS, PAGE_SIZE, Page, Standing } from './page.js';
 
 const FIRST_PAGE_SIZE = 16;
-const PAGES_PER_SWEEP = 4;
+const MAX_PAGES_PER_SWEEP = 16;
 
 /** The keys of one limiter or rule. */
 interface Scope {
@@ -81,15 +81,21 @@ export class Table implements Ledger {
     this.#page?.rank(this.#row, Standing.refused);
   }
 
-  /** Frees the expired records of a few pages. Returns false once there are none left to free. */
+  /** Frees expired records a page at a time, until about a page's worth. Returns false once there are no more. */
   sweep(): boolean {
     if (this.#earliest > this.now) return false;
     let earliest = Infinity;
+    const enough = this.size - PAGE_SIZE;
     for (let seen = 0, swept = 0; seen < this.#pages.length; seen++) {
       this.#sweepHand = (this.#sweepHand + 1) % this.#pages.length;
       const page = this.#pages[this.#sweepHand];
       if (!page) continue;
-      if (page.earliest <= this.now && this.#sweepPage(page) && ++swept === PAGES_PER_SWEEP) return true;
+      if (
+        page.earliest <= this.now &&
+        this.#sweepPage(page) &&
+        (this.size <= enough || ++swept === MAX_PAGES_PER_SWEEP)
+      )
+        return true;
       earliest = Math.min(earliest, page.earliest);
     }
     this.#earliest = earliest;
