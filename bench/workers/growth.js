@@ -38,15 +38,22 @@ async function churn({ contender }) {
       ? (i) => limiter.consumeSync(`user:${i}`)
       : (i) => map.set(`user:${i}`, i).delete(`user:${i - places}`);
   const turns = [];
+  const collections = [];
+  new PerformanceObserver((list) => collections.push(...list.getEntries())).observe({ entryTypes: ['gc'] });
   for (let i = 0, last = performance.now(); i < 3 * places; ) {
     if (i === places) now += 3_600_000;
     for (const end = i + 100; i < end; i++) add(i);
     await nextTurn();
-    turns.push(performance.now() - last);
+    turns.push([last, performance.now()]);
     last = performance.now();
   }
-  const sorted = Float64Array.from(turns).sort();
-  return { 'longest turn ms': sorted.at(-1), 'p99.9 turn ms': percentile(sorted, 0.999) };
+  const hadCollection = ([from, to]) => collections.some(({ startTime }) => startTime >= from && startTime <= to);
+  const lengthsOf = (some) => Float64Array.from(some, ([from, to]) => to - from).sort();
+  return {
+    'longest turn ms': lengthsOf(turns).at(-1),
+    'p99.9 turn ms': percentile(lengthsOf(turns), 0.999),
+    'longest without a garbage collection': lengthsOf(turns.filter((turn) => !hadCollection(turn))).at(-1),
+  };
 }
 
 /** How long full batches hold Redis, by its own slow log. */
