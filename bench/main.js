@@ -34,8 +34,8 @@ for (const suite of positionals.length > 0 ? positionals : suites) {
   const { run } = await import(`./suites/${suite}.js`);
   for await (const row of run(settings)) {
     rows.push({ suite, ...row });
+    if (values.json) writeFileSync(values.json, `${JSON.stringify(rows, null, 2)}\n`);
     console.log(`\n### ${row.work}: ${row.result}\n\n${figuresTable(row.figures)}`);
   }
 }
 console.log(`\n## Summary\n\n${summaryTable(rows)}`);
-if (values.json) writeFileSync(values.json, `${JSON.stringify(rows, null, 2)}\n`);

@@ -43,13 +43,16 @@ const CHECK = eachAddress('check', `wrk.format("POST", "/v1/check", {}, '{"rule"
 async function startService(redis) {
   const [listen, grpc] = [await freePort(), await freePort()];
   const limit = { unit: 'year', requests_per_unit: ROOMY };
-  scratchFile('envoy.yaml', JSON.stringify({ domain: 'bench', descriptors: [{ key: 'ip', rate_limit: limit }] }));
+  const envoy = scratchFile(
+    'envoy.yaml',
+    JSON.stringify({ domain: 'bench', descriptors: [{ key: 'ip', rate_limit: limit }] }),
+  );
   const rules = {
     store: redis.url,
     // Nothing may be decided without Redis.
     storeTimeout: '5s',
     onStoreFailure: 'deny',
-    service: { listen, grpc, envoy: 'envoy.yaml' },
+    service: { listen, grpc, envoy },
     trustedProxies: '127.0.0.1',
     rules: [
       { name: 'api', match: { path: '/api/**' }, limits: { algorithm: 'fixed-window', limit: ROOMY, window: '365d' } },

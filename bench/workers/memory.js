@@ -4,7 +4,7 @@ import { MemoryStore } from 'express-rate-limit';
 import { RateLimiterMemory } from 'rate-limiter-flexible';
 import { createLimiter } from 'sluicegate';
 import { checkCharges, DAY_SECONDS, LIMITS, ROOMY, refilledBy, sumOver } from '../support/limits.js';
-import { clientKeys, drive } from '../support/load.js';
+import { clientKeys, drive, WARM_UP_SECONDS } from '../support/load.js';
 
 const { contender, mode, keyCount, seconds } = JSON.parse(process.argv[2]);
 const windowMs = DAY_SECONDS * 1000;
@@ -57,7 +57,7 @@ async function measureSize() {
 
 async function measureSpeed() {
   const loop = mode === 'sync' && contender !== 'rate-limiter-flexible' ? spin : drive;
-  const warmUp = await loop(call, { keys, inFlight: 1, seconds: 0.5 });
+  const warmUp = await loop(call, { keys, inFlight: 1, seconds: WARM_UP_SECONDS });
   const { calls, figures } = await loop(call, { keys, inFlight: 1, seconds });
   return { calls: warmUp.calls + calls, figures };
 }
