@@ -28,7 +28,7 @@ export class RedisTransport implements Transport {
 
   constructor(link: Link, prefix: string, health: Health, laneCount: number) {
     // Lanes share servers, so the more lanes there are, the fewer batches each may have in flight.
-    this.maxBatchesInFlight = Math.max(2, Math.min(16, Math.floor(64 / laneCount)));
+    this.maxBatchesInFlight = Math.max(2, Math.min(10, Math.floor(48 / laneCount)));
     this.waitsToFill = laneCount > 1;
     this.#link = link;
     this.#prefix = prefix;
