@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Level } from 'pino';
 import type { ArgumentError } from '../algorithms/arguments.js';
@@ -34,6 +35,9 @@ export function register(program: Command): void {
 }
 
 async function serve(file: string, { drainDelay, drainTimeout, logLevel }: ServeOptions): Promise<void> {
+  // After a burst of gRPC calls V8 would take each call's objects for long-lived, and from then on pause for
+  // tens of milliseconds to collect them.
+  setFlagsFromString('--no-allocation-site-pretenuring');
   const [{ startServer }, { logDestination }] = await Promise.all([
     import('../server/index.js'),
     import('../server/log.js'),
