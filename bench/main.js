@@ -27,7 +27,7 @@ const unknown = positionals.find((name) => !suites.includes(name));
 if (unknown) throw new Error(`There is no suite "${unknown}". Choose from: ${suites.join(', ')}.`);
 
 console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0].model}.`);
-console.log(`Medians of ${settings.rounds} interleaved rounds of ${settings.seconds} s.`);
+console.log(`Medians of ${settings.rounds} interleaved rounds of ${settings.seconds} s, or more and longer over HTTP.`);
 
 const rows = [];
 for (const suite of positionals.length > 0 ? positionals : suites) {

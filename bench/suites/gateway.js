@@ -10,7 +10,7 @@ import {
   untilListening,
   wrk,
 } from '../support/processes.js';
-import { interleave } from '../support/rounds.js';
+import { HTTP_ROUNDS, HTTP_SECONDS, interleave } from '../support/rounds.js';
 import { rounded, times } from '../support/tables.js';
 
 const CONNECTIONS = 64;
@@ -109,6 +109,8 @@ const rowsFor = (api, redis) => [
   {
     work: 'Gateway, the cost of metrics',
     isAdmitting: true,
+    // A difference of a few percent is lost in the noise of fewer.
+    moreRounds: 4,
     judge(speeds) {
       const cost = 100 * (1 - speeds['Sluicegate, metrics on'] / speeds['Sluicegate, metrics off']);
       return { result: `${rounded(cost)}% of its speed`, target: 'under 5%', met: cost < 5 };
@@ -124,14 +126,17 @@ export async function* run({ rounds, seconds, wants }) {
   // nginx is the API, so that the proxy in front of it is what runs out of CPU.
   const api = await startNginx('default_type application/json;', `return 200 '{"message":"hello"}';`);
   const redis = await startRedis();
-  for (const { work, isAdmitting, judge, contenders } of rowsFor(api, redis).filter(({ work }) => wants(work))) {
+  for (const { work, isAdmitting, judge, contenders, moreRounds = 1 } of rowsFor(api, redis)) {
+    if (!wants(work)) continue;
     const servers = {};
     for (const [name, startContender] of Object.entries(contenders)) {
       servers[name] = await startContender();
       await measure(name, servers[name], isAdmitting, WARM_UP_SECONDS);
     }
     const names = Object.keys(servers);
-    const figures = await interleave(names, rounds, (name) => measure(name, servers[name], isAdmitting, seconds));
+    const figures = await interleave(names, rounds * HTTP_ROUNDS * moreRounds, (name) =>
+      measure(name, servers[name], isAdmitting, seconds * HTTP_SECONDS),
+    );
     await Promise.all(names.map((name) => servers[name].stop()));
     yield { work, ...judge(Object.fromEntries(names.map((name) => [name, figures[name][SPEED]]))), figures };
   }

@@ -1,6 +1,6 @@
 import { checkCharges, ROOMY } from '../support/limits.js';
 import { startRedis, startServer, wrk } from '../support/processes.js';
-import { interleave } from '../support/rounds.js';
+import { HTTP_ROUNDS, HTTP_SECONDS, interleave } from '../support/rounds.js';
 import { rounded, times } from '../support/tables.js';
 
 const PEERS = { Express: 'express-rate-limit', Fastify: '@fastify/rate-limit' };
@@ -52,7 +52,9 @@ export async function* run({ rounds, seconds, wants }) {
       for (const [db, contender] of [BARE, 'Headers alone', 'Sluicegate', ...peers].entries()) {
         contenders[contender] = await startContender({ framework, contender, redisUrl: redis && `${redis.url}/${db}` });
       }
-      const figures = await interleave(Object.keys(contenders), rounds, (name) => contenders[name].measure(seconds));
+      const figures = await interleave(Object.keys(contenders), rounds * HTTP_ROUNDS, (name) =>
+        contenders[name].measure(seconds * HTTP_SECONDS),
+      );
       for (const contender of Object.values(contenders)) await contender.finish();
       await redis?.stop();
 

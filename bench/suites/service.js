@@ -9,7 +9,7 @@ import {
   untilListening,
   wrk,
 } from '../support/processes.js';
-import { interleave } from '../support/rounds.js';
+import { HTTP_ROUNDS, HTTP_SECONDS, interleave } from '../support/rounds.js';
 import { rounded, times } from '../support/tables.js';
 
 const IN_FLIGHT = 64;
@@ -101,7 +101,9 @@ export async function* run({ rounds, seconds, wants }) {
   }
   async function compare(contenders) {
     for (const measure of Object.values(contenders)) await measure(WARM_UP_SECONDS);
-    return interleave(Object.keys(contenders), rounds, (name) => contenders[name](seconds));
+    return interleave(Object.keys(contenders), rounds * HTTP_ROUNDS, (name) =>
+      contenders[name](seconds * HTTP_SECONDS),
+    );
   }
   const overHttp = (args) => (seconds) => verified(() => loadHttp(service.url, args, seconds));
   const overGrpc = (perSecond) => (seconds) =>

@@ -1,17 +1,13 @@
 // Calls ShouldRateLimit over one HTTP/2 connection: as fast as `inFlight` callers can, or at `perSecond`.
-import { connect } from 'node:http2';
 import { setTimeout as pause } from 'node:timers/promises';
 import { drive } from '../support/load.js';
 import { percentile } from '../support/rounds.js';
+import { unaryClient } from '../support/unary-client.js';
 
 const { url, inFlight, perSecond, seconds } = JSON.parse(process.argv[2]);
 
-const HEADERS = {
-  ':method': 'POST',
-  ':path': '/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit',
-  'content-type': 'application/grpc',
-  te: 'trailers',
-};
+const WARM_UP_SECONDS = 3;
+const PATH = '/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit';
 /** After gRPC's five bytes and a field's tag comes overall_code, where 1 is OK. */
 const isAdmitted = (reply) => reply?.[6] === 1;
 
@@ -22,16 +18,11 @@ const requests = Array.from({ length: 10_000 }, (_, i) => {
   return Buffer.from(String.fromCharCode(0, 0, 0, 0, message.length) + message, 'latin1');
 });
 
-const session = connect(url);
-const call = (request) =>
-  new Promise((resolve, reject) => {
-    let reply;
-    session
-      .request(HEADERS)
-      .on('data', (chunk) => (reply ??= chunk))
-      .on('end', () => (isAdmitted(reply) ? resolve() : reject(new Error('A call was not admitted.'))))
-      .end(request);
-  });
+const client = unaryClient(url + PATH);
+
+async function call(request) {
+  if (!isAdmitted(await client.call(request))) throw new Error('A call was not admitted.');
+}
 
 /** Times each call from when it was due, so that a stall counts against every call that it held up. */
 async function atSteadyRate(seconds) {
@@ -50,10 +41,9 @@ async function atSteadyRate(seconds) {
   };
 }
 
+const load = perSecond ? atSteadyRate : (seconds) => drive(call, { keys: requests, inFlight, seconds });
 // The first calls wait for this process's own compiler.
-const warmUp = await drive(call, { keys: requests, inFlight, seconds: 1 });
-const { calls, figures } = await (perSecond
-  ? atSteadyRate(seconds)
-  : drive(call, { keys: requests, inFlight, seconds }));
-session.close();
+const warmUp = await load(WARM_UP_SECONDS);
+const { calls, figures } = await load(seconds);
+client.close();
 console.log(JSON.stringify({ calls: warmUp.calls + calls, figures }));
