@@ -64,7 +64,8 @@ export async function* run({ rounds, seconds, wants }) {
       const theirs = Math.min(...peers.map((name) => figures[name][ADDED]));
       yield {
         work,
-        result: `adds ${rounded(ours)} µs a request, ${times(ours / theirs)} ${peer}`,
+        result:
+          ours > 0 ? `adds ${rounded(ours)} µs a request, ${times(ours / theirs)} ${peer}` : 'adds less than the noise',
         target: `at most ${times(TARGET)}`,
         met: ours <= TARGET * theirs,
         figures,

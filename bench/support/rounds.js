@@ -1,6 +1,6 @@
 /** Over HTTP the differences are smaller and the noise is greater, so there are this many times the rounds. */
 export const HTTP_ROUNDS = 3;
-/** And each is this many times as long, so that the requests which open connections are under 1% and not the p99. */
+/** And each is this many times as long, so that opening the connections weighs less. */
 export const HTTP_SECONDS = 2;
 
 export function median(values) {
