@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { eventually } from '../support/processes.js';
+import { eventually, freeze } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
 import { startRedis } from '../support/redis.js';
 import { startServerProcess } from '../support/server.js';
@@ -169,7 +169,7 @@ describeWith(['redis-server'], 'gateways on Redis', () => {
     const rules = store() + oneRule('limits: [{ algorithm: concurrency, limit: 1 }]');
     const gateway = await startGateway({ rules, settings: 'accessLog: stdout' });
     await gateway.send('/warm');
-    redis.child.kill('SIGSTOP');
+    await freeze(redis);
     await once(connectTo(gateway.url).end('GET /gone HTTP/1.1\r\nHost: a\r\n\r\n').resume(), 'close');
     redis.child.kill('SIGCONT');
     await eventually(() => gateway.logs.some(({ status }) => status === 499));

@@ -4,7 +4,7 @@ import { consumeAll, createLimiter, slidingLog } from '../../src/index.js';
 import { redisStore } from '../../src/stores/redis/index.js';
 import { hashTags, slotOf } from '../../src/stores/redis/shards.js';
 import { admitted, atOnce } from '../stores/contract/calls.js';
-import { eventually } from '../support/processes.js';
+import { eventually, freeze } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
 import { startCluster } from '../support/redis-groups.js';
 import { forTest, PATIENT, watched } from './fixtures.js';
@@ -138,7 +138,7 @@ describeWith(['redis-server'], 'a Cluster of three primaries', () => {
     const before = await asksSoFar();
     const admin = new Redis(to.url);
     await admin.ping();
-    to.child.kill('SIGSTOP');
+    await freeze(to);
     // It is read before the calls that are redirected here.
     const killed = admin.client('KILL', 'TYPE', 'normal');
     const calls = atOnce(100, (i) => limiter.consume(`new${i}`));

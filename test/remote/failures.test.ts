@@ -2,7 +2,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { expect, it } from 'vitest';
 import { consumeAll, fixedWindow } from '../../src/index.js';
 import { admitted, atOnce, inTurn } from '../stores/contract/calls.js';
-import { eventually, freePort, startScript } from '../support/processes.js';
+import { eventually, freePort, freeze, startScript } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
 import { startCluster, startSentinel } from '../support/redis-groups.js';
 import { forTest, PATIENT, SERVERS, watched } from './fixtures.js';
@@ -58,7 +58,7 @@ for (const { name, program, scheme, startServer, open } of SERVERS) {
       const server = forTest(await startServer());
       const { limiter, events, used } = watched(storeAt(server.port), { capacity: 10_000 });
       await used('a');
-      server.child.kill('SIGSTOP');
+      await freeze(server);
       expect(sources(await atOnce(10_000, () => limiter.consume('a')))).toEqual(['fallback']);
       expect(events.at(-1).type).toBe('store-down');
       expect(events.at(-1).error.message).toMatch(/no reply within 250 ms/);
@@ -73,7 +73,7 @@ for (const { name, program, scheme, startServer, open } of SERVERS) {
       const store = storeAt(server.port);
       const [patient, hasty] = [watched(store, PATIENT), watched(store, { timeoutMs: 50 })];
       await patient.limiter.consume('warm');
-      server.child.kill('SIGSTOP');
+      await freeze(server);
       const slow = patient.limiter.consume('a');
       expect((await hasty.limiter.consume('b')).source).toBe('fallback');
       server.child.kill('SIGCONT');
@@ -122,7 +122,7 @@ for (const { name, program, scheme, startServer, open } of SERVERS) {
     it.each(['up', 'down', 'frozen'])('lets a script end by itself while the server is %s', async (state) => {
       const server = forTest(await startServer());
       if (state === 'down') await server.stop();
-      if (state === 'frozen') server.child.kill('SIGSTOP');
+      if (state === 'frozen') await freeze(server);
       const options = JSON.stringify({ url: server.url });
       const script = forTest(startScript('test/remote/short-script.ts', [options, state === 'up' ? '20000' : '50']));
       expect(await script.exited).toBe(0);

@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { startMemcached } from '../support/memcached.js';
-import { eventually } from '../support/processes.js';
+import { eventually, freeze } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
 import { startRedis } from '../support/redis.js';
 import { startSentinel } from '../support/redis-groups.js';
@@ -38,7 +38,7 @@ describeWith(['redis-server', 'memcached'], 'three processes on one store', () =
     it(`outlive a frozen ${name}`, async () => {
       const server = forTest(await startServer());
       await fleet.start({ url: server.url });
-      server.child.kill('SIGSTOP');
+      await freeze(server);
       await fleet.untilDown();
       server.child.kill('SIGCONT');
       await fleet.untilRecovered();

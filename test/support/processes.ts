@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
@@ -82,6 +82,14 @@ export function start(command: string, args: string[], options = {}) {
       return exited;
     },
   };
+}
+
+/** Stops a program until SIGCONT. The signal reaches one thread first, and until then the others go on answering. */
+export function freeze({ child }) {
+  child.kill('SIGSTOP');
+  return eventually(() =>
+    /^\s*T/.test(execFileSync('ps', ['-o', 'stat=', '-p', `${child.pid}`], { encoding: 'utf8' })),
+  );
 }
 
 /** Starts a TypeScript file of this project in a process of its own. */
