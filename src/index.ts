@@ -10,7 +10,8 @@ export type { LimitStatus } from './algorithms/status.js';
 export { type TokenBucketOptions, tokenBucket } from './algorithms/token-bucket.js';
 export type { WindowOptions } from './algorithms/window-options.js';
 export type { Duration } from './common/units.js';
-export { consumeAll, createLimiter } from './engine/limiter.js';
+export { type HeaderOptions, headersFor } from './http/headers-for.js';
+export { consumeAll, createLimiter } from './limiter/limiter.js';
 export type {
   CallOptions,
   Limiter,
@@ -19,8 +20,7 @@ export type {
   MemoryLimiter,
   ReleaseOptions,
   WaitCallOptions,
-} from './engine/limiter-types.js';
-export { type HeaderOptions, headersFor } from './http/headers-for.js';
+} from './limiter/types.js';
 export type { Decision } from './model/decision.js';
 export type { ThresholdEvent } from './model/thresholds.js';
 export type { Usage } from './model/usage.js';

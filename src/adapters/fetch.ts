@@ -1,6 +1,6 @@
 import { optionalFunction } from '../common/arguments.js';
 import type { Decision } from '../model/decision.js';
-import { attachBill } from '../rules/costs/bill.js';
+import { attachBill } from '../rules/bill.js';
 import type { RuleCharge } from '../rules/types.js';
 import { Middleware, statusOfThrown } from './shared/middleware.js';
 import type { AddressOption, MiddlewareOptions } from './shared/options.js';

@@ -5,7 +5,7 @@ import { optionalFunction } from '../common/arguments.js';
 import { keepExposed } from '../http/merge.js';
 import { finishWith, hasLostPeer } from '../http/node.js';
 import type { Decision } from '../model/decision.js';
-import type { BodySource } from '../rules/types.js';
+import type { BodySource } from '../request/facts.js';
 import { chargedTo, Middleware, statusOfThrown } from './shared/middleware.js';
 import type { AddressOption, MiddlewareOptions } from './shared/options.js';
 import { asRefusal, finishing, type KeepAlive, requireKey, WebRequest, withFlag, withHeaders } from './shared/web.js';

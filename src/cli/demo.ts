@@ -6,7 +6,7 @@ export function register(program: Command): void {
     .description('run a sample API behind the gateway, with the dashboard')
     .option('--overload', 'flood the API, and show an adaptive limit finding its capacity')
     .action(async (options: { overload?: boolean }) => {
-      const { startDemo } = await import('../server/demo.js');
+      const { startDemo } = await import('../demo/index.js');
       const { apiUrl, dashboardUrl, overload } = await startDemo();
       console.log(`Sluicegate is guarding a sample API. You may send 10 requests at once, then 2 a second.
 

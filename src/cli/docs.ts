@@ -11,6 +11,6 @@ export function register(program: Command): void {
 
 async function run(file: string, { title }: { title: string }): Promise<void> {
   const { LIVE_KEYS, readConfig } = await import('../config/read.js');
-  const { customerPage } = await import('../rules/customer-page.js');
+  const { customerPage } = await import('../reports/customer-page.js');
   process.stdout.write(customerPage(await readConfig(file, process.env, LIVE_KEYS), title));
 }

@@ -51,9 +51,9 @@ function pair(text: string, earlier: Pairs = []): Pairs {
 
 async function run(file: string, method: string, target: string, flags: Flags): Promise<void> {
   const { LIVE_KEYS, readConfig, SERVER_KEYS, WEBHOOK_KEYS } = await import('../config/read.js');
-  const { parseAddress } = await import('../config/address.js');
-  const { explain } = await import('../rules/explain.js');
-  const { IdentitySources } = await import('../rules/identity/sources.js');
+  const { parseAddress } = await import('../request/address.js');
+  const { explain } = await import('../reports/explain.js');
+  const { ConfiguredSources } = await import('../config/sources.js');
   const { RuleSet } = await import('../rules/rule-set.js');
   const { MemoryBackend } = await import('../stores/memory/index.js');
   const { key, client: id, tier, region, header = [], attr = [] } = flags;
@@ -78,7 +78,7 @@ async function run(file: string, method: string, target: string, flags: Flags): 
     readBody: async () => ({ bytes: Buffer.from(flags.body ?? '') }),
   };
   const store = new MemoryBackend({});
-  const sources = new IdentitySources(config, store, {
+  const sources = new ConfiguredSources(config, store, {
     onResult: (source, result, reason) => result === 'failed' && console.error(`${source} failed: ${reason}`),
   });
   console.log(await explain(new RuleSet(config, store, { sources }), facts));

@@ -32,7 +32,7 @@ async function run(file: string, { csv, json, ...query }: Flags): Promise<void> 
   const { readConfig, LIVE_KEYS } = await import('../config/read.js');
   const { openStore } = await import('../config/sections/store.js');
   const { RuleSet } = await import('../rules/rule-set.js');
-  const { listUsage } = await import('../rules/usage/listing.js');
+  const { listUsage } = await import('../accounts/listing.js');
   const { asCsv, asJson, asTable, usageProgress } = await import('./usage/output.js');
 
   const config = await readConfig(

@@ -1,6 +1,6 @@
 import { ArgumentError, checkOptions, optionalFunction, wholeNumber } from '../common/arguments.js';
 import { DAY_MS } from '../common/units.js';
-import type { Limiter } from '../engine/limiter-types.js';
+import type { Limiter } from '../limiter/types.js';
 import { Call, type CallSettings } from './call.js';
 import { checkedLimiters, type Demand, type PacingLimiter } from './limiters.js';
 import { CallQueue } from './queue.js';

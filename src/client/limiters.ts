@@ -1,7 +1,7 @@
 import type { Ending } from '../algorithms/adaptive/controller.js';
 import { ArgumentError, checkOptions, optionalFunction } from '../common/arguments.js';
 import { stopwatchOf } from '../engine/adaptive/stopwatch.js';
-import type { Limiter } from '../engine/limiter-types.js';
+import type { Limiter } from '../limiter/types.js';
 import type { Decision } from '../model/decision.js';
 
 export type CostOf = (request: Request) => number | Promise<number>;

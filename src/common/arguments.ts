@@ -52,3 +52,9 @@ export function checkOptions(owner: string, options: unknown, known: readonly st
     if (!known.includes(key)) throw new ArgumentError(`option for ${owner}`, key, `Use: ${known.join(', ')}.`);
   }
 }
+
+export const listOf = <Item>(value: Item | readonly Item[]): readonly Item[] =>
+  Array.isArray(value) ? value : [value as Item];
+
+export const isMapping = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);

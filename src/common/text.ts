@@ -36,3 +36,7 @@ export function roughDuration(ms: number): string {
 
 /** `2025-01-29 03:28:46`. */
 export const moment = (iso: string): string => iso.slice(0, 19).replace('T', ' ');
+
+/** Applications return null, and empty text, for what they do not know. */
+export const textOf = (value: unknown): string | undefined =>
+  value === undefined || value === null || value === '' ? undefined : String(value);

@@ -1,19 +1,9 @@
 import { z } from 'zod';
 import { warnIfAmbiguous } from '../common/ambiguity.js';
 import { MILLION, type Unit } from '../common/amounts.js';
-import { MAX_COUNT } from '../common/arguments.js';
-import {
-  choice,
-  either,
-  field,
-  isMapping,
-  readHeaderName,
-  readText,
-  refuse,
-  reporting,
-  wholeNumber,
-} from './fields.js';
-import type { CostSource, Metering, Price } from './rule.js';
+import { isMapping, MAX_COUNT } from '../common/arguments.js';
+import type { CostSource, Metering, Price } from '../costs/metering.js';
+import { choice, either, field, readHeaderName, readText, refuse, reporting, wholeNumber } from './fields.js';
 
 const DEFAULT_OUTPUT_RESERVED = 1000;
 const MAX_PRICES = 1000;

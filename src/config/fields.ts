@@ -1,9 +1,10 @@
 import { z } from 'zod';
 import { warnIfAmbiguous } from '../common/ambiguity.js';
-import { ArgumentError, wholeNumber as checkedWholeNumber, MAX_COUNT } from '../common/arguments.js';
+import { ArgumentError, wholeNumber as checkedWholeNumber, isMapping, MAX_COUNT } from '../common/arguments.js';
+import { suggest } from '../common/suggest.js';
 import { MAX_PERIOD_MS, parseDuration } from '../common/units.js';
-import { parseHostPattern, parsePathPattern } from './patterns.js';
-import { remedyFor, suggest } from './remedies.js';
+import { parseHostPattern, parsePathPattern } from '../request/patterns.js';
+import { remedyFor } from './remedies.js';
 
 // The building blocks of the file's schema. An issue's message is its remedy: the place and the value are added later.
 
@@ -37,9 +38,6 @@ export function field<Output>(shape: JsonSchema, parse: (value: unknown) => Outp
 export function refuse(remedy: string, key = ''): never {
   throw new ArgumentError(key, undefined, remedy);
 }
-
-export const isMapping = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
 
 /** The forms that the input of each `oneOfForms` may take, for the JSON Schema. */
 export const FORMS = new WeakMap<object, readonly z.ZodType[]>();

@@ -1,22 +1,13 @@
 import { z } from 'zod';
 import type { Meter } from '../algorithms/limit.js';
 import type { ArgumentError } from '../common/arguments.js';
-import { MAX_TIMEOUT_MS } from '../engine/limiter.js';
+import { isMapping, listOf } from '../common/arguments.js';
+import { MAX_TIMEOUT_MS } from '../limiter/limiter.js';
 import { takesThresholds } from '../model/thresholds.js';
-import { checkLogLength } from '../stores/remote/whole-records.js';
-import { DEFAULT_IPV6_PREFIX, parseRange, proxyRanges, type Range } from './address.js';
-import {
-  choice,
-  duration,
-  entries,
-  field,
-  isMapping,
-  noneOrMany,
-  readText,
-  refuse,
-  text,
-  wholeNumber,
-} from './fields.js';
+import { DEFAULT_IPV6_PREFIX, parseRange, proxyRanges, type Range } from '../request/address.js';
+import { DIALECTS, parseCors, parseDialects } from '../rules/settings.js';
+import { checkLogLength } from '../stores/records/whole-records.js';
+import { choice, duration, entries, field, noneOrMany, readText, refuse, text, wholeNumber } from './fields.js';
 import { onStoreFailure, ruleSchema } from './rule-schema.js';
 import { adminSection } from './sections/admin.js';
 import { clientsSection } from './sections/clients.js';
@@ -24,7 +15,6 @@ import { gatewaySection } from './sections/gateway.js';
 import { DELIVERY_KEYS } from './sections/notify.js';
 import { serviceSection } from './sections/service.js';
 import { storeSection } from './sections/store.js';
-import { DIALECTS, listOf, parseCors, parseDialects } from './settings.js';
 
 const MAX_RULES = 10_000;
 

@@ -2,9 +2,9 @@ import { Readable } from 'node:stream';
 import { setImmediate } from 'node:timers/promises';
 import { CsvError, parse } from 'csv-parse';
 import { ArgumentError } from '../common/arguments.js';
+import type { KeyTable } from '../identity/key-table.js';
 import { refuse } from './fields.js';
 import { readFileBytes } from './files.js';
-import type { KeyTable } from './key-table.js';
 import { fileError, type Mistake, RulesError } from './mistakes.js';
 import { readDigest } from './sections/clients.js';
 

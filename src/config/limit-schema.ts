@@ -9,7 +9,7 @@ import { slidingLog } from '../algorithms/sliding-log.js';
 import { slidingWindow } from '../algorithms/sliding-window.js';
 import { tokenBucket } from '../algorithms/token-bucket.js';
 import { perUnit, type Unit } from '../common/amounts.js';
-import { checkedName } from '../common/arguments.js';
+import { checkedName, isMapping } from '../common/arguments.js';
 import { parseRate } from '../common/units.js';
 import { money, readMoney } from './cost-schema.js';
 import {
@@ -18,7 +18,6 @@ import {
   either,
   field,
   findChoice,
-  isMapping,
   oneOfForms,
   oneOrMany,
   readText,

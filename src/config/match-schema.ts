@@ -1,6 +1,6 @@
 import { z } from 'zod';
+import type { Match } from '../request/match.js';
 import { match, oneOrMany, readHeaderName, readText, refuse, reporting, text } from './fields.js';
-import type { Match } from './rule.js';
 
 const valuesByName = (example: string, readName: (name: string) => string): z.ZodType<Record<string, string[]>> =>
   z.record(z.string(), oneOrMany(text), `Write names and their values, as in ${example}. "*" means present.`).transform(

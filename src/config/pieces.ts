@@ -1,10 +1,10 @@
 import { setImmediate } from 'node:timers/promises';
 import { collectingAmbiguities } from '../common/ambiguity.js';
+import { listOf } from '../common/arguments.js';
+import { type Override, unitOf } from '../rules/rule.js';
 import { type FileSettings, fileSchema, listEntry } from './file-schema.js';
-import { type Override, unitOf } from './rule.js';
 import { overrideIn, ruleSchema } from './rule-schema.js';
 import { apiKey } from './sections/clients.js';
-import { listOf } from './settings.js';
 
 // Settings hold limits, which cannot be sent between threads, and one large message would stall its receiver. So a
 // valid file's values travel as small pieces of JSON, and are made into settings a few at a time.

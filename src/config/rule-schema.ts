@@ -1,9 +1,14 @@
 import { z } from 'zod';
 import type { Meter } from '../algorithms/limit.js';
 import { perUnit } from '../common/amounts.js';
-import { MAX_BLOCK_MS, STORE_FAILURE_POLICIES } from '../engine/limiter.js';
-import { checkedWeight } from '../engine/waiting/options.js';
+import { isMapping } from '../common/arguments.js';
+import { suggest } from '../common/suggest.js';
+import { MAX_BLOCK_MS, STORE_FAILURE_POLICIES } from '../limiter/limiter.js';
+import { checkedWeight } from '../limiter/wait-options.js';
 import { MAX_BAN_AFTER } from '../model/policy.js';
+import { parsePathPattern } from '../request/patterns.js';
+import type { KeyPart, Rule, Share } from '../rules/rule.js';
+import { DEFAULT_MAX_DELAYED, DEFAULT_MAX_WAIT_MS, MAX_DELAYED, MAX_WAIT_MS, parseStatus } from '../rules/settings.js';
 import { costSchema, flatCostOf, unitIn } from './cost-schema.js';
 import {
   choice,
@@ -11,7 +16,6 @@ import {
   either,
   entries,
   field,
-  isMapping,
   oneOfForms,
   oneOrMany,
   readHeaderName,
@@ -23,11 +27,7 @@ import {
 } from './fields.js';
 import { limitsIn, name } from './limit-schema.js';
 import { exception, ruleMatch } from './match-schema.js';
-import { parsePathPattern } from './patterns.js';
-import { suggest } from './remedies.js';
-import type { KeyPart, Rule, Share } from './rule.js';
 import { notifySection } from './sections/notify.js';
-import { DEFAULT_MAX_DELAYED, DEFAULT_MAX_WAIT_MS, MAX_DELAYED, MAX_WAIT_MS, parseStatus } from './settings.js';
 
 const KEY_PARTS = [
   'client',

@@ -1,11 +1,12 @@
 import { isAdaptive } from '../algorithms/adaptive/index.js';
-import { TRUSTS_EVERYONE, TrustedProxies } from './address.js';
-import { needsKnownCaller } from './callers.js';
+import { nearest } from '../common/suggest.js';
+import { describeBy, describeOverride } from '../reports/describe.js';
+import { TRUSTS_EVERYONE, TrustedProxies } from '../request/address.js';
+import type { Match } from '../request/match.js';
+import { needsKnownCaller } from '../rules/callers.js';
+import { labelOf, type Override, type Rule } from '../rules/rule.js';
 import type { Config } from './config.js';
-import { describeBy, describeOverride } from './describe.js';
 import { MAX_WARNINGS } from './mistakes.js';
-import { nearest } from './remedies.js';
-import { labelOf, type Match, type Override, type Rule } from './rule.js';
 
 const MAX_COMPARED = 100;
 const MIN_SECRET_LENGTH = 32;

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { CUT_SHORT, Rejection, tooLarge } from '../rules/rejection.js';
-import type { BodySource } from '../rules/types.js';
+import type { BodySource } from '../request/facts.js';
+import { CUT_SHORT, Rejection, tooLarge } from '../request/rejection.js';
 import { whenClosed } from './closing.js';
 
 // A body is left in its request's own buffer, so whoever reads it next gets it as it came. Asking a stream for more

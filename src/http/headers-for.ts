@@ -1,6 +1,6 @@
 import { ArgumentError, checkOptions } from '../common/arguments.js';
-import { type HeaderDialect, parseDialects } from '../config/settings.js';
 import type { Decision } from '../model/decision.js';
+import { type HeaderDialect, parseDialects } from '../rules/settings.js';
 import { headerWriter, waitMsOf } from './headers.js';
 import { labelsOf } from './labels.js';
 import { seconds } from './seconds.js';

@@ -1,6 +1,6 @@
 import type { LimitStatus } from '../algorithms/status.js';
-import type { HeaderDialect } from '../config/settings.js';
 import { chargesOf, type Decision } from '../model/decision.js';
+import type { HeaderDialect } from '../rules/settings.js';
 import { type Label, type Labels, labelsOf } from './labels.js';
 import { seconds } from './seconds.js';
 

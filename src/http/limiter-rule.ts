@@ -1,22 +1,15 @@
 import { type Limits, parseLimits } from '../algorithms/parse-limits.js';
-import { ArgumentError, oneOf, optionalFunction, wholeNumber } from '../common/arguments.js';
+import { ArgumentError, listOf, oneOf, optionalFunction, wholeNumber } from '../common/arguments.js';
 import { andThen, type MaybePromise } from '../common/promises.js';
 import { parseDuration } from '../common/units.js';
 import type { Warn } from '../common/warnings.js';
-import { addressGrouper, DEFAULT_IPV6_PREFIX } from '../config/address.js';
-import type { Terms } from '../config/rule.js';
-import {
-  DEFAULT_MAX_DELAYED,
-  DEFAULT_MAX_WAIT_MS,
-  listOf,
-  MAX_DELAYED,
-  MAX_WAIT_MS,
-  parseStatus,
-} from '../config/settings.js';
-import { builtInOf } from '../engine/limiter.js';
-import type { CallOptions, Limiter } from '../engine/limiter-types.js';
+import { builtInOf } from '../limiter/limiter.js';
+import type { CallOptions, Limiter } from '../limiter/types.js';
 import type { Charge } from '../model/charge.js';
 import { Policy } from '../model/policy.js';
+import { addressGrouper, DEFAULT_IPV6_PREFIX } from '../request/address.js';
+import type { Terms } from '../rules/rule.js';
+import { DEFAULT_MAX_DELAYED, DEFAULT_MAX_WAIT_MS, MAX_DELAYED, MAX_WAIT_MS, parseStatus } from '../rules/settings.js';
 import type { Charger, RuleCharge } from '../rules/types.js';
 import { type LimiterRuleOptions, optionalText } from './options.js';
 import type { HttpRequest } from './request.js';

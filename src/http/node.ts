@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import type { BodySource, Finish } from '../rules/types.js';
+import type { BodySource } from '../request/facts.js';
+import type { Finish } from '../rules/types.js';
 import { hasBody, peekBody, readAhead } from './body.js';
 import { whenClosed } from './closing.js';
 import { timeToFirstByte } from './first-byte.js';

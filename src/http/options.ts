@@ -1,9 +1,10 @@
 import type { Limits } from '../algorithms/parse-limits.js';
 import { ArgumentError } from '../common/arguments.js';
 import type { Duration } from '../common/units.js';
-import type { HeaderDialect } from '../config/settings.js';
-import type { Limiter, WaitCallOptions } from '../engine/limiter-types.js';
-import type { Identity, Rules } from '../rules/public-types.js';
+import type { Identity } from '../identity/identity.js';
+import type { Limiter, WaitCallOptions } from '../limiter/types.js';
+import type { Rules } from '../rules/public-types.js';
+import type { HeaderDialect } from '../rules/settings.js';
 
 type Sharing = Pick<WaitCallOptions, 'share' | 'weight' | 'priority'>;
 type Awaitable<Value> = Value | PromiseLike<Value>;

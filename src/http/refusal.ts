@@ -1,7 +1,7 @@
-import type { Terms } from '../config/rule.js';
 import type { RefusalReason } from '../model/decision.js';
-import { whyNeverFits } from '../rules/costs/reservation.js';
-import type { Rejection } from '../rules/rejection.js';
+import type { Rejection } from '../request/rejection.js';
+import { whyNeverFits } from '../rules/estimates.js';
+import type { Terms } from '../rules/rule.js';
 import type { Admission } from '../rules/types.js';
 import { waitMsOf } from './headers.js';
 import { asciiJson, labelsOf } from './labels.js';

@@ -1,16 +1,16 @@
-import { ArgumentError, checkOptions, optionalFunction } from '../common/arguments.js';
+import { ArgumentError, checkOptions, listOf, optionalFunction } from '../common/arguments.js';
 import { andThen, type MaybePromise } from '../common/promises.js';
 import type { Warn } from '../common/warnings.js';
-import { parseAddress, TRUSTS_EVERYONE, TrustedProxies } from '../config/address.js';
-import type { Config } from '../config/config.js';
-import type { Terms } from '../config/rule.js';
-import { type Cors, DEFAULT_API_KEY_HEADER, listOf, parseCors, parseDialects } from '../config/settings.js';
 import { storedPartOf } from '../engine/adaptive/index.js';
 import type { Decision } from '../model/decision.js';
+import { parseAddress, TRUSTS_EVERYONE, TrustedProxies } from '../request/address.js';
 import { ABANDONED } from '../rules/admission.js';
-import { attachBill, Bill } from '../rules/costs/bill.js';
+import { attachBill, Bill } from '../rules/bill.js';
 import { enforce } from '../rules/enforce.js';
+import type { Terms } from '../rules/rule.js';
 import type { RuleSet } from '../rules/rule-set.js';
+import type { RuleSettings } from '../rules/settings.js';
+import { type Cors, DEFAULT_API_KEY_HEADER, parseCors, parseDialects } from '../rules/settings.js';
 import { isDelayed } from '../rules/stages.js';
 import { Timing } from '../rules/timing.js';
 import type { Admission, Demand, Enforcement, RuleCharge } from '../rules/types.js';
@@ -35,7 +35,7 @@ const WARNINGS = {
 
 /** The rules of a file, or a bare limiter's one rule. */
 interface RuleSource<Native> extends Enforcement {
-  readonly config?: Config;
+  readonly config?: RuleSettings;
   chargesFor(request: HttpRequest, native: Native): MaybePromise<Demand>;
   usesAddress(charges: readonly RuleCharge[], request: HttpRequest): boolean;
 }

@@ -1,5 +1,6 @@
-import type { Identity } from '../rules/public-types.js';
-import type { BodySource, RequestBody, RequestFacts, RuleCharge } from '../rules/types.js';
+import type { Identity } from '../identity/identity.js';
+import type { BodySource, RequestBody, RequestFacts } from '../request/facts.js';
+import type { RuleCharge } from '../rules/types.js';
 
 /** A request as any framework has it. Members are read only when needed, so getters are welcome. */
 export abstract class HttpRequest implements RequestFacts {

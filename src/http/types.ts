@@ -1,5 +1,5 @@
 import type { Decision } from '../model/decision.js';
-import type { Bill } from '../rules/costs/bill.js';
+import type { Bill } from '../rules/bill.js';
 import type { Finish, RuleCharge } from '../rules/types.js';
 import type { HttpRequest } from './request.js';
 

@@ -1,4 +1,4 @@
-import { addressGrouper, ipv4Number } from '../config/address.js';
+import { addressGrouper, ipv4Number } from '../request/address.js';
 import type { Client } from './tally.js';
 
 /** Somebody in the log, by id or else by address, whatever the rules count by. */

@@ -1,4 +1,4 @@
-import { costOfUsage } from '../rules/costs/pricing.js';
+import { costOfUsage } from '../costs/pricing.js';
 import type { RuleCharge } from '../rules/types.js';
 import type { LoggedCost } from './formats/entry.js';
 

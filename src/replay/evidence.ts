@@ -2,7 +2,8 @@ import { isAdaptive } from '../algorithms/adaptive/index.js';
 import { formatAmount } from '../common/amounts.js';
 import { counted } from '../common/text.js';
 import type { Config } from '../config/config.js';
-import { type KeyPart, labelOf, type Match, type Rule, unitOf } from '../config/rule.js';
+import type { Match } from '../request/match.js';
+import { type KeyPart, labelOf, type Rule, unitOf } from '../rules/rule.js';
 import type { Coverage, RequestSettings } from './logs/requests.js';
 import type { MissingField } from './report.js';
 

@@ -1,8 +1,8 @@
 import { LRUCache } from 'lru-cache';
-import type { Rule } from '../config/rule.js';
 import type { Decision, EngineDecision } from '../model/decision.js';
 import type { ThresholdEvent } from '../model/thresholds.js';
-import { identityOf } from '../rules/notify/webhook.js';
+import { identityOf } from '../notify/webhook.js';
+import type { Rule } from '../rules/rule.js';
 import type { RuleCharge } from '../rules/types.js';
 import type { RuleReport } from './report.js';
 

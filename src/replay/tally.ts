@@ -1,5 +1,5 @@
 import type { Meter } from '../algorithms/limit.js';
-import type { Rule } from '../config/rule.js';
+import type { Rule } from '../rules/rule.js';
 import type { RuleCharge } from '../rules/types.js';
 import type { MemoryBackend } from '../stores/memory/index.js';
 import { type Caller, detached } from './callers.js';

@@ -1,22 +1,25 @@
-import { parseAddress } from '../config/address.js';
-import type { Config } from '../config/config.js';
-import { paramIn, parsePathPattern } from '../config/patterns.js';
-import type { KeyPart, Match, Rule } from '../config/rule.js';
-import { labelOf, unitOf } from '../config/rule.js';
-import { readingsOf } from '../config/target.js';
+import { textOf } from '../common/text.js';
 import type { Sharing } from '../engine/waiting/waiter.js';
+import { type Caller, type Clients, withoutBearer } from '../identity/clients.js';
 import { Policy } from '../model/policy.js';
+import { parseAddress } from '../request/address.js';
+import { type Condition, surelyFits, valuesFit } from '../request/conditions.js';
+import type { RequestFacts } from '../request/facts.js';
+import type { Match } from '../request/match.js';
+import { cookieValues, queryValues } from '../request/parameters.js';
+import { paramIn, parsePathPattern } from '../request/patterns.js';
+import { readingsOf } from '../request/target.js';
 import type { Clock } from '../stores/store.js';
-import { type Caller, type Clients, withoutBearer } from './clients.js';
-import { type Condition, surelyFits, valuesFit } from './conditions.js';
-import { addressKey, clientKey, digestKey, isSecretName, keyMaker, otherKey, textOf } from './keys.js';
-import { cookieValues, queryValues } from './parameters.js';
+import { addressKey, clientKey, digestKey, isSecretName, keyMaker, otherKey } from './keys.js';
 import { type Plan, Plans } from './plans.js';
-import type { RequestFacts, RuleCharge, ThresholdHook } from './types.js';
+import type { KeyPart, Rule } from './rule.js';
+import { labelOf, unitOf } from './rule.js';
+import type { RuleSettings } from './settings.js';
+import type { RuleCharge, ThresholdHook } from './types.js';
 
 /** What the rules of one file share. */
 export interface Surroundings {
-  readonly config: Config;
+  readonly config: RuleSettings;
   readonly clock: Clock | undefined;
   readonly clients: Clients;
   readonly groupOf: (address: string | undefined) => string;

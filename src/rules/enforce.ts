@@ -1,13 +1,14 @@
 import { andThen, type MaybePromise } from '../common/promises.js';
-import type { Action } from '../config/rule.js';
 import type { Engine } from '../engine/engine.js';
 import type { Charge } from '../model/charge.js';
 import { type ChargeResult, type Decision, EngineDecision } from '../model/decision.js';
+import type { RequestFacts } from '../request/facts.js';
+import { isRejection } from '../request/rejection.js';
 import { ABANDONED, admission, BLOCKED, NONE, OUTRIGHT, UNLIMITED } from './admission.js';
 import { finisher, mayHoldSlots, needsFinish, undo } from './finish.js';
-import { isRejection } from './rejection.js';
+import type { Action } from './rule.js';
 import { isDelayed, stagesOf, waitOptionsFor } from './stages.js';
-import type { Admission, Demand, Enforcement, RequestFacts, RuleCharge, RuleOutcome } from './types.js';
+import type { Admission, Demand, Enforcement, RuleCharge, RuleOutcome } from './types.js';
 
 // Middleware on a bare limiter runs this too, so it imports nothing that reads files.
 

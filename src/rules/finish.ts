@@ -1,8 +1,8 @@
 import { andThen } from '../common/promises.js';
-import type { Terms } from '../config/rule.js';
 import { stopwatchOf } from '../engine/adaptive/stopwatch.js';
 import type { Charge } from '../model/charge.js';
 import { chargesOf, type Decision } from '../model/decision.js';
+import type { Terms } from './rule.js';
 import { Timing } from './timing.js';
 import type { Admission, Charger, Finish, RuleCharge } from './types.js';
 

@@ -1,6 +1,6 @@
-import { hash } from 'node:crypto';
-import { type KeyPart, labelOf } from '../config/rule.js';
-import { percentDecoded } from '../config/target.js';
+import { sha256 } from '../common/digest.js';
+import { percentDecoded } from '../request/target.js';
+import { type KeyPart, labelOf } from './rule.js';
 
 // A key says what kind it is, so an address, a client and a header's value never share a count:
 //   ip:203.0.113.7   client:acme   global   param:id=42   header:authorization#9f86d0…   client:acme param:id=42
@@ -10,12 +10,6 @@ const DIGEST_LENGTH = 32;
 const RESERVED = /[%\s\p{Cc}]/u;
 const EVERY_RESERVED = new RegExp(RESERVED, 'gu');
 const SECRET_NAME = /auth|cookie|credential|jwt|key|pass|secret|session|signature|token/i;
-
-/** Applications return null, and empty text, for what they do not know. */
-export const textOf = (value: unknown): string | undefined =>
-  value === undefined || value === null || value === '' ? undefined : String(value);
-
-export const sha256 = (text: string): string => hash('sha256', text, 'hex');
 
 export const digestKey = (label: string, digest: string): string => `${label}#${digest.slice(0, DIGEST_LENGTH)}`;
 

@@ -1,8 +1,8 @@
 import type { Meter } from '../algorithms/limit.js';
-import type { Override } from '../config/rule.js';
-import { listOf } from '../config/settings.js';
+import { listOf } from '../common/arguments.js';
+import type { Caller } from '../identity/clients.js';
 import type { Policy } from '../model/policy.js';
-import type { Caller } from './clients.js';
+import type { Override } from './rule.js';
 
 /** One list of limits, and whom it is for. */
 export interface Plan {

@@ -1,24 +1,7 @@
-import type { Limit } from '../algorithms/limit.js';
+import type { ClientPlan, KeyLookup } from '../identity/identity.js';
 import type { Usage } from '../model/usage.js';
 import type { StoreEvent } from '../stores/observers.js';
 import type { Clock, Store } from '../stores/store.js';
-
-/** Who is calling. */
-export interface Identity {
-  /** What `by: client` counts by. Without it, the caller is counted by address. */
-  readonly id?: string | number | undefined;
-  readonly tier?: string | undefined;
-  readonly region?: string | undefined;
-  /** Values for `by: attr:NAME`. */
-  readonly attrs?: Readonly<Record<string, string | number | undefined>> | undefined;
-  /** Its own limits, by the name of their rule: as the file has them, or built in code. They beat the overrides. */
-  readonly limits?: Readonly<Record<string, OwnLimit | readonly OwnLimit[] | null | undefined>> | null | undefined;
-}
-
-type OwnLimit = string | Limit | Readonly<Record<string, unknown>>;
-
-/** What chooses a client's limits. */
-export type ClientPlan = Pick<Identity, 'tier' | 'region' | 'limits'>;
 
 /** What a client has used of one limit of a rule. */
 export interface RuleUsage extends Usage {
@@ -26,9 +9,6 @@ export interface RuleUsage extends Usage {
   /** Such as `client:acme`. */
   readonly key: string;
 }
-
-/** Gives the owner of an API key, or nothing if the key is unknown. */
-export type KeyLookup = (apiKey: string) => Identity | null | undefined | Promise<Identity | null | undefined>;
 
 /** `lookup-error` is a failure of `lookupKey`, `clients.lookup` or `clients.jwt.jwksUrl`. `notify-error` is a webhook's. */
 export type RulesEvent = StoreEvent | { readonly type: 'lookup-error' | 'notify-error'; readonly error: Error };

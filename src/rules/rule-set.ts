@@ -1,36 +1,36 @@
 import { isAdaptive } from '../algorithms/adaptive/index.js';
 import { descriptionOf, limitFrom } from '../algorithms/descriptions.js';
-import { addressGrouper, parseAddress } from '../config/address.js';
-import { needsKnownCaller } from '../config/callers.js';
-import type { Config } from '../config/config.js';
-import type { Rule } from '../config/rule.js';
-import { isTooAmbiguous } from '../config/target.js';
 import { Engine } from '../engine/engine.js';
+import type { IdentitySources } from '../identity/clients.js';
+import { type Caller, Clients, isKnown } from '../identity/clients.js';
+import type { ClientPlan, Listing } from '../identity/identity.js';
 import type { Policy } from '../model/policy.js';
 import type { Ticket } from '../model/ticket.js';
+import { addressGrouper, parseAddress } from '../request/address.js';
+import { bodyOf } from '../request/body.js';
+import type { RequestFacts } from '../request/facts.js';
+import { Matcher } from '../request/matcher.js';
+import { isRejection, Rejection } from '../request/rejection.js';
+import { isTooAmbiguous } from '../request/target.js';
 import type { Observer } from '../stores/observers.js';
 import type { Store } from '../stores/store.js';
-import { bodyOf } from './body.js';
-import { type Caller, Clients, isKnown } from './clients.js';
+import { needsKnownCaller, needsWholeOwner } from './callers.js';
 import { CompiledRule, MAX_KEYS } from './compiled-rule.js';
-import { withReservations } from './costs/reservation.js';
 import { canRefuse } from './enforce.js';
+import { withReservations } from './estimates.js';
 import { isFree, isUncounted } from './finish.js';
-import type { IdentitySources } from './identity/sources.js';
 import { clientIn, couldBeKeyOf, holdsAddress, looksLikeKey } from './keys.js';
-import { Matcher } from './matcher.js';
-import type { Notifier } from './notify/notifier.js';
-import type { ClientPlan, Rules, RuleUsage } from './public-types.js';
-import { isRejection, Rejection } from './rejection.js';
+import type { Rules, RuleUsage } from './public-types.js';
+import type { Rule } from './rule.js';
+import type { RuleSettings } from './settings.js';
 import type {
   AdmissionHook,
   CostHook,
   Demand,
-  Listing,
   NamedCall,
   OutcomeHook,
-  RequestFacts,
   RuleCharge,
+  ThresholdHook,
   WorkResult,
 } from './types.js';
 
@@ -39,7 +39,7 @@ export interface RuleSetOptions {
   readonly onAdmission?: AdmissionHook | undefined;
   readonly onCost?: CostHook | undefined;
   /** Without it, no webhook is sent. */
-  readonly notifier?: Pick<Notifier, 'send' | 'close'> | undefined;
+  readonly notifier?: { readonly send: ThresholdHook; close(): Promise<void> } | undefined;
   /** Without them, only the file's keys are known, and a caller is identified at once. */
   readonly sources?: IdentitySources | undefined;
   /** Listens to the store for as long as the rule set lives. */
@@ -56,7 +56,7 @@ const namesOptions = ({ match }: CompiledRule): boolean => match.method?.include
 
 /** The rules of one file, on a store. A reload is a new rule set on the same store, which keeps the counts. */
 export class RuleSet implements Rules {
-  readonly config: Config;
+  readonly config: RuleSettings;
   readonly store: Store;
   readonly engine: Engine;
   readonly clients: Clients;
@@ -72,11 +72,11 @@ export class RuleSet implements Rules {
   readonly #hasConditions: boolean;
   readonly #readsBodies: boolean;
 
-  constructor(config: Config, store: Store, options: RuleSetOptions = {}) {
+  constructor(config: RuleSettings, store: Store, options: RuleSetOptions = {}) {
     this.config = config;
     this.store = store;
     this.engine = Engine.of(store);
-    this.clients = new Clients(config, options.sources);
+    this.clients = new Clients(config, needsWholeOwner(config), options.sources);
     this.onOutcome = options.onOutcome;
     this.onAdmission = options.onAdmission;
     this.onCost = options.onCost;

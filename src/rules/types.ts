@@ -1,58 +1,15 @@
 import type { MaybePromise } from '../common/promises.js';
-import type { Rule, Terms } from '../config/rule.js';
+import type { ModelCall } from '../costs/model-call.js';
 import type { WaitOptions } from '../engine/waiting/room.js';
 import type { Sharing } from '../engine/waiting/waiter.js';
+import type { ClientPlan, Listing } from '../identity/identity.js';
 import type { Charge } from '../model/charge.js';
 import type { Decision } from '../model/decision.js';
 import type { ThresholdEvent } from '../model/thresholds.js';
-import type { ModelCall } from './costs/model-call.js';
-import type { ClientPlan, Identity } from './public-types.js';
-import type { Rejection } from './rejection.js';
+import type { RequestFacts } from '../request/facts.js';
+import type { Rejection } from '../request/rejection.js';
+import type { Rule, Terms } from './rule.js';
 import type { Timing } from './timing.js';
-
-export interface SentBody {
-  readonly bytes: Uint8Array;
-  /** Counts the body as this large among those that the process holds. Gives a rejection if there is no room. */
-  hold?(size: number): Rejection | undefined;
-}
-
-/** A body as it was sent, or as a framework has parsed it. Undefined if there is none. */
-export type BodySource = SentBody | { readonly parsed: unknown } | Rejection | undefined;
-
-export interface RequestBody {
-  /** Undefined unless it is JSON, or a framework has parsed it. */
-  readonly json: unknown;
-  /** The JSON as it was written, unless a framework has parsed it. */
-  readonly text?: string;
-  /** Every value of a field such as `user.name`. */
-  values(field: string): string[];
-}
-
-/** What is known about a request, whether it is live or a line of a log. */
-export interface RequestFacts {
-  readonly method: string;
-  /** As it came, with its query. */
-  readonly target: string;
-  readonly host?: string | undefined;
-  /** The client's, as `parseAddress` spells it. */
-  readonly address: string | undefined;
-  /** Whether the region, id and tier headers are believed. */
-  readonly viaTrustedProxy?: boolean | undefined;
-  /** A CORS preflight meets only the rules that name OPTIONS. */
-  readonly isPreflight?: boolean | undefined;
-  /** What the application knows about the caller. It outranks API keys and headers. */
-  readonly identity?: Identity | undefined;
-  /** The name is in lower case. */
-  header(name: string): string | undefined;
-  /** Leaves the body to be read again. It is only called for a request that meets a rule which needs it. */
-  readBody?(maxBytes: number): Promise<BodySource>;
-  /** The rule set fills it in from `readBody`. */
-  body?: RequestBody | undefined;
-  /** The rule set fills it in, if it has to find out who is calling. */
-  clientId?: string | undefined;
-  /** Aborts when the client leaves. Without it nothing waits: a `delay` rule refuses, with its action. */
-  signal?(): AbortSignal | undefined;
-}
 
 /** Its key is safe to show and to log: `client:acme`, `ip:203.0.113.7`, `global`, `param:id=42`. */
 export interface RuleCharge extends Charge {
@@ -62,9 +19,6 @@ export interface RuleCharge extends Charge {
   /** What `cost` was reserved for, if the rule counts a language model's usage and has seen the request. */
   readonly call?: ModelCall;
 }
-
-/** A caller on one of the file's lists meets no rule. */
-export type Listing = 'exempt' | 'blocked';
 
 /** A request's charges, or why it has none. An `ambiguous` path has too many readings to check, and is refused. */
 export type Demand = RuleCharge[] | Listing | 'ambiguous' | Rejection;

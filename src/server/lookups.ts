@@ -1,5 +1,5 @@
-import type { QuestionResult } from '../rules/identity/cache.js';
-import type { SourceName } from '../rules/identity/sources.js';
+import type { SourceName } from '../config/sources.js';
+import type { QuestionResult } from '../identity/cache.js';
 import type { Logger } from './log.js';
 
 const LOG_EVERY_MS = 1000;

@@ -1,14 +1,14 @@
 import type { Server } from 'node:http';
 import { setImmediate as nextTurn, setTimeout as pause } from 'node:timers/promises';
 import { warnOnce } from '../common/warnings.js';
-import { TRUSTS_EVERYONE } from '../config/address.js';
 import type { Config } from '../config/config.js';
 import type { ListenAddress } from '../config/fields.js';
+import { ConfiguredSources } from '../config/sources.js';
 import { warningsAbout } from '../config/warnings.js';
 import { Engine } from '../engine/engine.js';
 import { RequestLimiter } from '../http/request-limiter.js';
-import { IdentitySources } from '../rules/identity/sources.js';
-import { Notifier } from '../rules/notify/notifier.js';
+import { Notifier } from '../notify/notifier.js';
+import { TRUSTS_EVERYONE } from '../request/address.js';
 import { RuleSet } from '../rules/rule-set.js';
 import type { AdmissionHook, CostHook, OutcomeHook } from '../rules/types.js';
 import type { Backend, Store } from '../stores/store.js';
@@ -40,9 +40,10 @@ export interface StopOptions {
 }
 
 interface InForce {
+  readonly config: Config;
   readonly rules: RuleSet;
   readonly limiter: RequestLimiter<undefined>;
-  readonly sources: IdentitySources;
+  readonly sources: ConfiguredSources;
 }
 
 /** What a server's listeners share: one store, the rules in force, the log, and a life from start to stop. */
@@ -90,7 +91,7 @@ export class Runtime {
   }
 
   get config(): Config {
-    return this.#inForce.rules.config;
+    return this.#inForce.config;
   }
 
   get rules(): RuleSet {
@@ -172,7 +173,12 @@ export class Runtime {
   }
 
   #compile(config: Config): InForce {
-    const sources = new IdentitySources(config, this.store, { onResult: this.lookups.record }, this.#inForce?.sources);
+    const sources = new ConfiguredSources(
+      config,
+      this.store,
+      { onResult: this.lookups.record },
+      this.#inForce?.sources,
+    );
     const rules = new RuleSet(config, this.store, {
       sources,
       notifier: this.notifier,
@@ -184,7 +190,7 @@ export class Runtime {
     });
     // That one is logged with the file's own warnings.
     const warn = (message: string): void => void (message !== TRUSTS_EVERYONE && this.log.warn(message));
-    return { rules, sources, limiter: new RequestLimiter({ rules }, warnOnce(warn)) };
+    return { config, rules, sources, limiter: new RequestLimiter({ rules }, warnOnce(warn)) };
   }
 
   #logWarnings(): void {

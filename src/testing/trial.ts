@@ -1,6 +1,6 @@
 import type { Limits } from '../algorithms/parse-limits.js';
-import { createLimiter } from '../engine/limiter.js';
-import type { Limiter } from '../engine/limiter-types.js';
+import { createLimiter } from '../limiter/limiter.js';
+import type { Limiter } from '../limiter/types.js';
 import type { Decision } from '../model/decision.js';
 import type { Clock, Store } from '../stores/store.js';
 

@@ -23,8 +23,8 @@ import {
   SkipRateLimit,
 } from '../../src/adapters/nest.js';
 import { rateLimit as forNode } from '../../src/adapters/node.js';
+import { loadRules } from '../../src/config/index.js';
 import { createLimiter, fixedWindow, memoryStore } from '../../src/index.js';
-import { loadRules } from '../../src/rules/index.js';
 import { listen } from '../support/listen.js';
 import { scratchFolder, startScript } from '../support/processes.js';
 import { decorate, nestApp } from './frameworks.js';

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, it, onTestFinished, vi } from 'vitest';
 import { adaptiveConcurrency, concurrency, consumeAll, createLimiter, memoryStore } from '../../src/index.js';
-import { defineStore } from '../../src/stores/custom/index.js';
+import { defineStore } from '../../src/stores/records/index.js';
 import { redisStore } from '../../src/stores/redis/index.js';
 import { describeWith } from '../support/programs.js';
 import { startRedis } from '../support/redis.js';

@@ -2,8 +2,8 @@ import { expect, test } from 'vitest';
 import { parseConfig } from '../../src/config/read.js';
 import { warningsAbout } from '../../src/config/warnings.js';
 import { replay } from '../../src/replay/replay.js';
-import { customerPage } from '../../src/rules/customer-page.js';
-import { explain } from '../../src/rules/explain.js';
+import { customerPage } from '../../src/reports/customer-page.js';
+import { explain } from '../../src/reports/explain.js';
 import { fileOf, gateway, rulesOf, times } from '../replay/samples.js';
 import { factsOf, mistakesIn, ruleSetOf } from '../support/rules.js';
 

@@ -12,7 +12,7 @@ import { rateLimit as forHono } from '../../src/adapters/hono.js';
 import { rateLimit as forKoa } from '../../src/adapters/koa.js';
 import { RateLimitModule } from '../../src/adapters/nest.js';
 import { rateLimit as forNode } from '../../src/adapters/node.js';
-import { loadRules, settle } from '../../src/rules/index.js';
+import { loadRules, settle } from '../../src/config/index.js';
 import { decorate, nestApp } from '../adapters/frameworks.js';
 import { listen } from '../support/listen.js';
 import { fileWith, START } from '../support/rules.js';

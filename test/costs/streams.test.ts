@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { eventText } from '../../examples/team-gateway/provider.js';
 import { JsonScanner } from '../../src/common/json-scanner.js';
-import { Report } from '../../src/rules/costs/report.js';
+import { Report } from '../../src/costs/report.js';
 import { EventStream } from '../../src/server/gateway/event-stream.js';
 import { MIB } from '../gateway/setup.js';
 import { begin, CHAT, RESERVED, startTeam } from './setup.js';

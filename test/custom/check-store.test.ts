@@ -1,6 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { expect, it } from 'vitest';
-import { defineStore } from '../../src/stores/custom/index.js';
+import { defineStore } from '../../src/stores/records/index.js';
 import { checkStore } from '../../src/testing/index.js';
 import { mapStore, writeTo } from './map-store.js';
 

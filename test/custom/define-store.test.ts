@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn, setTimeout as pause } from 'node:timers/promises';
 import { expect, it } from 'vitest';
 import { consumeAll, createLimiter, fixedWindow, slidingLog } from '../../src/index.js';
-import { defineStore } from '../../src/stores/custom/index.js';
+import { defineStore } from '../../src/stores/records/index.js';
 import { forTest, PATIENT, watched } from '../remote/fixtures.js';
 import { admitted, atOnce, inTurn } from '../stores/contract/calls.js';
 import { storeContract } from '../stores/contract.js';

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { defineStore } from '../../src/stores/custom/index.js';
+import { defineStore } from '../../src/stores/records/index.js';
 
 export function writeTo(data: Map<string, Uint8Array>, writes) {
   for (const { key, value } of writes) {

@@ -4,22 +4,9 @@ import { build } from 'esbuild';
 import { expect, test } from 'vitest';
 import { ROOT } from '../support/processes.js';
 
-const LAYERS = [
-  'common',
-  'algorithms',
-  'model',
-  'stores',
-  'engine',
-  'testing',
-  'config',
-  'rules',
-  'http',
-  'adapters',
-  'server',
-  'replay',
-  'client',
-  'cli',
-];
+const LAYERS =
+  `common algorithms model stores engine limiter testing request identity costs notify rules accounts reports
+  http adapters config server demo replay client cli`.split(/\s+/);
 const SOURCE = join(ROOT, 'src');
 const { exports, dependencies, peerDependencies, devDependencies } = JSON.parse(
   readFileSync(join(ROOT, 'package.json'), 'utf8'),
@@ -74,7 +61,7 @@ const ENTRIES = Object.values(exports).flatMap(
   (entry) => entry.import?.replace('./dist/esm/', '').replace(/js$/, 'ts') ?? [],
 );
 
-test.each(ENTRIES.filter((entry) => entry !== 'rules/index.ts'))(
+test.each(ENTRIES.filter((entry) => entry !== 'config/index.ts'))(
   '%s loads none of the server, and no bundled library',
   async (entry) => {
     const { files, outside } = await loadedBy(entry);
@@ -88,7 +75,7 @@ test.each(ENTRIES.filter((entry) => entry !== 'rules/index.ts'))(
 test.each([
   ['index.ts', ['@noble/hashes']],
   ['stores/cloudflare/index.ts', ['@noble/hashes']],
-  ['stores/custom/index.ts', ['@noble/hashes']],
+  ['stores/records/index.ts', ['@noble/hashes']],
   ['client/index.ts', ['@noble/hashes']],
   ['adapters/fetch.ts', ['@noble/hashes', 'ipaddr.js']],
   ['adapters/hono.ts', ['@noble/hashes', 'ipaddr.js']],

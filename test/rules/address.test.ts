@@ -1,7 +1,7 @@
 import { BlockList } from 'node:net';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { AddressRanges, addressGrouper, parseAddress, parseRange, TrustedProxies } from '../../src/config/address.js';
+import { AddressRanges, addressGrouper, parseAddress, parseRange, TrustedProxies } from '../../src/request/address.js';
 
 test.each([
   ['203.0.113.7', ['203.0.113.7', ' 203.0.113.7 ', '203.0.113.7:50001', '203.000.113.007']],

@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { parseConfig } from '../../src/config/read.js';
 import { warningsAbout } from '../../src/config/warnings.js';
-import { customerPage } from '../../src/rules/customer-page.js';
-import { explain } from '../../src/rules/explain.js';
+import { customerPage } from '../../src/reports/customer-page.js';
+import { explain } from '../../src/reports/explain.js';
 import { listen } from '../support/listen.js';
 import { startCli } from '../support/processes.js';
 import { digest, factsOf, fileWith, ruleSetOf } from '../support/rules.js';

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { fitsGlob } from '../../src/config/patterns.js';
-import { customerPage } from '../../src/rules/customer-page.js';
-import { explain } from '../../src/rules/explain.js';
-import { valuesInJson, valuesInObject } from '../../src/rules/json-fields.js';
+import { customerPage } from '../../src/reports/customer-page.js';
+import { explain } from '../../src/reports/explain.js';
+import { valuesInJson, valuesInObject } from '../../src/request/json-fields.js';
+import { fitsGlob } from '../../src/request/patterns.js';
 import { startCli } from '../support/processes.js';
 import { digest, factsOf, fileWith, ruleSetOf } from '../support/rules.js';
 

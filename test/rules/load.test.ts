@@ -1,8 +1,8 @@
 import { pathToFileURL } from 'node:url';
 import { afterEach, describe, expect, test, vi } from 'vitest';
+import { loadRules, RulesError } from '../../src/config/index.js';
 import { memoryStore } from '../../src/index.js';
 import { enforce } from '../../src/rules/enforce.js';
-import { loadRules, RulesError } from '../../src/rules/index.js';
 import { digest, factsOf, fileWith, START } from '../support/rules.js';
 
 const FILE = fileWith(`

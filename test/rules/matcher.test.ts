@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { paramIn, parsePathPattern } from '../../src/config/patterns.js';
-import { Matcher } from '../../src/rules/matcher.js';
+import { Matcher } from '../../src/request/matcher.js';
+import { paramIn, parsePathPattern } from '../../src/request/patterns.js';
 
 const fits = (match, target, { method = 'GET', host = undefined } = {}) =>
   new Matcher([{ match }]).all(method, target, host).length === 1;

@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
+import { loadRules } from '../../src/config/index.js';
 import { parseConfig } from '../../src/config/read.js';
+import { explain } from '../../src/reports/explain.js';
 import { enforce, peek } from '../../src/rules/enforce.js';
-import { explain } from '../../src/rules/explain.js';
-import { loadRules } from '../../src/rules/index.js';
 import { RuleSet } from '../../src/rules/rule-set.js';
 import { digest, factsOf, fileWith, ruleSetOf } from '../support/rules.js';
 

@@ -1,9 +1,9 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: this is how a rules file names a variable
 import { afterEach, describe, expect, test, vi } from 'vitest';
+import { loadRules } from '../../src/config/index.js';
 import { parseConfig } from '../../src/config/read.js';
 import { warningsAbout } from '../../src/config/warnings.js';
 import { createLimiter, fixedWindow, tokenBucket } from '../../src/index.js';
-import { loadRules } from '../../src/rules/index.js';
 import { fileWith, mistakesIn } from '../support/rules.js';
 
 const ruleWith = (lines) => `rules:\n  - name: api\n    ${lines.replaceAll('\n', '\n    ')}\n`;

@@ -47,7 +47,7 @@ describeWith(['postgres', 'pgbouncer'], 'the PostgreSQL store', () => {
       readFileSync(join(ROOT, 'docs/guides/custom-store.md'), 'utf8'),
     );
     const file = join(scratchFolder(), 'my-store.ts');
-    writeFileSync(file, sample.replace('sluicegate/store', join(ROOT, 'src/stores/custom/index.ts')));
+    writeFileSync(file, sample.replace('sluicegate/store', join(ROOT, 'src/stores/records/index.ts')));
     const { myStore } = await import(file);
     await postgres.query(/CREATE TABLE.*/.exec(sample)[0]);
     await checkStore((options) => myStore(sharedPool, options));

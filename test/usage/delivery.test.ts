@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { ManualScheduler } from '../../src/common/scheduler.js';
 import { notifySection } from '../../src/config/sections/notify.js';
-import { Notifier } from '../../src/rules/notify/notifier.js';
+import { Notifier } from '../../src/notify/notifier.js';
 import { eventually, freePort } from '../support/processes.js';
 import { SECRET, startReceiver } from './receiver.js';
 

@@ -10,7 +10,7 @@ import { addHeaders, keepExposed } from '../../http/merge.js';
 import { finishWith, flagRequest, NodeRequest } from '../../http/node.js';
 import type { Answer, HeaderList, HeaderTarget } from '../../http/types.js';
 import type { Decision } from '../../model/decision.js';
-import type { BodySource } from '../../rules/types.js';
+import type { BodySource } from '../../request/facts.js';
 import { chargedTo } from './middleware.js';
 
 export const trustsEveryProxy = (setting: string, remedy: string): string =>

@@ -6,8 +6,8 @@ import { addHeaders, keepExposed } from '../../http/merge.js';
 import type { RequestLimitOptions } from '../../http/options.js';
 import { HttpRequest } from '../../http/request.js';
 import type { Answer, HeaderList } from '../../http/types.js';
+import type { BodySource } from '../../request/facts.js';
 import { mayHoldSlots } from '../../rules/finish.js';
-import type { BodySource } from '../../rules/types.js';
 import type { OwnRefusal } from './middleware.js';
 
 const END_UNSEEN =

@@ -1,7 +1,7 @@
+import type { UsageRow } from '../../accounts/rows.js';
 import { formatAmount, type Unit } from '../../common/amounts.js';
-import { type ProgressLine, progressLine, type Terminal } from '../../common/progress.js';
 import { counted, moment, printable, withSeparators } from '../../common/text.js';
-import type { UsageRow } from '../../rules/usage/rows.js';
+import { type ProgressLine, progressLine, type Terminal } from '../../reports/progress.js';
 
 const MAX_COLUMN_WIDTH = 64;
 

@@ -1,4 +1,6 @@
 import { z } from 'zod';
+import { KeyTable } from '../../identity/key-table.js';
+import type { JwtSettings } from '../../identity/settings.js';
 import {
   choice,
   duration,
@@ -13,7 +15,6 @@ import {
   token,
   wholeNumber,
 } from '../fields.js';
-import { KeyTable } from '../key-table.js';
 
 const EMPTY_KEY_DIGEST = 'e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855';
 const DIGEST_RECIPE = 'printf %s "$KEY" | sha256sum';
@@ -70,9 +71,6 @@ const jwtKeys = z.strictObject({
     .describe('The claim that gives each, with dots for depth.'),
 });
 
-/** `publicKey` is the text of `publicKeyFile`, once that has been read. */
-export type JwtSettings = z.output<typeof jwtKeys> & { publicKey?: string };
-
 const jwt = jwtKeys.transform(
   reporting((settings: JwtSettings) => {
     const [first, second] = KEY_SETTINGS.filter((name) => name in settings);
@@ -104,5 +102,3 @@ export const clientsSection = z
   })
   .prefault({})
   .describe('How callers are recognised.');
-
-export type LookupSettings = z.output<typeof lookup>;

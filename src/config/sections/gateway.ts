@@ -1,10 +1,10 @@
 import { z } from 'zod';
+import { isMapping } from '../../common/arguments.js';
 import { DAY_MS } from '../../common/units.js';
 import {
   duration,
   either,
   field,
-  isMapping,
   listenAddress,
   match,
   oneOrMany,

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { checkedPercent, DEFAULT_PERCENTS, inOrder, MAX_PERCENT } from '../../model/thresholds.js';
+import type { Notify } from '../../notify/webhook.js';
 import { field, oneOrMany, readText, refuse } from '../fields.js';
-import type { Notify } from '../rule.js';
 import { httpUrl } from './clients.js';
 
 const BASE64 = /^(?:[a-z\d+/]{4})*(?:[a-z\d+/]{2}(?:==)?|[a-z\d+/]{3}=?|[a-z\d+/]{4})$/i;

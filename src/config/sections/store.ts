@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
+import { isMapping } from '../../common/arguments.js';
 import { checkMemcachedOptions, type MemcachedStoreOptions } from '../../stores/memcached/options.js';
 import { memoryStore } from '../../stores/memory/index.js';
 import { checkPostgresOptions, type PostgresStoreOptions } from '../../stores/postgres/options.js';
@@ -8,7 +9,7 @@ import { checkRedisOptions, type RedisStoreOptions, type RedisTlsOptions } from 
 import { MAX_SHARDS } from '../../stores/redis/shards.js';
 import { checkSqliteOptions, IN_MEMORY } from '../../stores/sqlite/options.js';
 import type { Clock, Store } from '../../stores/store.js';
-import { either, isMapping, oneOrMany, refuse, reporting, text, wholeNumber, yesOrNo } from '../fields.js';
+import { either, oneOrMany, refuse, reporting, text, wholeNumber, yesOrNo } from '../fields.js';
 import { pathFrom } from '../files.js';
 
 const tlsFiles = z.strictObject({

@@ -1,8 +1,8 @@
 import type { z } from 'zod';
 import { show } from '../../common/arguments.js';
+import { nearest, suggest } from '../../common/suggest.js';
 import { redacted } from '../../stores/remote/options.js';
 import { RulesError } from '../mistakes.js';
-import { nearest, suggest } from '../remedies.js';
 import type { Fault } from './syntax.js';
 import { type Document, FAULTY, type Place } from './values.js';
 

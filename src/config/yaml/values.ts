@@ -9,8 +9,7 @@ import {
   YAML11_SCHEMA,
 } from 'js-yaml';
 import { ambiguityIn } from '../../common/ambiguity.js';
-import { show } from '../../common/arguments.js';
-import { isMapping } from '../fields.js';
+import { isMapping, show } from '../../common/arguments.js';
 import { FatalFault, type Fault, parseSyntax, QUOTE, scalarText } from './syntax.js';
 import { expand, type Variables } from './variables.js';
 

@@ -1,4 +1,4 @@
-import { parseAddress } from '../../config/address.js';
+import { parseAddress } from '../../request/address.js';
 import type { LogEntry, Unreadable } from './entry.js';
 import { withoutBackslashes } from './escapes.js';
 import { splitRequest, textOf } from './fields.js';

@@ -1,4 +1,4 @@
-import { countIn, type Json, usageWithDetails } from '../../rules/costs/formats/format.js';
+import { countIn, type Json, usageWithDetails } from '../../costs/formats/format.js';
 import type { LoggedCost } from './entry.js';
 
 /** From a line of the gateway's log. What a refused request would have cost is not known, so its reservation stands in. */

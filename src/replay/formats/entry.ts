@@ -1,4 +1,4 @@
-import type { Usage } from '../../rules/costs/formats/format.js';
+import type { Usage } from '../../costs/formats/format.js';
 
 /** One request, as far as a line of a log tells of it. What the line leaves out is undefined. */
 export interface LogEntry {

@@ -1,7 +1,7 @@
-import { parseAddress, TrustedProxies } from '../../config/address.js';
-import { hostIn } from '../../config/target.js';
 import { isPreflight } from '../../http/request.js';
-import type { RequestBody, RequestFacts } from '../../rules/types.js';
+import { parseAddress, TrustedProxies } from '../../request/address.js';
+import type { RequestBody, RequestFacts } from '../../request/facts.js';
+import { hostIn } from '../../request/target.js';
 import { CLIENT_LEFT, type LogEntry, type LoggedCost, type LoggedIdentity } from '../formats/entry.js';
 
 /** Looking for X-Forwarded-For in every line would be slow, and a proxy sets it on all of them. */

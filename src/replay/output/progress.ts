@@ -1,5 +1,5 @@
-import { type ProgressLine, progressLine, type Terminal } from '../../common/progress.js';
 import { count } from '../../common/text.js';
+import { type ProgressLine, progressLine, type Terminal } from '../../reports/progress.js';
 import { storedSize } from '../logs/lines.js';
 import type { Progress } from '../logs/source.js';
 

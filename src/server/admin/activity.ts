@@ -1,6 +1,6 @@
-import { addressGrouper } from '../../config/address.js';
 import type { Config } from '../../config/config.js';
-import type { Terms } from '../../config/rule.js';
+import { addressGrouper } from '../../request/address.js';
+import type { Terms } from '../../rules/rule.js';
 import type { CostHook, OutcomeHook } from '../../rules/types.js';
 import { SECONDS_KEPT } from './recent.js';
 import { Tally } from './tally.js';

@@ -1,6 +1,6 @@
 import { ArgumentError, checkOptions, show } from '../../common/arguments.js';
 import { parseDuration } from '../../common/units.js';
-import { MAX_BLOCK_MS } from '../../engine/limiter.js';
+import { MAX_BLOCK_MS } from '../../limiter/limiter.js';
 import { canRefuse } from '../../rules/enforce.js';
 import { clientIn } from '../../rules/keys.js';
 import type { RuleCharge } from '../../rules/types.js';

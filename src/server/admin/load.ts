@@ -1,5 +1,5 @@
 import { isAdaptive } from '../../algorithms/adaptive/index.js';
-import type { Rule } from '../../config/rule.js';
+import type { Rule } from '../../rules/rule.js';
 import type { Runtime } from '../runtime.js';
 
 /** What one rule is holding now, over all its keys. */

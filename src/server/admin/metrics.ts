@@ -1,6 +1,6 @@
 import { Counter, collectDefaultMetrics, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
 import { MILLION } from '../../common/amounts.js';
-import { unitOf } from '../../config/rule.js';
+import { unitOf } from '../../rules/rule.js';
 import type { Observer } from '../../stores/observers.js';
 import type { Runtime } from '../runtime.js';
 import type { Activity } from './activity.js';

@@ -1,7 +1,6 @@
 import type { Meter } from '../../algorithms/limit.js';
 import { formatAmount } from '../../common/amounts.js';
 import { formatDuration } from '../../common/units.js';
-import type { Range } from '../../config/address.js';
 import type { Config } from '../../config/config.js';
 import {
   describeAction,
@@ -10,8 +9,9 @@ import {
   describeMatch,
   describeOverride,
   describeStatuses,
-} from '../../config/describe.js';
-import { type Rule, unitOf } from '../../config/rule.js';
+} from '../../reports/describe.js';
+import type { Range } from '../../request/address.js';
+import { type Rule, unitOf } from '../../rules/rule.js';
 import type { Tally } from './tally.js';
 
 const SPARK_SECONDS = 30;

@@ -1,7 +1,8 @@
-import { parseRange, type Range } from '../../config/address.js';
+import type { Listing } from '../../identity/identity.js';
+import { parseRange, type Range } from '../../request/address.js';
 import { addressKey, clientIn, clientKey, looksLikeKey } from '../../rules/keys.js';
 import type { RuleSet } from '../../rules/rule-set.js';
-import type { Listing, RuleCharge } from '../../rules/types.js';
+import type { RuleCharge } from '../../rules/types.js';
 import type { Activity } from './activity.js';
 import { ownerOf } from './traffic.js';
 

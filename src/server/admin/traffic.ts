@@ -1,6 +1,7 @@
 import type { EngineDecision, RefusalReason } from '../../model/decision.js';
+import type { RequestFacts } from '../../request/facts.js';
 import { addressKey, clientKey } from '../../rules/keys.js';
-import type { AdmissionHook, Demand, RequestFacts, RuleCharge } from '../../rules/types.js';
+import type { AdmissionHook, Demand, RuleCharge } from '../../rules/types.js';
 import { HeavyHitters } from './heavy-hitters.js';
 import { MINUTES_KEPT, RecentCounts } from './recent.js';
 import { SERIES, type Series } from './tally.js';

@@ -1,6 +1,6 @@
 import { createParser, type EventSourceParser } from 'eventsource-parser';
-import { isUsageChunk } from '../../rules/costs/formats/chat-completions.js';
-import type { Report } from '../../rules/costs/report.js';
+import { isUsageChunk } from '../../costs/formats/chat-completions.js';
+import type { Report } from '../../costs/report.js';
 
 /** A closing event repeats the whole response, images included. A longer one is passed on unread. */
 const MAX_EVENT_LENGTH = 16 * 1024 * 1024;

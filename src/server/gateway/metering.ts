@@ -1,12 +1,12 @@
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import { StringDecoder } from 'node:string_decoder';
 import { JsonScanner } from '../../common/json-scanner.js';
-import type { Bill } from '../../rules/costs/bill.js';
-import { chatCompletions } from '../../rules/costs/formats/chat-completions.js';
-import type { Json, Usage } from '../../rules/costs/formats/format.js';
-import { Report } from '../../rules/costs/report.js';
+import { chatCompletions } from '../../costs/formats/chat-completions.js';
+import type { Json, Usage } from '../../costs/formats/format.js';
+import { Report } from '../../costs/report.js';
+import type { RequestBody } from '../../request/facts.js';
+import type { Bill } from '../../rules/bill.js';
 import { isFailure, isUncounted } from '../../rules/finish.js';
-import type { RequestBody } from '../../rules/types.js';
 import { afterDecoding, type BodySink, decoderFor, readableEncodings } from './decoding.js';
 import { EventStream } from './event-stream.js';
 import type { HeaderChanges } from './headers.js';

@@ -1,8 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import type { Config } from '../../config/config.js';
-import type { Match } from '../../config/rule.js';
+import type { Match } from '../../request/match.js';
+import { Matcher } from '../../request/matcher.js';
 import { isSecretName } from '../../rules/keys.js';
-import { Matcher } from '../../rules/matcher.js';
 import type { HeaderChanges } from './headers.js';
 import { Secrets } from './secrets.js';
 import type { Upstream } from './upstream.js';

@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import { decompressed } from '../../rules/body.js';
-import { isRejection } from '../../rules/rejection.js';
+import { decompressed } from '../../request/body.js';
+import { isRejection } from '../../request/rejection.js';
 import type { BodySink } from './decoding.js';
 
 // Providers quote the key that they were sent, mostly in errors.

@@ -1,11 +1,11 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { isDeepStrictEqual } from 'node:util';
 import type { Config } from '../../config/config.js';
-import type { Rule } from '../../config/rule.js';
 import type { GatewayConfig } from '../../config/sections/gateway.js';
 import { hasBody } from '../../http/body.js';
 import type { Answer, HeaderList } from '../../http/types.js';
-import { Matcher } from '../../rules/matcher.js';
+import { Matcher } from '../../request/matcher.js';
+import type { Rule } from '../../rules/rule.js';
 import { responseHeaders } from './headers.js';
 import type { ResponseObserver } from './relay.js';
 import { type CacheRequest, StaleCache } from './stale-cache.js';

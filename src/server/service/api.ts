@@ -1,11 +1,12 @@
 import type { NodeRequest } from '../../http/node.js';
 import { PROBLEM_JSON } from '../../http/problem.js';
+import type { Listing } from '../../identity/identity.js';
 import type { Charge } from '../../model/charge.js';
 import type { Ticket } from '../../model/ticket.js';
 import { enforce, peek, resultsOf } from '../../rules/enforce.js';
 import { needsFinish } from '../../rules/finish.js';
 import type { RuleSet } from '../../rules/rule-set.js';
-import type { Admission, Listing, RuleCharge } from '../../rules/types.js';
+import type { Admission, RuleCharge } from '../../rules/types.js';
 import { CallError } from '../call-error.js';
 import type { Runtime } from '../runtime.js';
 import { readChecks, readSettlement, readUsageCall } from './bodies.js';

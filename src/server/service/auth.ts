@@ -2,11 +2,11 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { andThen, type MaybePromise } from '../../common/promises.js';
 import type { Warn } from '../../common/warnings.js';
 import type { Config } from '../../config/config.js';
-import type { Rule } from '../../config/rule.js';
 import { FLAG_HEADER } from '../../http/flag.js';
 import { NodeRequest, sendRefusal } from '../../http/node.js';
 import type { Answer } from '../../http/types.js';
-import type { BodySource } from '../../rules/types.js';
+import type { BodySource } from '../../request/facts.js';
+import type { Rule } from '../../rules/rule.js';
 import { CallError } from '../call-error.js';
 import type { Runtime } from '../runtime.js';
 

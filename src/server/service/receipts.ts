@@ -1,7 +1,7 @@
 import { hash, randomUUID } from 'node:crypto';
 import type { Meter } from '../../algorithms/limit.js';
 import { slidingWindow } from '../../algorithms/sliding-window.js';
-import { isMapping } from '../../config/fields.js';
+import { isMapping } from '../../common/arguments.js';
 import { OneTimeKeys } from '../../engine/one-time-keys.js';
 import { StoreError } from '../../model/outcome.js';
 import { Policy } from '../../model/policy.js';

@@ -1,9 +1,9 @@
 import { withDeadline } from '../../common/deadline.js';
 import { wireKey } from '../../model/keys.js';
+import { answerAll, type TimedCall } from '../records/whole-records.js';
 import type { Call } from '../remote/batch.js';
 import type { Health } from '../remote/health.js';
 import type { Carrier } from '../remote/remote-backend.js';
-import { answerAll, type TimedCall } from '../remote/whole-records.js';
 import { decodeDecisions, encodeCalls } from './messages.js';
 
 /** Any call may be the one that has to start its object. */

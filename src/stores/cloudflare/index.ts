@@ -1,10 +1,10 @@
 import type { Meter } from '../../algorithms/limit.js';
 import { ArgumentError, checkOptions } from '../../common/arguments.js';
 import type { Charge } from '../../model/charge.js';
-import { checkedPrefix } from '../custom/records.js';
+import { checkedPrefix } from '../records/records.js';
+import { checkLogLength } from '../records/whole-records.js';
 import { Health } from '../remote/health.js';
 import { RemoteBackend } from '../remote/remote-backend.js';
-import { checkLogLength } from '../remote/whole-records.js';
 import type { Clock, Store } from '../store.js';
 import { ObjectCarrier, type ObjectNamespace } from './carrier.js';
 

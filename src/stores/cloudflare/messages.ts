@@ -4,7 +4,7 @@ import { StampedStatus } from '../../algorithms/status.js';
 import type { Charge, Operation } from '../../model/charge.js';
 import { EngineDecision, type RefusalReason } from '../../model/decision.js';
 import { type Ban, Policy } from '../../model/policy.js';
-import type { TimedCall } from '../remote/whole-records.js';
+import type { TimedCall } from '../records/whole-records.js';
 
 interface ChargeMessage extends Pick<Charge, 'key' | 'cost' | 'adjustments'> {
   readonly scope: string;

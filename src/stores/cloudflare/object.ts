@@ -1,5 +1,5 @@
 import { MAX_PERIOD_MS } from '../../common/units.js';
-import { decideWrites, keysUnder } from '../custom/records.js';
+import { decideWrites, keysUnder } from '../records/records.js';
 import { decodeCalls, encodeDecisions } from './messages.js';
 
 const MIN_ALARM_MS = 1000;

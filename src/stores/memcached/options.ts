@@ -1,7 +1,7 @@
 import type { Meter } from '../../algorithms/limit.js';
 import { ArgumentError } from '../../common/arguments.js';
+import { checkLogLength } from '../records/whole-records.js';
 import { checkStoreOptions, DEFAULT_PREFIX, type Endpoint, parseEndpoint, redacted } from '../remote/options.js';
-import { checkLogLength } from '../remote/whole-records.js';
 import type { Clock } from '../store.js';
 
 export interface MemcachedStoreOptions {

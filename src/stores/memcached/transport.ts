@@ -2,9 +2,9 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { type Charge, recordId } from '../../model/charge.js';
 import { digestOf, wireScope } from '../../model/keys.js';
 import { StoreError } from '../../model/outcome.js';
+import { answerAll, type Change, decideBatch, workOf } from '../records/whole-records.js';
 import type { Batch, Call, Transport } from '../remote/batch.js';
 import type { Health } from '../remote/health.js';
-import { answerAll, type Change, decideBatch, workOf } from '../remote/whole-records.js';
 import type { Connection, Item } from './connection.js';
 
 const MAX_SWAPS = 32;

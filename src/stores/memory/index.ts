@@ -1,5 +1,4 @@
 import { checkOptions, wholeNumber } from '../../common/arguments.js';
-import { warnIfClustered } from '../../common/cluster.js';
 import type { Scheduler } from '../../common/scheduler.js';
 import { inBackground } from '../../common/timers.js';
 import { apply } from '../../model/apply.js';
@@ -7,6 +6,7 @@ import type { Charge, Operation } from '../../model/charge.js';
 import type { EngineDecision } from '../../model/decision.js';
 import type { OnOutcome } from '../../model/outcome.js';
 import { Backend, type Clock, type Store } from '../store.js';
+import { warnIfClustered } from './cluster.js';
 import type { IndexMaker } from './key-index.js';
 import { Table } from './table.js';
 

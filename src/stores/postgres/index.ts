@@ -1,4 +1,4 @@
-import { DefinedBackend } from '../custom/backend.js';
+import { DefinedBackend } from '../records/backend.js';
 import { loadDriver } from '../sql/driver.js';
 import type { Store } from '../store.js';
 import { Connections } from './connections.js';

@@ -1,5 +1,5 @@
 import { ArgumentError, optionalFunction } from '../../common/arguments.js';
-import { checkedPrefix } from '../custom/records.js';
+import { checkedPrefix } from '../records/records.js';
 import { checkStoreOptions, redacted } from '../remote/options.js';
 import type { Clock } from '../store.js';
 

@@ -1,6 +1,6 @@
 // Each string is one round trip. Several statements can travel together only as plain text, which also suits PgBouncer.
 // So values are written into it, but only as digits, hex, and keys that `encodeKey` has made harmless.
-import type { Write } from '../custom/definition.js';
+import type { Write } from '../records/definition.js';
 import { KEYS_PER_PAGE } from '../sql/listing.js';
 import { ROWS_PER_SWEEP } from '../sql/sweeper.js';
 

@@ -1,5 +1,5 @@
 import { withDeadline } from '../../common/deadline.js';
-import type { Decide, Write } from '../custom/definition.js';
+import type { Decide, Write } from '../records/definition.js';
 import { ADMIN_TIMEOUT_MS } from '../remote/remote-backend.js';
 import { expiryFor } from '../sql/expiry.js';
 import { keysInPages } from '../sql/listing.js';

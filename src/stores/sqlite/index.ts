@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
-import { DefinedBackend } from '../custom/backend.js';
-import type { StoreDefinition } from '../custom/definition.js';
+import { DefinedBackend } from '../records/backend.js';
+import type { StoreDefinition } from '../records/definition.js';
 import type { Store } from '../store.js';
 import { borrowedConnection, ownConnection } from './connection.js';
 import { checkSqliteOptions, IN_MEMORY, type SqliteStoreOptions } from './options.js';

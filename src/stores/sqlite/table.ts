@@ -1,6 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { withDeadline } from '../../common/deadline.js';
-import type { Decide } from '../custom/definition.js';
+import type { Decide } from '../records/definition.js';
 import { ADMIN_TIMEOUT_MS } from '../remote/remote-backend.js';
 import { expiryFor } from '../sql/expiry.js';
 import { KEYS_PER_PAGE, keysInPages } from '../sql/listing.js';

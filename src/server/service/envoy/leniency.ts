@@ -1,4 +1,4 @@
-import { isMapping } from '../../../config/fields.js';
+import { isMapping } from '../../../common/arguments.js';
 import type { Tidy } from '../../../config/yaml/index.js';
 import { isUnit } from './limit.js';
 

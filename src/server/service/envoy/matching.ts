@@ -1,7 +1,8 @@
+import { sha256 } from '../../../common/digest.js';
 import { fitsWildcard } from '../../../common/wildcard.js';
-import type { Terms } from '../../../config/rule.js';
 import type { Policy } from '../../../model/policy.js';
-import { digestKey, isSecretName, sha256 } from '../../../rules/keys.js';
+import { digestKey, isSecretName } from '../../../rules/keys.js';
+import type { Terms } from '../../../rules/rule.js';
 import type { RateLimit } from './limit.js';
 import type { Entry } from './messages.js';
 

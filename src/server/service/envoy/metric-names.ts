@@ -1,4 +1,4 @@
-import type { Terms } from '../../../config/rule.js';
+import type { Terms } from '../../../rules/rule.js';
 import { concealed, type EnvoyLimit, type Node } from './matching.js';
 import type { Entry } from './messages.js';
 

@@ -1,4 +1,4 @@
-import { isMapping } from '../../../config/fields.js';
+import { isMapping } from '../../../common/arguments.js';
 import { seconds } from '../../../http/seconds.js';
 import { type Hit, isOver } from './hits.js';
 import type { EnvoyLimit } from './matching.js';

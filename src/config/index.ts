@@ -1,0 +1,57 @@
+import { fileURLToPath } from 'node:url';
+import { ArgumentError, checkOptions, optionalFunction } from '../common/arguments.js';
+import { warner } from '../common/warnings.js';
+import { Engine } from '../engine/engine.js';
+import type { QuestionResult } from '../identity/cache.js';
+import { Notifier } from '../notify/notifier.js';
+import type { LoadRulesOptions, Rules } from '../rules/public-types.js';
+import { RuleSet } from '../rules/rule-set.js';
+import { callHook } from '../stores/observers.js';
+import { formatMistake } from './mistakes.js';
+import { LISTENER_KEYS, readConfig, SERVER_KEYS } from './read.js';
+import { openStore } from './sections/store.js';
+import { ConfiguredSources, type SourceName } from './sources.js';
+
+export type { Identity, KeyLookup } from '../identity/identity.js';
+export type { LoadRulesOptions, RuleOutcomeEvent, Rules, RulesEvent, RuleUsage } from '../rules/public-types.js';
+export type { HeaderDialect } from '../rules/settings.js';
+export { type ActualCost, settle } from '../rules/settle.js';
+export { type Mistake, RulesError } from './mistakes.js';
+
+const OPTIONS = ['store', 'clock', 'env', 'lookupKey', 'lookupCache', 'onEvent', 'onOutcome'];
+
+/** Reads a rules file and opens its store, for middleware. Rejects with a `RulesError` that lists every mistake. */
+export async function loadRules(file: string | URL, options: LoadRulesOptions = {}): Promise<Rules> {
+  checkOptions('loadRules', options, OPTIONS);
+  if (typeof file !== 'string' && !(file instanceof URL))
+    throw new ArgumentError('file', file, 'Pass the path of a rules file.');
+  if (options.store && options.clock)
+    throw new ArgumentError('clock', options.clock, 'Give it to the store that you pass.');
+  const lookupKey = optionalFunction('lookupKey', options.lookupKey);
+  const onEvent = optionalFunction('onEvent', options.onEvent);
+  const onOutcome = optionalFunction('onOutcome', options.onOutcome);
+  const onResult = (source: SourceName, result: QuestionResult, reason?: string): void => {
+    if (result === 'failed' && onEvent)
+      callHook(onEvent, { type: 'lookup-error', error: new Error(`${source} failed: ${reason}`) });
+  };
+
+  const path = typeof file === 'string' ? file : fileURLToPath(file);
+  const ignore = [...(options.store ? SERVER_KEYS : LISTENER_KEYS), ...(lookupKey ? ['clients.lookup'] : [])];
+  const config = await readConfig(path, options.env, ignore);
+  config.warnings.map(formatMistake).forEach(warner());
+  const { store } = Engine.of(options.store ?? (await openStore(config.store, { clock: options.clock, file: path })));
+  try {
+    return new RuleSet(config, store, {
+      ownsStore: !options.store,
+      notifier: new Notifier((error) =>
+        onEvent ? callHook(onEvent, { type: 'notify-error', error }) : console.warn(`sluicegate: ${error.message}`),
+      ),
+      observer: onEvent && { onEvent },
+      sources: new ConfiguredSources(config, store, { ...options, onResult }),
+      onOutcome: onOutcome && (({ rule, key }, outcome) => callHook(onOutcome, { rule: rule.name, key, outcome })),
+    });
+  } catch (error) {
+    if (!options.store) await store.close();
+    throw error;
+  }
+}

@@ -1,0 +1,114 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { Pool } from 'undici';
+import { loadsOf } from '../server/admin/load.js';
+import { startServer } from '../server/index.js';
+import { logDestination } from '../server/log.js';
+import type { Runtime } from '../server/runtime.js';
+import { OVERLOAD_SECONDS, Overload, REPORTS_PATH, Reports } from './overload.js';
+
+const LOOPBACK = '127.0.0.1';
+const PATH = '/api/hello';
+
+const rules = (apiPort: number, gatewayPort: number, adminPort: number): string => `
+gateway: { listen: ${gatewayPort}, upstream: "http://${LOOPBACK}:${apiPort}" }
+admin: { listen: ${adminPort} }
+trustedProxies: [${LOOPBACK}]
+clients: { idHeader: X-Client-Id, tierHeader: X-Client-Tier }
+rules:
+  - name: api
+    match: { path: /api/** }
+    limits: [{ algorithm: token-bucket, capacity: 10, refill: 2/s }]
+    overrides:
+      - { tier: pro, limits: [{ algorithm: token-bucket, capacity: 100, refill: 20/s }] }
+  - name: login
+    match: { path: /login, method: POST }
+    by: ip
+    limits: [{ algorithm: sliding-log, limit: 5, window: 1m }]
+    countStatuses: [401]
+  - name: search-trial
+    match: { path: /api/search }
+    limits: [20/10s]
+    shadow: true
+  - name: backend
+    match: { path: ${REPORTS_PATH} }
+    by: global
+    limits: { algorithm: adaptive-concurrency }
+    action: delay
+    maxWait: 500ms
+    share: { by: client, weights: { pro: 4 } }
+`;
+
+/** They give the dashboard something to show. One is greedy, and one is guessing passwords. */
+const SAMPLE_CLIENTS = [
+  { perSecond: 5, path: '/api/orders', headers: { 'x-client-id': 'acme', 'x-client-tier': 'pro' } },
+  { perSecond: 3, path: '/api/search', headers: { 'x-client-id': 'globex', 'x-client-tier': 'pro' } },
+  { perSecond: 1, path: '/api/orders', headers: { 'x-client-id': 'initech' } },
+  { perSecond: 5, path: '/api/search', headers: { 'x-forwarded-for': '203.0.113.7' } },
+  { perSecond: 2, path: REPORTS_PATH, headers: { 'x-client-id': 'initech' } },
+  { perSecond: 0.5, path: '/login', method: 'POST', headers: { 'x-forwarded-for': '198.51.100.23' } },
+];
+
+export interface RunningDemo {
+  readonly apiUrl: string;
+  readonly dashboardUrl: string;
+  /** Overloads the sample API, and reports on it once a second. */
+  overload(onSecond: (figures: Record<string, number>) => void): Promise<void>;
+}
+
+/** Starts a sample API, a gateway and dashboard in front of it, and a trickle of requests. */
+export async function startDemo(): Promise<RunningDemo> {
+  const reports = new Reports();
+  const apiPort = await startSampleApi(reports);
+  const startOverload = (): number => {
+    void overload.run();
+    return OVERLOAD_SECONDS;
+  };
+  const start = (gatewayPort: number, adminPort: number): Promise<Runtime> =>
+    startServer({
+      file: 'demo.yaml',
+      text: rules(apiPort, gatewayPort, adminPort),
+      output: logDestination(),
+      logLevel: 'warn',
+      demo: { path: PATH, rule: 'api', startOverload },
+    });
+  // If a usual port is taken, any free ones will do.
+  const runtime = await start(8080, 9090).catch(() => start(0, 0));
+  const gatewayUrl = runtime.urlOf('gateway');
+  const gateway = new Pool(gatewayUrl);
+  const overload = new Overload(gateway, reports);
+  sendSampleTraffic(gateway);
+  return {
+    apiUrl: gatewayUrl + PATH,
+    dashboardUrl: `${runtime.urlOf('admin')}/`,
+    async overload(onSecond) {
+      const timer = setInterval(() => {
+        const { waiting, adaptive } = loadsOf(runtime)[0]!;
+        onSecond({ workers: reports.workers, limit: adaptive!.limit, 'in flight': adaptive!.inFlight, waiting });
+      }, 1000);
+      await overload.run();
+      clearInterval(timer);
+    },
+  };
+}
+
+async function startSampleApi(reports: Reports): Promise<number> {
+  const api = createServer((request, response) => {
+    if (request.url === REPORTS_PATH) return reports.handle(response);
+    const [status, message] = request.url === '/login' ? [401, 'Wrong password.'] : [200, 'Hello from the sample API.'];
+    response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify({ message }));
+  });
+  await once(api.listen(0, LOOPBACK).unref(), 'listening');
+  return (api.address() as AddressInfo).port;
+}
+
+function sendSampleTraffic(gateway: Pool): void {
+  for (const { perSecond, ...request } of SAMPLE_CLIENTS) {
+    const send = (): void => {
+      gateway.request({ method: 'GET', ...request }, (_error, response) => response.body?.dump());
+      setTimeout(send, (Math.random() * 2000) / perSecond).unref();
+    };
+    send();
+  }
+}

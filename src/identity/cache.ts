@@ -1,0 +1,144 @@
+import { LRUCache } from 'lru-cache';
+import type { Meter } from '../algorithms/limit.js';
+import { withDeadline } from '../common/deadline.js';
+import type { MaybePromise } from '../common/promises.js';
+import type { Clock } from '../stores/store.js';
+import type { Identity } from './identity.js';
+
+const TIMEOUT_MS = 2000;
+const MAX_IN_FLIGHT = 1000;
+/** How long a failure stands, so that a source in trouble is not asked on every request. */
+export const RETRY_MS = 1000;
+/** The longest that a known caller waits for a newer answer. */
+const REFRESH_WAIT_MS = 250;
+
+/** A customer's own limits, by the name of their rule. An empty list means unlimited. */
+export type OwnLimits = ReadonlyMap<string, readonly Meter[]>;
+
+/** Whom an API key or a token belongs to. */
+export interface Owner extends Omit<Identity, 'limits'> {
+  readonly id?: string | undefined;
+  readonly limits?: OwnLimits | undefined;
+  /** Of the API key that the request brought, if somebody owns it. */
+  readonly keyDigest?: string | undefined;
+  /** Of a token, in epoch milliseconds. */
+  readonly expiresAt?: number | undefined;
+}
+
+export interface Answer {
+  /** Undefined if the credential is unknown. */
+  readonly owner: Owner | undefined;
+  /** Whether nobody could tell, as the source failed and had never answered. */
+  readonly isUnchecked?: boolean | undefined;
+  /** When to ask again. */
+  readonly until: number;
+}
+
+export interface Question {
+  readonly credential: string;
+  readonly digest: string;
+  readonly address: string | undefined;
+}
+
+/** Gives nothing if it was too busy to ask. */
+export type Source = (question: Question, signal: AbortSignal, isKnown: boolean) => Promise<Answer | undefined>;
+
+export type QuestionResult = 'known' | 'unknown' | 'failed' | 'skipped';
+
+export interface CacheOptions {
+  readonly maxKeys: number;
+  readonly now: Clock;
+  /** The reason for a failure never holds the credential. */
+  readonly onResult: (result: QuestionResult, reason?: string) => void;
+}
+
+type Answers = LRUCache<string, Answer, Question>;
+
+const UNCHECKED: Answer = { owner: undefined, isUnchecked: true, until: 0 };
+const EVEN_WHILE_FETCHING = { allowStale: true };
+
+/** Remembers what a source said about credentials, by their digests. While it fails, its last answer stands. */
+export class OwnerCache {
+  readonly #source: Source;
+  readonly #options: CacheOptions;
+  readonly #known: Answers;
+  /** A credential starts here, so that a flood of made-up ones cannot push out the real ones. */
+  readonly #new: Answers;
+  readonly #digestsById: LRUCache<string, string>;
+  /** The number of each client's latest forgetting. */
+  readonly #forgotten = new LRUCache<string, number>({ max: MAX_IN_FLIGHT });
+  #inFlight = 0;
+  #forgettings = 0;
+
+  constructor(source: Source, options: CacheOptions) {
+    const { maxKeys: max } = options;
+    const fetchMethod: LRUCache.Fetcher<string, Answer, Question> = (_, last, { context }) => this.#ask(context, last);
+    this.#source = source;
+    this.#options = options;
+    this.#known = new LRUCache({ max, fetchMethod, ignoreFetchAbort: true, staleFetchTimeout: REFRESH_WAIT_MS });
+    this.#new = new LRUCache({ max: Math.ceil(max / 10), fetchMethod, ignoreFetchAbort: true });
+    this.#digestsById = new LRUCache({ max });
+  }
+
+  /** It never rejects. */
+  answerTo(question: Question): MaybePromise<Answer> {
+    const { digest } = question;
+    const known = this.#known.get(digest, EVEN_WHILE_FETCHING);
+    const last = known ?? this.#new.get(digest);
+    if (last && this.#options.now() < last.until) return last;
+    return (known ? this.#known : this.#new).forceFetch(digest, { context: question, forceRefresh: true });
+  }
+
+  /** By the last answer, however old. */
+  withDigest(digest: string): Owner | undefined {
+    return this.#known.peek(digest, EVEN_WHILE_FETCHING)?.owner;
+  }
+
+  /** By the last answer about any of the client's credentials. */
+  withId(id: string): Owner | undefined {
+    const owner = this.withDigest(this.#digestsById.get(id) ?? '');
+    return owner?.id === id ? owner : undefined;
+  }
+
+  /** Gives the number of the client's answers that it dropped. Unknown credentials go too: one may now be theirs. */
+  forget(id: string): number {
+    const digests: string[] = [];
+    this.#known.forEach(({ owner }, digest) => void (owner?.id === id && digests.push(digest)));
+    for (const digest of digests) this.#known.delete(digest);
+    this.#new.clear();
+    this.#forgotten.set(id, ++this.#forgettings);
+    return digests.length;
+  }
+
+  async #ask(question: Question, last: Answer | undefined): Promise<Answer> {
+    const { now, onResult } = this.#options;
+    const forgettings = this.#forgettings;
+    let answer: Answer | undefined;
+    try {
+      if (this.#inFlight < MAX_IN_FLIGHT) answer = await this.#askInTime(question, last?.owner !== undefined);
+    } catch (cause) {
+      onResult('failed', String((cause as Error)?.message ?? cause).replaceAll(question.credential, '…'));
+      return { ...(last ?? UNCHECKED), until: now() + RETRY_MS };
+    }
+    onResult(answer ? (answer.owner ? 'known' : 'unknown') : 'skipped');
+    if (!answer) return last ?? UNCHECKED;
+    // It may have been read before the change that the forgetting was for.
+    if ((this.#forgotten.get(answer.owner?.id ?? '') ?? 0) > forgettings) return { ...answer, until: 0 };
+    const { digest } = question;
+    if (answer.owner && !this.#known.peek(digest, EVEN_WHILE_FETCHING)) {
+      this.#known.set(digest, answer);
+      this.#new.delete(digest);
+    }
+    if (answer.owner?.id !== undefined) this.#digestsById.set(answer.owner.id, digest);
+    return answer;
+  }
+
+  async #askInTime(question: Question, isKnown: boolean): Promise<Answer | undefined> {
+    this.#inFlight++;
+    try {
+      return await withDeadline(TIMEOUT_MS, (signal) => this.#source(question, signal, isKnown), 'answer');
+    } finally {
+      this.#inFlight--;
+    }
+  }
+}

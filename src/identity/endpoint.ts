@@ -1,0 +1,73 @@
+import pLimit from 'p-limit';
+import { tokenBucket } from '../algorithms/token-bucket.js';
+import { isMapping } from '../common/arguments.js';
+import { createLimiter } from '../limiter/limiter.js';
+import { addressGrouper, DEFAULT_IPV6_PREFIX } from '../request/address.js';
+import { MemoryBackend } from '../stores/memory/index.js';
+import type { Question } from './cache.js';
+import { fetchJson } from './fetch-json.js';
+import type { Identity } from './identity.js';
+import type { LookupSettings } from './settings.js';
+
+const MAX_ANSWER_BYTES = 64 * 1024;
+const MAX_OPEN_CALLS = 32;
+const MISSES_FOR_AN_ADDRESS = tokenBucket({ capacity: 100, refill: '20/s' });
+const MISSES_IN_ALL = tokenBucket({ capacity: 500, refill: '200/s' });
+/** One call may wait for the next turn, so that a real key gets through as soon as a flood stops. */
+const NEXT_TURN = { maxQueue: 1, maxWaitMs: 100 };
+
+const groupOf = addressGrouper(DEFAULT_IPV6_PREFIX);
+
+/** The user's own endpoint. Calls that find a client are free, and the rest are rate limited. */
+export class LookupEndpoint {
+  readonly #settings: LookupSettings;
+  readonly #inTurn = pLimit(MAX_OPEN_CALLS);
+  readonly #byAddress = createLimiter({ limits: MISSES_FOR_AN_ADDRESS, store: new MemoryBackend({ maxKeys: 10_000 }) });
+  readonly #inAll = createLimiter({ limits: MISSES_IN_ALL });
+
+  constructor(settings: LookupSettings) {
+    this.#settings = settings;
+  }
+
+  ask(question: Question, signal: AbortSignal, isKnown: boolean): Promise<Identity | undefined | 'skipped'> {
+    return this.#inTurn(async () => {
+      signal.throwIfAborted();
+      // Known keys have a budget of their own, so that a flood does not keep a plan from changing.
+      const own = isKnown ? undefined : await this.#byAddress.wait(groupOf(question.address), NEXT_TURN);
+      if (own?.allowed === false) return 'skipped';
+      const shared = await this.#inAll.wait(isKnown ? 'known' : 'new', NEXT_TURN);
+      if (!shared.allowed) return 'skipped';
+      const identity = await this.#post(question.credential, signal);
+      if (identity) await Promise.all([own && this.#byAddress.settle(own, 0), this.#inAll.settle(shared, 0)]);
+      return identity;
+    });
+  }
+
+  async #post(key: string, signal: AbortSignal): Promise<Identity | undefined> {
+    const { url, token } = this.#settings;
+    const headers = {
+      accept: 'application/json',
+      'content-type': 'application/json',
+      ...(token && { authorization: `Bearer ${token}` }),
+    };
+    const body = JSON.stringify({ key });
+    const answer = await fetchJson(url, { method: 'POST', headers, body, signal }, MAX_ANSWER_BYTES);
+    return answer === undefined ? undefined : checked(answer);
+  }
+}
+
+/** A longer number has lost digits in JSON, and could be another client's. */
+export const isName = (value: unknown): value is string | number =>
+  (typeof value === 'string' && value !== '') || Number.isSafeInteger(value);
+
+function checked(answer: unknown): Identity {
+  if (!isMapping(answer) || !isName(answer.id))
+    throw new Error('its answer has no id. Send { "id": "acme" }, or status 404 for an unknown key');
+  const { id, tier, region, attrs, limits } = answer;
+  for (const [name, value] of Object.entries({ tier, region })) {
+    if (value && !isName(value)) throw new Error(`the ${name} in its answer is not text`);
+  }
+  if (!isMapping(attrs ?? {})) throw new Error('the attrs in its answer are not an object');
+  const plain = attrs && Object.fromEntries(Object.entries(attrs).filter(([, value]) => typeof value !== 'object'));
+  return { id, tier, region, attrs: plain || undefined, limits } as Identity;
+}

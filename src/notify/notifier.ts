@@ -1,0 +1,71 @@
+import { LRUCache } from 'lru-cache';
+import type { Scheduler } from '../common/scheduler.js';
+import { inBackground } from '../common/timers.js';
+import type { ThresholdEvent } from '../model/thresholds.js';
+import { type DeliveryListener, Endpoint, MAX_QUEUED } from './endpoint.js';
+import type { Notify } from './webhook.js';
+import { type Webhook, webhookFor } from './webhook.js';
+
+const CLOSING_GRACE_MS = 2000;
+
+/** A retry that is due in an hour must not keep the process alive. */
+const backgroundTimers: Scheduler = {
+  after(delayMs, run) {
+    const timer = inBackground(setTimeout(run, delayMs));
+    return () => clearTimeout(timer);
+  },
+};
+
+// A URL's path may be a secret.
+const originOf = ({ to }: Webhook): string => new URL(to.url).origin;
+
+/** Sends the webhooks of `notify`. One serves a process across reloads. */
+export class Notifier {
+  /** `failed` counts attempts, and the others webhooks. */
+  readonly counts = { delivered: 0, failed: 0, dropped: 0 };
+  readonly #scheduler: Scheduler;
+  readonly #listener: DeliveryListener;
+  readonly #endpoints = new Map<string, Endpoint>();
+  /** A client whose calls are refunded can cross one threshold with every call. */
+  #recentIds: LRUCache<string, true> | undefined;
+
+  /** `onError` hears when a URL starts to fail, and of each webhook that is given up. It must not throw. */
+  constructor(onError: (error: Error) => void, scheduler: Scheduler = backgroundTimers) {
+    this.#scheduler = scheduler;
+    this.#listener = {
+      delivered: () => this.counts.delivered++,
+      failed: (webhook, problem, isNews) => {
+        this.counts.failed++;
+        if (isNews) onError(new Error(`A webhook to ${originOf(webhook)} failed: ${problem}.`));
+      },
+      dropped: (webhook, why) => {
+        this.counts.dropped++;
+        this.#recentIds!.delete(webhook.id);
+        onError(new Error(`A webhook to ${originOf(webhook)} was dropped: ${why}. It was ${webhook.body}`));
+      },
+    };
+  }
+
+  readonly send = (
+    event: ThresholdEvent,
+    { notify, shadow }: { notify?: Notify | undefined; shadow: boolean },
+  ): void => {
+    const webhook = webhookFor(event, notify!, shadow);
+    this.#recentIds ??= new LRUCache({ max: MAX_QUEUED });
+    if (this.#recentIds.get(webhook.id)) return;
+    this.#recentIds.set(webhook.id, true);
+    this.#endpointAt(notify!.url).add(webhook);
+  };
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#endpoints.values()].map((endpoint) => endpoint.close(CLOSING_GRACE_MS)));
+  }
+
+  #endpointAt(url: string): Endpoint {
+    if (!this.#endpoints.has(url)) {
+      for (const [other, { size }] of this.#endpoints) if (size === 0) this.#endpoints.delete(other);
+      this.#endpoints.set(url, new Endpoint(this.#scheduler, this.#listener));
+    }
+    return this.#endpoints.get(url)!;
+  }
+}

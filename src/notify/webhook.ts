@@ -1,0 +1,50 @@
+import { createHmac } from 'node:crypto';
+import { sha256 } from '../common/digest.js';
+import type { ThresholdEvent } from '../model/thresholds.js';
+
+/** Where a rule reports its thresholds. */
+export interface Notify {
+  /** Percentages, distinct and rising. */
+  readonly at: readonly number[];
+  readonly url: string;
+  /** The key that signs. */
+  readonly secret: Uint8Array;
+}
+
+/** One message, in the form of Standard Webhooks. */
+export interface Webhook {
+  readonly id: string;
+  readonly to: Notify;
+  readonly body: string;
+}
+
+/** The same in every process for one threshold of one period. Under a new limit, it is another threshold. */
+export const identityOf = ({ rule, key, name, percent, limit, resetAt }: ThresholdEvent): string =>
+  JSON.stringify([rule, key, name, percent, limit, resetAt]);
+
+export function webhookFor(event: ThresholdEvent, to: Notify, isShadow: boolean): Webhook {
+  const digest = sha256(identityOf(event));
+  return { id: `msg_${digest.slice(0, 32)}`, to, body: JSON.stringify(isShadow ? { ...event, shadow: true } : event) };
+}
+
+/** Makes one attempt. Gives what went wrong, if anything did. */
+export async function post({ id, to, body }: Webhook, signal: AbortSignal): Promise<string | undefined> {
+  // The real time, whatever the store's clock: receivers refuse a signature that is a few minutes old.
+  const timestamp = Math.floor(Date.now() / 1000);
+  const signature = createHmac('sha256', to.secret).update(`${id}.${timestamp}.${body}`).digest('base64');
+  const headers = {
+    'content-type': 'application/json',
+    'user-agent': 'sluicegate',
+    'webhook-id': id,
+    'webhook-timestamp': String(timestamp),
+    'webhook-signature': `v1,${signature}`,
+  };
+  try {
+    const response = await fetch(to.url, { method: 'POST', headers, body, redirect: 'manual', signal });
+    await response.body?.cancel();
+    return response.ok ? undefined : `it answered ${response.status}`;
+  } catch (error) {
+    const { message, cause } = error as Error & { cause?: NodeJS.ErrnoException };
+    return cause?.message || cause?.code || message;
+  }
+}
