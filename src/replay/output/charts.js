@@ -1,15 +1,22 @@
-// Runs in the HTML report, after uPlot. Draws a chart in each figure that carries a series.
+// Runs in the HTML report, after uPlot. Draws a chart in each figure, from the series that it carries.
+
+/// <reference types="uplot" />
+/** @import { ChartData } from './html.js' */
 
 const DAY_MS = 86_400_000;
 /** Half the width of a date, which is centred on its tick and may stand at the very end of the axis. */
 const LABEL_OVERHANG = 38;
 const WHOLE_STEPS = Array.from({ length: 10 }, (_, power) => [1, 2, 5].map((step) => step * 10 ** power)).flat();
 
+/** @param {string} name */
 const colour = (name) => () => getComputedStyle(document.body).getPropertyValue(name);
 const compact = new Intl.NumberFormat('en-US', { notation: 'compact', maximumSignificantDigits: 3 });
+/** @param {number} ms */
 const dateOf = (ms) => new Date(ms).toISOString().slice(0, 10);
+/** @param {number} ms */
 const clockOf = (ms) => new Date(ms).toISOString().slice(11, 19);
 
+/** @type {uPlot.Axis.DynamicValues} */
 function timeLabels(_chart, times, _axis, _space, gapMs) {
   const dates = times.map(dateOf);
   if (gapMs >= DAY_MS) return dates;
@@ -21,6 +28,7 @@ function timeLabels(_chart, times, _axis, _space, gapMs) {
 
 const AXIS = { stroke: colour('--muted'), font: '12px system-ui, sans-serif', ticks: { show: false } };
 const TIME_AXIS = { ...AXIS, grid: { show: false }, space: 80, size: 42, values: timeLabels };
+/** @type {uPlot.Axis} */
 const COUNT_AXIS = {
   ...AXIS,
   grid: { stroke: colour('--line'), width: 1 },
@@ -29,26 +37,32 @@ const COUNT_AXIS = {
   values: (_chart, ticks) => ticks.map(compact.format),
 };
 
+/** @type {(label: string, fill: string) => uPlot.Series} */
 const bars = (label, fill) => ({
   label,
   fill: colour(fill),
   width: 0,
-  paths: uPlot.paths.bars({ align: 1, size: [0.85, Infinity] }),
+  paths: uPlot.paths.bars?.({ align: 1, size: [0.85, Infinity] }),
   points: { show: false },
   value: (_chart, count) => count?.toLocaleString('en-US') ?? '–',
 });
 
+/** @param {HTMLElement} figure */
 function draw(figure) {
-  const { from, start, stepMs, matched, refused } = JSON.parse(figure.dataset.series);
+  /** @type {ChartData} */
+  const { from, start, stepMs, matched, refused } = JSON.parse(String(figure.dataset.series));
   const times = matched.map((_, i) => Date.parse(start) + i * stepMs);
   const size = () => ({ width: figure.clientWidth, height: 220 });
   // A bar stands to the right of its time, so the nearest time is often the next bar's.
-  const barAt = (chart, _series, nearest, time) =>
-    nearest > 0 && time < chart.data[0][nearest] ? nearest - 1 : nearest;
+  /** @type {uPlot.Cursor.DataIdxRefiner} */
+  const barAt = (_chart, _series, nearest, time) =>
+    nearest > 0 && time < Number(times[nearest]) ? nearest - 1 : nearest;
+  /** @type {uPlot.Series.Value} */
   const startOfBar = (_chart, ms) => {
     const time = Math.max(ms, Date.parse(from));
     return ms === null ? '–' : `${dateOf(time)} ${clockOf(time)}`;
   };
+  /** @type {uPlot.Options} */
   const options = {
     ...size(),
     ms: 1,
@@ -56,7 +70,7 @@ function draw(figure) {
     tzDate: (ms) => uPlot.tzDate(new Date(ms), 'Etc/UTC'),
     cursor: { y: false, points: { show: false }, sync: { key: 'report' }, dataIdx: barAt },
     scales: {
-      x: { range: (_chart, min, max) => [min, Math.max(max, times[0]) + stepMs] },
+      x: { range: (_chart, min, max) => [min, Math.max(max, Date.parse(start)) + stepMs] },
       y: { range: (_chart, _min, max) => [0, Math.max(1, max) * 1.05] },
     },
     axes: [TIME_AXIS, COUNT_AXIS],
@@ -68,4 +82,4 @@ function draw(figure) {
   for (const media of ['print', '(prefers-color-scheme: dark)']) matchMedia(media).addEventListener('change', redraw);
 }
 
-document.querySelectorAll('[data-series]').forEach(draw);
+document.querySelectorAll('figure').forEach(draw);

@@ -74,8 +74,11 @@ ${aboutTheLog(report)}
 const figure = (label: string, value: string, aside?: string): Markup =>
   html`<div><dt>${label}</dt><dd>${value} <small>${aside}</small></dd></div>`;
 
+/** What a figure carries for charts.js. `from` is the time of the first request. */
+export type ChartData = Series & Pick<Report, 'from'>;
+
 function chart({ start, stepMs, matched, refused }: Series, { from }: Report): Markup {
-  const series = JSON.stringify({ from, start, stepMs, matched, refused });
+  const series = JSON.stringify({ from, start, stepMs, matched, refused } satisfies ChartData);
   return html`<figure data-series="${series}"><figcaption>Requests in each ${formatDuration(stepMs)}</figcaption></figure>`;
 }
 
