@@ -9,6 +9,7 @@ export { type SlidingWindowOptions, slidingWindow } from './algorithms/sliding-w
 export type { LimitStatus } from './algorithms/status.js';
 export { type TokenBucketOptions, tokenBucket } from './algorithms/token-bucket.js';
 export type { WindowOptions } from './algorithms/window-options.js';
+export { ArgumentError } from './common/arguments.js';
 export type { Duration } from './common/units.js';
 export { type HeaderOptions, headersFor } from './http/headers-for.js';
 export { consumeAll, createLimiter } from './limiter/limiter.js';
@@ -22,6 +23,7 @@ export type {
   WaitCallOptions,
 } from './limiter/types.js';
 export type { Decision } from './model/decision.js';
+export { StoreError, type StoreErrorCode } from './model/outcome.js';
 export type { ThresholdEvent } from './model/thresholds.js';
 export type { Usage } from './model/usage.js';
 export { type MemoryStore, type MemoryStoreOptions, memoryStore } from './stores/memory/index.js';

@@ -3,6 +3,8 @@ export const MAX_COUNT = 1e12;
 
 /** A wrong argument. It keeps its parts, so that a rules file can point at the line that holds the value. */
 export class ArgumentError extends TypeError {
+  readonly code = 'INVALID_ARGUMENT';
+
   constructor(
     readonly argument: string,
     readonly value: unknown,

@@ -18,6 +18,7 @@ export function formatMistake({ file, line, problem, remedy }: Mistake): string 
 /** A rules file that cannot be used. The message has one line for each mistake. */
 export class RulesError extends Error {
   override readonly name = 'RulesError';
+  readonly code = 'INVALID_RULES';
   readonly mistakes: readonly Mistake[];
 
   constructor(mistakes: readonly Mistake[]) {

@@ -22,8 +22,9 @@ const groupOf = addressGrouper(DEFAULT_IPV6_PREFIX);
 export class LookupEndpoint {
   readonly #settings: LookupSettings;
   readonly #inTurn = pLimit(MAX_OPEN_CALLS);
+  // These budgets are meant for one process, so they avoid `memoryStore()` and its warning about workers.
   readonly #byAddress = createLimiter({ limits: MISSES_FOR_AN_ADDRESS, store: new MemoryBackend({ maxKeys: 10_000 }) });
-  readonly #inAll = createLimiter({ limits: MISSES_IN_ALL });
+  readonly #inAll = createLimiter({ limits: MISSES_IN_ALL, store: new MemoryBackend({}) });
 
   constructor(settings: LookupSettings) {
     this.#settings = settings;

@@ -1,13 +1,18 @@
 import type { ChargeResult, EngineDecision } from './decision.js';
 
-/** The store gave no answer. If `overloaded`, the store is well and our own queue or retries ran out. */
+export type StoreErrorCode = 'STORE_UNAVAILABLE' | 'STORE_OVERLOADED' | 'STORE_CLOSED' | 'STORE_DRIVER_MISSING';
+
+/** The store gave no answer. */
 export class StoreError extends Error {
   override readonly name = 'StoreError';
+  readonly code: StoreErrorCode;
+  /** The store is well, and this process's own queue or retries ran out. */
   readonly overloaded: boolean;
 
-  constructor(message: string, { overloaded = false }: { overloaded?: boolean } = {}) {
+  constructor(message: string, options: { code?: StoreErrorCode; overloaded?: boolean } = {}) {
     super(message);
-    this.overloaded = overloaded;
+    this.code = options.code ?? (options.overloaded ? 'STORE_OVERLOADED' : 'STORE_UNAVAILABLE');
+    this.overloaded = this.code === 'STORE_OVERLOADED';
   }
 }
 

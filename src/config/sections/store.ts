@@ -1,5 +1,4 @@
 import { readFileSync } from 'node:fs';
-import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { isMapping } from '../../common/arguments.js';
 import { checkMemcachedOptions, type MemcachedStoreOptions } from '../../stores/memcached/options.js';
@@ -11,6 +10,7 @@ import { checkSqliteOptions, IN_MEMORY } from '../../stores/sqlite/options.js';
 import type { Clock, Store } from '../../stores/store.js';
 import { either, oneOrMany, refuse, reporting, text, wholeNumber, yesOrNo } from '../fields.js';
 import { pathFrom } from '../files.js';
+import { fileError } from '../mistakes.js';
 
 const tlsFiles = z.strictObject({
   caFile: text.optional().describe("The authority that signed the server's certificate, as PEM."),
@@ -107,14 +107,14 @@ function sqlitePath(url: string): string {
   return path;
 }
 
-interface Surroundings {
+interface OpenStoreOptions {
   readonly clock?: Clock | undefined;
   /** The rules file, from whose folder the paths of certificates and databases start. */
   readonly file?: string | undefined;
 }
 
 /** Loads only the code of the store that is named. */
-export async function openStore(section: StoreSection, { clock, file = '' }: Surroundings = {}): Promise<Store> {
+export async function openStore(section: StoreSection, { clock, file = '' }: OpenStoreOptions = {}): Promise<Store> {
   if (section.kind === 'memory') return memoryStore({ maxKeys: section.maxKeys, clock });
   if (section.kind === 'memcached') {
     const { memcachedStore } = await import('../../stores/memcached/index.js');
@@ -130,15 +130,19 @@ export async function openStore(section: StoreSection, { clock, file = '' }: Sur
     return sqliteStore({ file: path === IN_MEMORY ? path : pathFrom(file, path), prefix, clock });
   }
   const { redisStore } = await import('../../stores/redis/index.js');
-  return redisStore({ ...section.options, tls: section.tls && readTls(section.tls, dirname(file)), clock });
+  return redisStore({ ...section.options, tls: section.tls && readTls(section.tls, file), clock });
 }
 
-function readTls({ caFile, certFile, keyFile, ...others }: TlsFiles, folder: string): RedisTlsOptions {
+function readTls({ caFile, certFile, keyFile, ...others }: TlsFiles, file: string): RedisTlsOptions {
   const read = (key: string, path: string | undefined): string | undefined => {
     try {
-      return path && readFileSync(resolve(folder, path), 'utf8');
+      return path && readFileSync(pathFrom(file, path), 'utf8');
     } catch (error) {
-      throw new Error(`Cannot read store.tls.${key}: ${(error as Error).message}`);
+      throw fileError(
+        file,
+        `Cannot read store.tls.${key}: ${(error as Error).message}`,
+        'Check its path and its permissions.',
+      );
     }
   };
   return { ca: read('caFile', caFile), cert: read('certFile', certFile), key: read('keyFile', keyFile), ...others };

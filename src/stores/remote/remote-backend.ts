@@ -14,7 +14,7 @@ export const INJECTED_CLOCK_TTL_MS = 60_000;
 export const ADMIN_TIMEOUT_MS = 10_000;
 
 const PING_TIMEOUT_MS = 2000;
-const CLOSED = new StoreError('The store is closed.');
+const CLOSED = new StoreError('The store is closed.', { code: 'STORE_CLOSED' });
 
 /** What takes calls to a server. */
 export type Carrier = Pick<Lane, 'submit' | 'drain'>;

@@ -1,4 +1,5 @@
 import { createRequire } from 'node:module';
+import { StoreError } from '../../model/outcome.js';
 
 /** Loads an optional peer. `release` is what to install, if that is more than its name. */
 export function loadDriver<Driver>(name: string, release: string = name): Driver {
@@ -6,8 +7,7 @@ export function loadDriver<Driver>(name: string, release: string = name): Driver
     return createRequire(import.meta.url)(name);
   } catch (cause) {
     if ((cause as NodeJS.ErrnoException).code !== 'MODULE_NOT_FOUND') throw cause;
-    throw new Error(`This store needs the package ${name}. Install it beside sluicegate: npm install ${release}`, {
-      cause,
-    });
+    const message = `This store needs the package ${name}. Install it beside sluicegate: npm install ${release}`;
+    throw new StoreError(message, { code: 'STORE_DRIVER_MISSING' });
   }
 }
