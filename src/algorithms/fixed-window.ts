@@ -1,7 +1,7 @@
 import { formatDuration } from '../common/units.js';
 import { CEILING } from './exact.js';
-import { type Limit, Meter, type Stamp, type State } from './limit.js';
-import { StampedStatus } from './status.js';
+import { type Limit, Meter, type State } from './limit.js';
+import { type Stamp, StampedStatus } from './status.js';
 import { alignedStart, parseWindow, type Window, type WindowOptions } from './window-options.js';
 
 /** Counts in windows aligned to the epoch. Up to twice the limit can pass around the turn of a window. */

@@ -1,7 +1,7 @@
 import { formatAmount, type Unit } from '../common/amounts.js';
 import { checkedName } from '../common/arguments.js';
 import { hash48 } from '../common/hash.js';
-import type { StampedStatus } from './status.js';
+import type { Stamp, StampedStatus } from './status.js';
 
 export type AlgorithmName =
   | 'token-bucket'
@@ -12,7 +12,7 @@ export type AlgorithmName =
   | 'concurrency'
   | 'adaptive-concurrency';
 
-/** What `tokenBucket`, `slidingWindow` and the other algorithms return. It holds no counts, so share it freely. */
+/** What `tokenBucket`, `slidingWindow` and the other algorithms return. It holds no counts, so reuse it freely. */
 export interface Limit {
   readonly name: string;
   readonly algorithm: AlgorithmName;
@@ -33,14 +33,7 @@ export function emptyState(): State {
   return state;
 }
 
-/** Where a charge landed, which is all that giving it back needs. */
-export interface Stamp {
-  readonly at: number;
-  /** The algorithm's own note, as `charge` returned it. */
-  readonly mark: number;
-}
-
-interface Definition {
+interface MeterOptions {
   readonly algorithm: AlgorithmName;
   readonly name: string | undefined;
   /** The period in its one spelling. With the algorithm and the name, it identifies the count. */
@@ -71,7 +64,7 @@ export abstract class Meter implements Limit {
   /** It changes only how amounts are worded. */
   unit: Unit = 'requests';
 
-  protected constructor({ algorithm, name, period, quota, allowance = quota, windowMs, settings = '' }: Definition) {
+  protected constructor({ algorithm, name, period, quota, allowance = quota, windowMs, settings = '' }: MeterOptions) {
     this.name = name === undefined ? (period ? `${algorithm}-${period}` : algorithm) : checkedName(name);
     this.algorithm = algorithm;
     this.quota = quota;

@@ -1,5 +1,6 @@
 import { formatDuration } from '../common/units.js';
-import { type Limit, Meter, type Stamp, type State } from './limit.js';
+import { type Limit, Meter, type State } from './limit.js';
+import type { Stamp } from './status.js';
 import { parseWindow, type Window, type WindowOptions } from './window-options.js';
 
 /** Exact over any stretch of `window`, at the price of an entry for each millisecond that has a charge. */

@@ -1,8 +1,8 @@
 import { ArgumentError, wholeNumber } from '../common/arguments.js';
 import { formatDuration } from '../common/units.js';
 import { CEILING, mulDiv } from './exact.js';
-import { type Limit, Meter, type Stamp, type State } from './limit.js';
-import { StampedStatus } from './status.js';
+import { type Limit, Meter, type State } from './limit.js';
+import { type Stamp, StampedStatus } from './status.js';
 import { alignedStart, parseWindow, type Window, type WindowOptions } from './window-options.js';
 
 export interface SlidingWindowOptions extends WindowOptions {

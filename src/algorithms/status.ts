@@ -1,4 +1,12 @@
-import type { Limit, Stamp } from './limit.js';
+/** Where a charge landed, which is all that giving it back needs. */
+export interface Stamp {
+  readonly at: number;
+  /** The algorithm's own note, as `charge` returned it. */
+  readonly mark: number;
+}
+
+/** What a status copies from its limit. */
+type NamedQuota = { readonly name: string; readonly quota: number };
 
 /** How one limit stands after a call. */
 export interface LimitStatus {
@@ -26,7 +34,7 @@ export class StampedStatus implements LimitStatus {
   readonly #at: number;
   readonly #mark: number;
 
-  constructor(limit: Limit, remaining: number, retryAfterMs: number, resetAfterMs: number, at = -1, mark = 0) {
+  constructor(limit: NamedQuota, remaining: number, retryAfterMs: number, resetAfterMs: number, at = -1, mark = 0) {
     this.name = limit.name;
     this.allowed = retryAfterMs === 0;
     this.limit = limit.quota;
@@ -53,7 +61,7 @@ export class StampedStatus implements LimitStatus {
   }
 
   /** A copy for when `used` and `resetAt` do not follow from the other figures. */
-  withUsage(limit: Limit, used: number, resetAt: number): StampedStatus {
+  withUsage(limit: NamedQuota, used: number, resetAt: number): StampedStatus {
     return new UsageStatus(limit, this, used, resetAt);
   }
 }
@@ -63,7 +71,7 @@ class UsageStatus extends StampedStatus {
   readonly #used: number;
   readonly #resetAt: number;
 
-  constructor(limit: Limit, status: StampedStatus, used: number, resetAt: number) {
+  constructor(limit: NamedQuota, status: StampedStatus, used: number, resetAt: number) {
     super(limit, status.remaining, status.retryAfterMs, status.resetAfterMs, status.stamp?.at, status.stamp?.mark);
     this.#used = used;
     this.#resetAt = resetAt;

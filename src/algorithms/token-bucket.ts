@@ -1,8 +1,8 @@
 import { ArgumentError, checkOptions, wholeNumber } from '../common/arguments.js';
 import { formatDuration, MAX_PERIOD_MS, parseRate, type Rate } from '../common/units.js';
 import { CEILING, EXACT_PRODUCT, mulDiv, mulMod } from './exact.js';
-import { type Limit, Meter, type Stamp, type State } from './limit.js';
-import { StampedStatus } from './status.js';
+import { type Limit, Meter, type State } from './limit.js';
+import { type Stamp, StampedStatus } from './status.js';
 
 export interface TokenBucketOptions {
   /** The largest burst. The bucket starts full. */

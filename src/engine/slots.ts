@@ -1,4 +1,4 @@
-import type { Stamp } from '../algorithms/limit.js';
+import type { Stamp } from '../algorithms/status.js';
 import { inBackground } from '../common/timers.js';
 import type { Charge } from '../model/charge.js';
 import { EngineDecision } from '../model/decision.js';

@@ -1,4 +1,5 @@
-import type { Meter, Stamp } from '../algorithms/limit.js';
+import type { Meter } from '../algorithms/limit.js';
+import type { Stamp } from '../algorithms/status.js';
 import type { Policy } from './policy.js';
 
 /** A cost against each of a policy's limits, for one key. A store keeps these counts in one record. */

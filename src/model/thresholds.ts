@@ -1,12 +1,11 @@
 import type { Meter } from '../algorithms/limit.js';
 import type { StampedStatus } from '../algorithms/status.js';
 import { ArgumentError } from '../common/arguments.js';
-import type { Charge } from './charge.js';
 
 export const DEFAULT_PERCENTS: readonly number[] = [80, 100];
 export const MAX_PERCENT = 1000;
 
-/** A count has reached a share of its limit. */
+/** A count has reached a percentage of its limit. */
 export interface ThresholdEvent {
   readonly type: 'threshold';
   /** The rule's or the limiter's name, if it has one. */
@@ -22,12 +21,12 @@ export interface ThresholdEvent {
   readonly resetAt: number;
 }
 
-/** The shares of a limit that someone wants to hear of. */
+/** The percentages of a limit that someone wants to hear of. */
 export interface Thresholds {
   /** Distinct, and rising. */
   readonly percents: readonly number[];
   readonly rule: string | undefined;
-  /** It must not throw. */
+  /** Must not throw. */
   onCross(event: ThresholdEvent): void;
 }
 
@@ -48,7 +47,7 @@ export const inOrder = (percents: readonly number[]): number[] => [...new Set(pe
  * partial, and report nothing.
  */
 export function reportCrossings(
-  { policy: { thresholds }, key, isLocal }: Charge,
+  { policy: { thresholds }, key, isLocal }: { policy: { thresholds?: Thresholds }; key: string; isLocal?: boolean },
   limit: Meter,
   status: StampedStatus,
   units: number,

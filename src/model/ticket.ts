@@ -1,5 +1,5 @@
 import type { LimitDescription } from '../algorithms/descriptions.js';
-import type { Stamp } from '../algorithms/limit.js';
+import type { Stamp } from '../algorithms/status.js';
 import type { Charge } from './charge.js';
 import type { Policy } from './policy.js';
 

@@ -1,6 +1,5 @@
 // What Envoy's protocol adds to enforcing a rule: probes, refunds, quota mode, and refusals that are charged.
-import type { Stamp } from '../../../algorithms/limit.js';
-import type { StampedStatus } from '../../../algorithms/status.js';
+import type { Stamp, StampedStatus } from '../../../algorithms/status.js';
 import type { Engine } from '../../../engine/engine.js';
 import type { EngineDecision } from '../../../model/decision.js';
 import { enforce, peek, resultsOf } from '../../../rules/enforce.js';
