@@ -1,12 +1,12 @@
 import { ArgumentError } from '../common/arguments.js';
+import { BoundedMap } from '../common/bounded-map.js';
 import { DAY_MS } from '../common/units.js';
 
 export type CalendarUnit = 'day' | 'week' | 'month';
 
 /** Longer than any period, whatever the clocks do in it. */
 const LONGEST_MS = 33 * DAY_MS;
-const MAX_CACHED = 4096;
-const calendars = new Map<string, Calendar>();
+const calendars = new BoundedMap<string, Calendar>(4096);
 
 /** Where days, weeks or months begin in one time zone. */
 export class Calendar {
@@ -17,12 +17,9 @@ export class Calendar {
   readonly #dates: Intl.DateTimeFormat;
   #boundaries: readonly number[] = [0, 0, 0, 0];
 
-  /** Calendars are slow to build and limits may be made per call, so they are shared. */
+  /** Calendars are slow to build and limits may be made per call, so they are reused. */
   static of(unit: CalendarUnit, timeZone: string, startDay = 1): Calendar {
-    const key = `${unit} ${startDay} ${timeZone}`;
-    if (calendars.size >= MAX_CACHED) calendars.clear();
-    if (!calendars.has(key)) calendars.set(key, new Calendar(unit, timeZone, startDay));
-    return calendars.get(key)!;
+    return calendars.getOrMake(`${unit} ${startDay} ${timeZone}`, () => new Calendar(unit, timeZone, startDay));
   }
 
   private constructor(unit: CalendarUnit, timeZone: string, startDay: number) {

@@ -1,5 +1,6 @@
 import { warnIfAmbiguous } from '../common/ambiguity.js';
 import { ArgumentError } from '../common/arguments.js';
+import { BoundedMap } from '../common/bounded-map.js';
 import { parseRate } from '../common/units.js';
 import { type Limit, Meter } from './limit.js';
 import { slidingWindow } from './sliding-window.js';
@@ -9,21 +10,19 @@ export type Limits = Limit | string | readonly (Limit | string)[];
 
 export const MAX_LIMITS = 32;
 
-const MAX_CACHED = 1024;
-const shorthands = new Map<string, Limit>();
+const shorthands = new BoundedMap<string, Limit>(1024);
 
 function fromShorthand(text: string): Limit {
   warnIfAmbiguous(text);
-  const known = shorthands.get(text);
-  if (known) return known;
+  return shorthands.getOrMake(text, parseShorthand);
+}
+
+function parseShorthand(text: string): Limit {
   const { thousandths, periodMs } = parseRate('limits', text);
   if (thousandths % 1000 !== 0) {
     throw new ArgumentError('limits', text, 'A window holds whole units. Lengthen it, as in 1/2s, or use a bucket.');
   }
-  const limit = slidingWindow({ limit: thousandths / 1000, window: periodMs });
-  if (shorthands.size >= MAX_CACHED) shorthands.clear();
-  shorthands.set(text, limit);
-  return limit;
+  return slidingWindow({ limit: thousandths / 1000, window: periodMs });
 }
 
 export function parseLimit(value: unknown): Meter {

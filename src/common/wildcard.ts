@@ -1,4 +1,4 @@
-/** Whether a value fits a pattern that was split at each `*`, which stands for any text or none. */
+/** Whether a value fits a pattern that was split at each `*`, which stands for any text or none. It never backtracks. */
 export function fitsWildcard(pieces: readonly string[], value: string): boolean {
   if (pieces.length === 1) return value === pieces[0];
   if (!value.startsWith(pieces[0]!)) return false;

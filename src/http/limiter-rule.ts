@@ -1,5 +1,6 @@
 import { type Limits, parseLimits } from '../algorithms/parse-limits.js';
 import { ArgumentError, listOf, oneOf, optionalFunction, wholeNumber } from '../common/arguments.js';
+import { BoundedMap } from '../common/bounded-map.js';
 import { andThen, type MaybePromise } from '../common/promises.js';
 import { parseDuration } from '../common/units.js';
 import type { Warn } from '../common/warnings.js';
@@ -17,7 +18,7 @@ import type { HttpRequest } from './request.js';
 const MAX_POLICIES = 1000;
 
 /** Limits chosen per request come from a few plans. One policy for each keeps its headers worked out. */
-const policiesByLimiter = new WeakMap<Limiter, Map<string, Policy>>();
+const policiesByLimiter = new WeakMap<Limiter, BoundedMap<string, Policy>>();
 
 /** A bare limiter, as a rule that matches every request. */
 export class LimiterRule<Native> {
@@ -104,11 +105,9 @@ function policyOf(limiter: Limiter, limits: Limits | undefined): Policy {
   const policy =
     builtInOf(limiter)?.chargeFor('', { limits }).policy ??
     new Policy({ scope: '', limits: limits === undefined ? [] : parseLimits(limits) });
-  const known = policiesByLimiter.get(limiter) ?? new Map<string, Policy>();
+  const known = policiesByLimiter.get(limiter) ?? new BoundedMap<string, Policy>(MAX_POLICIES);
   policiesByLimiter.set(limiter, known);
-  if (known.size >= MAX_POLICIES) known.clear();
-  if (!known.has(policy.signature)) known.set(policy.signature, policy);
-  return known.get(policy.signature)!;
+  return known.getOrMake(policy.signature, () => policy);
 }
 
 /** Everything goes through the limiter's public methods, so that a wrapper or a test double sees every call. */

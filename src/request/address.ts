@@ -1,5 +1,6 @@
 import ipaddr from 'ipaddr.js';
 import { ArgumentError } from '../common/arguments.js';
+import { BoundedMap } from '../common/bounded-map.js';
 
 export const DEFAULT_IPV6_PREFIX = 56;
 /** Stands for the address where there is none, as on a Unix socket. */
@@ -29,14 +30,8 @@ export function ipv4Number(text: string): number {
 
 /** Parsing IPv6 takes microseconds, and a client's next request comes from the same address. */
 function cached<Value>(compute: (text: string) => Value): (text: string) => Value {
-  const known = new Map<string, Value>();
-  return (text) => {
-    if (known.has(text)) return known.get(text)!;
-    if (known.size >= MAX_CACHED) known.clear();
-    const value = compute(text);
-    known.set(text, value);
-    return value;
-  };
+  const known = new BoundedMap<string, Value>(MAX_CACHED);
+  return (text) => known.getOrMake(text, compute);
 }
 
 const parseUnusual = cached((text): string | undefined => {

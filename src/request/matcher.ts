@@ -1,5 +1,6 @@
+import { fitsWildcard } from '../common/wildcard.js';
 import type { Match } from './match.js';
-import { fitsGlob, parsePathPattern, type Step } from './patterns.js';
+import { parsePathPattern, type Step } from './patterns.js';
 import { bareHost, hostIn, readingsOf } from './target.js';
 
 interface Entry<Item> {
@@ -134,7 +135,7 @@ export class Matcher<Item extends { readonly match?: Match | undefined }> {
       if (branch.one) this.#reach(branch.one);
       if (!branch.globs) continue;
       const lowerCased = segment.toLowerCase();
-      for (const glob of branch.globs.values()) if (fitsGlob(glob.texts, lowerCased)) this.#reach(glob.branch);
+      for (const glob of branch.globs.values()) if (fitsWildcard(glob.texts, lowerCased)) this.#reach(glob.branch);
     }
   }
 

@@ -1,4 +1,5 @@
 import { ArgumentError } from '../common/arguments.js';
+import { fitsWildcard } from '../common/wildcard.js';
 import { bareHost, percentDecoded } from './target.js';
 
 /** A literal is decoded and in lower case. `one` is `*`, or `:param` if it has a name. `rest` is `**`. */
@@ -52,20 +53,8 @@ export function parseHostPattern(pattern: string): string {
   return wildcard + bareHost(new URL(`http://${name}`).hostname);
 }
 
-/** Each text is taken at its first place, so there is no backtracking. */
-export function fitsGlob(texts: readonly string[], segment: string): boolean {
-  let at = texts[0]!.length;
-  for (let i = 1; i < texts.length - 1; i++) {
-    at = segment.indexOf(texts[i]!, at);
-    if (at < 0) return false;
-    at += texts[i]!.length;
-  }
-  const last = texts.at(-1)!;
-  return segment.startsWith(texts[0]!) && segment.endsWith(last) && at <= segment.length - last.length;
-}
-
 function fitsStep(step: Step, segment: string): boolean {
-  if (step.kind === 'glob') return fitsGlob(step.texts, segment);
+  if (step.kind === 'glob') return fitsWildcard(step.texts, segment);
   return step.kind !== 'literal' || step.text === segment;
 }
 

@@ -1,8 +1,7 @@
+import { throttle } from '../common/timers.js';
 import type { SourceName } from '../config/sources.js';
 import type { QuestionResult } from '../identity/cache.js';
 import type { Logger } from './log.js';
-
-const LOG_EVERY_MS = 1000;
 
 /** Counts the lookups and the verifications of tokens, across reloads, and logs their trouble. */
 export class Lookups {
@@ -10,7 +9,7 @@ export class Lookups {
   /** Why each source's last question failed, if it did. */
   readonly failing = new Map<SourceName, string | undefined>();
   readonly #log: Logger;
-  readonly #loggedAt = new Map<string, number>();
+  readonly #mayLog: Record<string, () => boolean> = {};
 
   constructor(log: Logger) {
     this.#log = log;
@@ -22,9 +21,8 @@ export class Lookups {
     const total = ++counts[result];
     if (result === 'known' || result === 'unknown') return void this.failing.delete(source);
     if (result === 'failed') this.failing.set(source, reason);
-    const now = performance.now();
-    if (now < (this.#loggedAt.get(source + result) ?? -Infinity) + LOG_EVERY_MS) return;
-    this.#loggedAt.set(source + result, now);
+    this.#mayLog[source + result] ??= throttle();
+    if (!this.#mayLog[source + result]!()) return;
     if (result === 'failed') this.#log.error({ source, error: reason, total }, 'lookup failed');
     else this.#log.warn({ source, total }, 'lookup skipped, as too many are open or have found nobody');
   };

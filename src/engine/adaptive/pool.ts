@@ -22,11 +22,11 @@ export class Pool {
   }
 
   /** Its figures, as they would be once `taking` more slots are taken. */
-  status({ name, algorithm, max }: AdaptiveConcurrency, taking: 0 | 1, now: number): StampedStatus {
+  status({ name, max }: AdaptiveConcurrency, taking: 0 | 1, now: number): StampedStatus {
     const quota = this.controller.limitAt(now);
     const room = this.blockedUntil > now ? 0 : Math.min(quota - this.controller.inFlight, max - this.held);
     const waitMs = room > 0 ? 0 : this.blockedUntil > now ? this.blockedUntil - now : RETRY_MS;
-    return new StampedStatus({ name, algorithm, quota }, Math.max(0, room - taking), waitMs, waitMs);
+    return new StampedStatus({ name, quota }, Math.max(0, room - taking), waitMs, waitMs);
   }
 
   /** Whether forgetting it would change no decision. */

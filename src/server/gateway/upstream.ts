@@ -1,10 +1,10 @@
 import { buildConnector } from 'undici';
+import { throttle } from '../../common/timers.js';
 import type { GatewayConfig } from '../../config/sections/gateway.js';
 import type { Logger } from '../log.js';
 import { Connection } from './connection.js';
 
 const MAX_CONNECT_MS = 10_000;
-const LOG_EVERY_MS = 1000;
 
 /** A server behind the gateway, and the connections that are kept open to it. */
 export class Upstream {
@@ -16,7 +16,7 @@ export class Upstream {
   readonly #idle: Connection[] = [];
   #connector = buildConnector({});
   #isClosed = false;
-  #loggedAt = -Infinity;
+  readonly #mayLog = throttle();
   #failures = 0;
 
   constructor(url: string, log: Logger) {
@@ -52,10 +52,8 @@ export class Upstream {
   /** An outage under load gives one line a second, with the number of failures since the last line. */
   logFailure({ message, code }: NodeJS.ErrnoException): void {
     this.#failures++;
-    const now = performance.now();
-    if (now - this.#loggedAt < LOG_EVERY_MS) return;
+    if (!this.#mayLog()) return;
     this.#log.error({ upstream: this.#url, error: message || code, failures: this.#failures }, 'upstream failed');
-    this.#loggedAt = now;
     this.#failures = 0;
   }
 }

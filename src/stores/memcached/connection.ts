@@ -1,4 +1,5 @@
 import { connect, type Socket } from 'node:net';
+import { throttle } from '../../common/timers.js';
 import type { Transport } from '../remote/batch.js';
 import type { Endpoint } from '../remote/options.js';
 
@@ -26,7 +27,7 @@ export class Connection {
   lastError: Error | undefined;
   readonly #endpoint: Endpoint;
   #socket: Socket | undefined;
-  #connectedAt = -Infinity;
+  readonly #mayConnect = throttle(CONNECT_EVERY_MS);
   #waiters: Waiter[] = [];
   /** Bytes as latin1 text, so that all the commands of one turn are one write. */
   #unsent = '';
@@ -37,8 +38,7 @@ export class Connection {
   }
 
   connect(): void {
-    if (this.#socket || performance.now() - this.#connectedAt < CONNECT_EVERY_MS) return;
-    this.#connectedAt = performance.now();
+    if (this.#socket || !this.#mayConnect()) return;
     const { host, port } = this.#endpoint;
     const socket = connect({ host, port, noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 });
     const drop = (error: Error): void => {

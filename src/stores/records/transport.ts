@@ -1,4 +1,5 @@
 import { withDeadline } from '../../common/deadline.js';
+import { throttle } from '../../common/timers.js';
 import type { Charge } from '../../model/charge.js';
 import type { Batch, Call, Transport } from '../remote/batch.js';
 import type { Health } from '../remote/health.js';
@@ -23,7 +24,7 @@ export class TransactTransport implements Transport {
   readonly #health: Health;
   readonly #queue: TransactionQueue;
   #opening: Promise<void> | undefined;
-  #openedAt = -Infinity;
+  readonly #mayOpen = throttle(OPEN_EVERY_MS);
 
   constructor(definition: StoreDefinition, prefix: string, health: Health, batchSize: number) {
     this.maxBatchWork = batchSize;
@@ -35,7 +36,7 @@ export class TransactTransport implements Transport {
   }
 
   connect(): void {
-    if (performance.now() - this.#openedAt >= OPEN_EVERY_MS) this.open().catch(() => {});
+    if (this.#mayOpen()) this.open().catch(() => {});
   }
 
   /** The definition looks after its own connections. */
@@ -60,7 +61,6 @@ export class TransactTransport implements Transport {
   }
 
   async #tryToOpen(): Promise<void> {
-    this.#openedAt = performance.now();
     try {
       await withDeadline(OPEN_TIMEOUT_MS, (signal) => this.#definition.open!(signal));
       this.state = 'ready';

@@ -1,10 +1,10 @@
 import type { Meter } from '../../algorithms/limit.js';
 import { LUA_FORMS } from '../../algorithms/lua.js';
+import { BoundedMap } from '../../common/bounded-map.js';
 import type { Policy } from '../../model/policy.js';
 import { formCode } from './forms.lua.js';
 import { MAX_SETTINGS, MAX_SHORT_LIMITS } from './input.js';
 
-const MAX_CACHED = 4096;
 /** A calendar's settings depend on the time, but hold for a period on either side of it. */
 const VALID_FOR_MS = 60_000;
 
@@ -20,7 +20,7 @@ export interface EncodedPolicy {
   readonly encodedAt: number;
 }
 
-const cache = new Map<string, EncodedPolicy>();
+const cache = new BoundedMap<string, EncodedPolicy>(4096);
 
 export const hasEntries = (limit: Meter): boolean => LUA_FORMS[limit.luaForm]!.hasEntries === true;
 
@@ -40,7 +40,6 @@ export function encodePolicy({ signature, limits, ban }: Policy, now: number): E
   const hasLogs = limits.some(hasEntries);
   const isShort = !hasLogs && limits.length <= MAX_SHORT_LIMITS && limits.every((limit) => limit.maxStateLength === 4);
   const encoded = { order, numbers, isShort, hasLogs, encodedAt: now };
-  if (cache.size >= MAX_CACHED) cache.clear();
   cache.set(signature, encoded);
   return encoded;
 }

@@ -1,5 +1,6 @@
 import { type EventEmitter, errorMonitor } from 'node:events';
 import type { Cluster, Redis } from 'ioredis';
+import { throttle } from '../../common/timers.js';
 import type { Driver, Link, ScriptCommand } from './link.js';
 import type { Request } from './request.js';
 import { ScriptCall } from './script-call.js';
@@ -33,8 +34,8 @@ class Watch {
   readonly unanswered: Request[] = [];
   lastError: Error | undefined;
   hasLostConnection = false;
-  connectedAt = -Infinity;
-  refreshedAt = -Infinity;
+  readonly mayConnect = throttle(CONNECT_EVERY_MS);
+  readonly mayRefreshSlots = throttle(REFRESH_SLOTS_EVERY_MS);
 
   static of(client: Client): Watch {
     if (!Watch.#all.has(client)) Watch.#all.set(client, new Watch(client));
@@ -104,9 +105,7 @@ class ServerLink<Kind extends Client> implements Link {
   connect(): void {
     const { client, watch } = this;
     const isIdle = client.status === 'wait' || (client.status === 'end' && this.isOwn);
-    if (!isIdle || performance.now() - watch.connectedAt < CONNECT_EVERY_MS) return;
-    watch.connectedAt = performance.now();
-    client.connect().catch(ignore);
+    if (isIdle && watch.mayConnect()) client.connect().catch(ignore);
   }
 
   reconnect(): void {
@@ -153,8 +152,7 @@ class SlotLink extends ServerLink<Cluster> {
   }
 
   #refreshSlots(): void {
-    if (this.client.status !== 'ready' || performance.now() - this.watch.refreshedAt < REFRESH_SLOTS_EVERY_MS) return;
-    this.watch.refreshedAt = performance.now();
+    if (this.client.status !== 'ready' || !this.watch.mayRefreshSlots()) return;
     this.client.refreshSlotsCache((error) => {
       // No node that we know of answers, but the addresses that we started from may lead to new ones.
       if (error && this.isOwn && this.client.status === 'ready') this.client.disconnect();

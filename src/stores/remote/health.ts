@@ -1,7 +1,7 @@
+import { throttle } from '../../common/timers.js';
 import { StoreError } from '../../model/outcome.js';
 import type { Observers } from '../observers.js';
 
-const ERROR_EVENT_EVERY_MS = 1000;
 /** Redis quotes the arguments of a command that it does not know, even those of AUTH. */
 const ECHOED_ARGUMENTS = /, with args beginning with.*/s;
 
@@ -10,7 +10,7 @@ export class Health {
   /** Calls not yet sent, in all lanes. */
   queued = 0;
   #lanesDown = 0;
-  #lastErrorAt = -Infinity;
+  readonly #mayReport = throttle();
 
   /** @param name The server as messages call it, with no password in it. */
   constructor(
@@ -40,9 +40,6 @@ export class Health {
   }
 
   callFailed(error: StoreError): void {
-    const now = performance.now();
-    if (this.#lanesDown > 0 || now - this.#lastErrorAt < ERROR_EVENT_EVERY_MS) return;
-    this.#lastErrorAt = now;
-    this.observers.event({ type: 'store-error', error });
+    if (this.#lanesDown === 0 && this.#mayReport()) this.observers.event({ type: 'store-error', error });
   }
 }
