@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { fitsWildcard } from '../../src/common/wildcard.js';
 import { customerPage } from '../../src/reports/customer-page.js';
 import { explain } from '../../src/reports/explain.js';
 import { valuesInJson, valuesInObject } from '../../src/request/json-fields.js';
-import { fitsGlob } from '../../src/request/patterns.js';
 import { startCli } from '../support/processes.js';
 import { digest, factsOf, fileWith, ruleSetOf } from '../support/rules.js';
 
@@ -48,7 +48,7 @@ describe('match', () => {
       fc.array(word, { minLength: 2, maxLength: 4 }),
       fc.stringMatching(/^[ab]{0,8}$/),
       (texts, segment) => {
-        expect(fitsGlob(texts, segment)).toBe(new RegExp(`^${texts.join('.*')}$`).test(segment));
+        expect(fitsWildcard(texts, segment)).toBe(new RegExp(`^${texts.join('.*')}$`).test(segment));
       },
     );
     fc.assert(property, { seed: 1, numRuns: 1000 });
