@@ -1,10 +1,11 @@
-// A program that was written against the release must still compile and load.
+// A program that was written against a release must still compile and load.
 import { execFileSync, spawnSync } from 'node:child_process';
 import { cpSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
-import { builtRelease } from '../../scripts/release.js';
+import { builtRelease, RELEASES } from '../../scripts/release.js';
 import { ROOT, scratchFolder } from '../support/processes.js';
+import { unexplained } from './changes.js';
 import { lossesBetween } from './compare-types.js';
 
 const TSC = join(ROOT, 'node_modules/.bin/tsc');
@@ -20,12 +21,14 @@ function packageLike(original: string) {
 let release;
 let today;
 beforeAll(() => {
-  release = builtRelease();
+  // The comparison itself is tried on the first release, whose declarations the edits below quote.
+  release = builtRelease(RELEASES[0].commit);
   today = packageLike(ROOT);
   execFileSync(TSC, ['--noCheck', '--emitDeclarationOnly', '--outDir', join(today, 'dist/esm')], { cwd: ROOT });
 });
 
-test('every entry point and command is still there, and exports the values that it did', async () => {
+test.each(RELEASES)('every entry point and command of $version is still there, with its values', async ({ commit }) => {
+  const release = builtRelease(commit);
   const [was, now] = [manifestIn(release), manifestIn(ROOT)];
   expect(Object.keys(now.bin)).toEqual(expect.arrayContaining(Object.keys(was.bin)));
   const kindsOf = (module) => Object.fromEntries(Object.entries(module).map(([name, value]) => [name, typeof value]));
@@ -39,8 +42,8 @@ test('every entry point and command is still there, and exports the values that 
   }
 });
 
-test('no exported type has lost anything', () => {
-  expect(lossesBetween(release, today)).toEqual([]);
+test.each(RELEASES)('no type that $version exported has lost anything', ({ commit }) => {
+  expect(unexplained(lossesBetween(builtRelease(commit), today))).toEqual([]);
 });
 
 test("the adapters still add to their frameworks' types", () => {

@@ -1,29 +1,20 @@
-// During an upgrade, the release and today's code serve the same keys. Each test gives one list of steps to two
+// During an upgrade, a release and today's code serve the same keys. Each test gives one list of steps to two
 // fleets of two: one of the release alone, and one in which today's code has replaced a member.
-import { join } from 'node:path';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { builtRelease } from '../../scripts/release.js';
+import { RELEASES } from '../../scripts/release.js';
 import { startMemcached } from '../support/memcached.js';
-import { ROOT } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
 import { startRedis } from '../support/redis.js';
 import { fileWith } from '../support/rules.js';
+import { figuresOf, LIMITS, limitOf, releasedCode, todaysCode } from './code.js';
 
 const LONGEST_BLOCK_MS = 30_000;
 // Shortly before a month ends in London, on the day when its clocks go forward.
 const START = Date.UTC(2030, 2, 31, 22, 50);
 const ADDRESSES = ['203.0.113.1', '203.0.113.2'];
 
-/** Limits as a rules file gives them. */
-const bucket = { algorithm: 'token-bucket', capacity: 9, refill: '7/min' };
-const window = { algorithm: 'sliding-window', limit: 10, window: '1m' };
-const hourly = { algorithm: 'sliding-window', limit: 40, window: '1h' };
-const segmented = { algorithm: 'sliding-window', limit: 12, window: '2m', segments: 6 };
-const log = { algorithm: 'sliding-log', limit: 11, window: '1m' };
-const fixed = { algorithm: 'fixed-window', limit: 8, window: '1m' };
-const calendar = { algorithm: 'calendar-quota', limit: 25, per: 'month', timeZone: 'Europe/London' };
-const slots = { algorithm: 'concurrency', limit: 3, ttl: '2m' };
+const { bucket, window, hourly, segmented, log, fixed, calendar, slots } = LIMITS;
 
 /** The last of each is the size of a unit of cost. */
 const CASES = [
@@ -47,15 +38,9 @@ const CASES = [
   ],
 ];
 
-async function load(folder: string) {
-  const entries = ['index', 'stores/redis/index', 'stores/memcached/index', 'rules/index', 'adapters/fetch'];
-  return Object.assign({}, ...(await Promise.all(entries.map((entry) => import(join(folder, `${entry}.js`))))));
-}
-
 /** One process of a fleet. Its limiter and its rule have one name, and so share their records. */
 async function startMember(code, store, limits, unit) {
-  const makerOf = (algorithm) => code[algorithm.replace(/-(.)/, (_, letter) => letter.toUpperCase())];
-  const made = limits.map(({ algorithm, ...options }) => makerOf(algorithm)(options));
+  const made = limits.map((limit) => limitOf(code, limit));
   const options = { store, limits: made, onStoreFailure: 'deny', timeoutMs: 30_000 };
   const [limiter, other] = ['api', 'other'].map((name) => code.createLimiter({ name, ...options }));
   // A request frees its slot after its response, at a moment that a test cannot wait for.
@@ -135,28 +120,18 @@ const anyStep = fc.record({
   ),
 });
 
-/** Whether a refusal came from the store or was remembered is left out, as are fields added since the release. */
-function figuresOf(result) {
-  if (Array.isArray(result)) return result.map(figuresOf);
-  if (!result) return result;
-  const { name, allowed, reason, limit, remaining, retryAfterMs, resetAfterMs, limits } = result;
-  return { name, allowed, reason, limit, remaining, retryAfterMs, resetAfterMs, limits: figuresOf(limits) };
-}
+const PAIRS = RELEASES.flatMap((release) => [
+  [release, 'redis-server', startRedis, 'redisStore'],
+  [release, 'memcached', startMemcached, 'memcachedStore'],
+]);
 
-let release;
-let today;
-beforeAll(async () => {
-  [release, today] = await Promise.all([load(join(builtRelease(), 'dist/esm')), load(join(ROOT, 'src'))]);
-});
-
-for (const [program, startServer, storeName] of [
-  ['redis-server', startRedis, 'redisStore'],
-  ['memcached', startMemcached, 'memcachedStore'],
-]) {
-  describeWith([program], `taking turns with the release on ${program}`, () => {
+for (const [{ version, commit }, program, startServer, storeName] of PAIRS) {
+  describeWith([program], `taking turns with ${version} on ${program}`, () => {
     let server;
+    let release;
+    let today;
     beforeAll(async () => {
-      server = await startServer();
+      [server, release, today] = await Promise.all([startServer(), releasedCode(commit), todaysCode()]);
     });
     afterAll(() => server.stop());
 

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, expect, it, onTestFinished, vi } from 'vitest';
-import { builtRelease } from '../../scripts/release.js';
+import { builtRelease, RELEASES } from '../../scripts/release.js';
 import { createLimiter, memoryStore, slidingLog } from '../../src/index.js';
 import { StoreError } from '../../src/model/outcome.js';
 import { Policy } from '../../src/model/policy.js';
@@ -189,7 +189,9 @@ describeWith(['redis-server'], 'the Redis script', () => {
     const costs = [8, 9, 10, 11, 25, 26, 27, 3000, 3985, 4000];
     const expected = await log.peek(costs);
     const [released, { redisStore: releasedStore }] = await Promise.all(
-      ['index.js', 'stores/redis/index.js'].map((file) => import(join(builtRelease(), 'dist/esm', file))),
+      ['index.js', 'stores/redis/index.js'].map(
+        (file) => import(join(builtRelease(RELEASES[0].commit), 'dist/esm', file)),
+      ),
     );
     const store = releasedStore({ url: redis.url, clock });
     const limits = released.slidingLog({ limit: 4000, window: '1h' });

@@ -1,5 +1,5 @@
 // What is written out here has been released. A change that fails this file needs a new format version, and
-// a way to read the old one.
+// a way to read the old one. Both 0.1.0 and 0.2.0 wrote these bytes. test/release runs their own code.
 import { Redis } from 'ioredis';
 import { expect, it } from 'vitest';
 import { hash32 } from '../../src/common/hash.js';
@@ -86,7 +86,7 @@ describeWith(['redis-server'], 'Redis records', () => {
     }
 
     await client.set('sluicegate:api:blocked', record(0, [T + 2500, 0, 0, 0]));
-    const limiter = createLimiter({ name: 'api', limits: '1/s', store, timeoutMs: 10_000 });
+    const limiter = createLimiter({ name: 'api', limits: COUNTS[0][0], store, timeoutMs: 10_000 });
     expect(await limiter.consume('blocked')).toMatchObject({ reason: 'blocked', retryAfterMs: 2000 });
   });
 });
