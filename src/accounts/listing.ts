@@ -1,16 +1,15 @@
 import { show } from '../common/arguments.js';
-import { suggest } from '../common/suggest.js';
 import { boundedKey } from '../model/keys.js';
-import { addressGrouper, parseAddress } from '../request/address.js';
-import { addressKey, clientKey } from '../rules/keys.js';
+import { clientIn } from '../rules/keys.js';
 import type { Rule } from '../rules/rule.js';
 import type { RuleSet } from '../rules/rule-set.js';
-import { Ranking } from './ranking.js';
-import { RowReader, type UsageRow } from './rows.js';
+import type { RuleCharge } from '../rules/types.js';
+import { accountOf, countsUnder, suggestRule } from './account.js';
+import { type ListedUsage, Ranking } from './ranking.js';
+import { readUsage, rowOf } from './usage.js';
 
 /** The keys that are read at once: a few batches, so that the store's other callers never wait behind many. */
 const PAGE_SIZE = 192;
-const MAX_RULES_SUGGESTED = 20;
 
 const ASSUMED =
   "The store holds counts, not plans. Where a client's plan comes from outside the rules file, " +
@@ -29,24 +28,29 @@ export interface UsageQuery {
   readonly onProgress?: ((keys: number) => void) | undefined;
 }
 
-type Count = readonly [rule: Rule, key: string];
-
 /** What is in use, heaviest first. Rejects if the store fails, or cannot list its keys. */
-export async function listUsage(rules: RuleSet, query: UsageQuery): Promise<{ rows: UsageRow[]; notes: string[] }> {
-  const reader = new RowReader(rules);
+export async function listUsage(rules: RuleSet, query: UsageQuery): Promise<{ rows: ListedUsage[]; notes: string[] }> {
+  const hasOutsidePlans = rulesWithOutsidePlans(rules);
   const ranking = new Ranking(query.top ?? Infinity);
   const unnamed = new Set<string>();
-  let page: Count[] = [];
+  let page: RuleCharge[] = [];
   let keys = 0;
+  const rowsOf = async (count: RuleCharge): Promise<ListedUsage[]> => {
+    const id = clientIn(count.key);
+    const isUnlisted = id !== undefined && rules.config.clients.keys.withId(id) === undefined;
+    const isPlanAssumed = isUnlisted && hasOutsidePlans.has(count.rule.name);
+    const inUse = (await readUsage(rules, count)).filter(([{ used }]) => used > 0);
+    return inUse.map(([usage, limit]) => ({ ...rowOf(count, usage, limit), limitId: limit.id, isPlanAssumed }));
+  };
   const readPage = async (): Promise<void> => {
-    for (const rows of await Promise.all(page.map(([rule, key]) => reader.rowsOf(rule, key)))) ranking.add(rows);
+    for (const rows of await Promise.all(page.map(rowsOf))) ranking.add(rows);
     keys += page.length;
     page = [];
     query.onProgress?.(keys);
   };
   for await (const count of countsFor(rules, query)) {
     // A key that was stored as its digest cannot be asked for by name.
-    if (boundedKey(count[1]) !== count[1]) unnamed.add(count[1]);
+    if (boundedKey(count.key) !== count.key) unnamed.add(count.key);
     else if (page.push(count) === PAGE_SIZE) await readPage();
   }
   await readPage();
@@ -59,37 +63,34 @@ export async function listUsage(rules: RuleSet, query: UsageQuery): Promise<{ ro
   return { rows, notes };
 }
 
-async function* countsFor(rules: RuleSet, { rule: name, client }: UsageQuery): AsyncGenerator<Count> {
-  const wanted = name === undefined ? rules.rules : [ruleNamed(rules, name)];
-  const known = client === undefined ? [] : rules.lookUp(client);
-  for (const { rule, key } of known) if (wanted.includes(rule as Rule)) yield [rule as Rule, key];
+function rulesWithOutsidePlans({ rules, config: { clients, ignored } }: RuleSet): Set<string> {
+  const hasLookup = ignored.has('clients.lookup') || clients.lookup !== undefined;
+  const hearsTiers = ignored.has('clients.jwt') || (clients.jwt ?? clients.tierHeader ?? clients.regionHeader);
+  const isOutside = ({ overrides }: Rule) => hasLookup || (hearsTiers && overrides.some(({ client }) => !client));
+  return new Set(rules.filter(isOutside).map(({ name }) => name));
+}
 
+async function* countsFor(rules: RuleSet, { rule: name, client }: UsageQuery): AsyncGenerator<RuleCharge> {
+  if (name !== undefined && !rules.rule(name))
+    throw new Error(`There is no rule named ${show(name)}. ${suggestRule(rules, name)}`);
+  const account = client === undefined ? undefined : accountOf(rules, client);
+  if (account) yield* countsUnder(account, name);
   // One client's key is known without a search, unless a rule counts by more than the client.
-  const searched = client === undefined ? wanted : wanted.filter(({ by }) => by.length > 1);
-  if (searched.length === 0) return;
-  const byName = new Map(searched.map((rule) => [rule.name, rule]));
-  const parts = client === undefined ? undefined : partsFor(rules, client);
+  const isSearched = (rule: Rule): boolean => (name ?? rule.name) === rule.name && (!account || rule.by.length > 1);
+  if (!rules.rules.some(isSearched)) return;
+
+  const isWanted = (key: string) =>
+    !account || key.split(' ').some((part) => part === client || part === account.owner);
   try {
     for await (const [scope, key] of rules.engine.store.records()) {
-      const rule = byName.get(scope);
-      if (rule && (!parts || key.split(' ').some((part) => parts.includes(part)))) yield [rule, key];
+      const compiled = rules.compiled.get(scope);
+      if (!compiled || !isSearched(compiled.rule) || !isWanted(key)) continue;
+      const id = clientIn(key);
+      // A client that has become unlimited may still owe for what it used.
+      const { policy = compiled.policy } = compiled.planFor(id === undefined ? {} : rules.clients.named(id));
+      yield { rule: compiled.rule, policy, key, cost: 1 };
     }
   } catch (cause) {
     throw new Error(`${(cause as Error).message}\n${WITHOUT_LISTING}`, { cause });
   }
-}
-
-function partsFor({ clients, config }: RuleSet, client: string): string[] {
-  const address = parseAddress(client);
-  return [
-    client,
-    address ? addressKey(addressGrouper(config.ipv6Prefix)(address)) : clientKey(clients.named(client).id!),
-  ];
-}
-
-function ruleNamed(rules: RuleSet, name: string): Rule {
-  const rule = rules.rule(name);
-  if (rule) return rule;
-  const names = rules.rules.slice(0, MAX_RULES_SUGGESTED).map((each) => each.name);
-  throw new Error(`There is no rule named ${show(name)}. ${suggest(name, names)}`);
 }

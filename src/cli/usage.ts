@@ -2,7 +2,10 @@ import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 
-interface Flags {
+/** No request waits on these reads. */
+const READ_TIMEOUT_MS = 10_000;
+
+interface UsageFlags {
   rule?: string;
   client?: string;
   top?: number;
@@ -28,7 +31,7 @@ function rowCount(text: string): number {
   throw new InvalidArgumentError('Give a whole number from 1, such as 20.');
 }
 
-async function run(file: string, { csv, json, ...query }: Flags): Promise<void> {
+async function run(file: string, { csv, json, ...query }: UsageFlags): Promise<void> {
   const { readConfig, LIVE_KEYS } = await import('../config/read.js');
   const { openStore } = await import('../config/sections/store.js');
   const { RuleSet } = await import('../rules/rule-set.js');
@@ -49,7 +52,11 @@ async function run(file: string, { csv, json, ...query }: Flags): Promise<void> 
   }
   const store = await openStore(config.store, { file });
   const progress = process.stderr.isTTY ? usageProgress(process.stderr) : undefined;
-  const list = async () => listUsage(new RuleSet(config, store), { ...query, onProgress: progress?.show });
+  const list = async () =>
+    listUsage(new RuleSet({ ...config, storeTimeout: READ_TIMEOUT_MS }, store), {
+      ...query,
+      onProgress: progress?.show,
+    });
   const { rows, notes } = await list().finally(() => {
     progress?.clear();
     return store.close();

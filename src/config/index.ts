@@ -1,11 +1,11 @@
 import { fileURLToPath } from 'node:url';
+import { LoadedRules } from '../accounts/loaded-rules.js';
 import { ArgumentError, checkOptions, optionalFunction } from '../common/arguments.js';
 import { warner } from '../common/warnings.js';
 import { Engine } from '../engine/engine.js';
 import type { QuestionResult } from '../identity/cache.js';
 import { Notifier } from '../notify/notifier.js';
 import type { LoadRulesOptions, Rules } from '../rules/public-types.js';
-import { RuleSet } from '../rules/rule-set.js';
 import { callHook } from '../stores/observers.js';
 import { formatMistake } from './mistakes.js';
 import { LISTENER_KEYS, readConfig, SERVER_KEYS } from './read.js';
@@ -13,7 +13,14 @@ import { openStore } from './sections/store.js';
 import { ConfiguredSources, type SourceName } from './sources.js';
 
 export type { Identity, KeyLookup } from '../identity/identity.js';
-export type { LoadRulesOptions, RuleOutcomeEvent, Rules, RulesEvent, RuleUsage } from '../rules/public-types.js';
+export type {
+  LoadRulesOptions,
+  RuleChoice,
+  RuleOutcomeEvent,
+  Rules,
+  RulesEvent,
+  RuleUsage,
+} from '../rules/public-types.js';
 export type { HeaderDialect } from '../rules/settings.js';
 export { type ActualCost, settle } from '../rules/settle.js';
 export { type Mistake, RulesError } from './mistakes.js';
@@ -41,7 +48,7 @@ export async function loadRules(file: string | URL, options: LoadRulesOptions = 
   config.warnings.map(formatMistake).forEach(warner());
   const { store } = Engine.of(options.store ?? (await openStore(config.store, { clock: options.clock, file: path })));
   try {
-    return new RuleSet(config, store, {
+    return new LoadedRules(config, store, {
       ownsStore: !options.store,
       notifier: new Notifier((error) =>
         onEvent ? callHook(onEvent, { type: 'notify-error', error }) : console.warn(`sluicegate: ${error.message}`),

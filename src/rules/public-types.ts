@@ -1,3 +1,4 @@
+import type { Duration } from '../common/units.js';
 import type { ClientPlan, KeyLookup } from '../identity/identity.js';
 import type { Usage } from '../model/usage.js';
 import type { StoreEvent } from '../stores/observers.js';
@@ -38,6 +39,11 @@ export interface RuleOutcomeEvent {
   readonly outcome: 'allowed' | 'refused' | 'flagged' | 'shadowed' | 'spared';
 }
 
+export interface RuleChoice {
+  /** Only the rule of this name. Default: each rule that counts by the client alone. */
+  rule?: string | undefined;
+}
+
 /** A loaded rules file, for any middleware's `rules` option. */
 export interface Rules {
   /** Where the counts are. A limiter may share it. */
@@ -49,6 +55,12 @@ export interface Rules {
    * heard of the client. It charges nothing, and rejects if the store fails.
    */
   usage(client: string | number, plan?: ClientPlan): Promise<RuleUsage[]>;
+  /** Refuses an address, a client id or a key for so long. Rejects if no rule counts it, or if the store fails. */
+  block(client: string | number, duration: Duration, options?: RuleChoice): Promise<void>;
+  /** Lifts the client's blocks and bans, and keeps its counts. */
+  unblock(client: string | number, options?: RuleChoice): Promise<void>;
+  /** Clears the client's counts, blocks and bans. */
+  reset(client: string | number, options?: RuleChoice): Promise<void>;
   /** Makes a last attempt at any webhooks, and closes the store, unless it was passed in. */
   close(): Promise<void>;
 }

@@ -3,7 +3,7 @@ import { descriptionOf, limitFrom } from '../algorithms/descriptions.js';
 import { Engine } from '../engine/engine.js';
 import type { IdentitySources } from '../identity/clients.js';
 import { type Caller, Clients, isKnown } from '../identity/clients.js';
-import type { ClientPlan, Listing } from '../identity/identity.js';
+import type { Listing } from '../identity/identity.js';
 import type { Policy } from '../model/policy.js';
 import type { Ticket } from '../model/ticket.js';
 import { addressGrouper, parseAddress } from '../request/address.js';
@@ -12,15 +12,13 @@ import type { RequestFacts } from '../request/facts.js';
 import { Matcher } from '../request/matcher.js';
 import { isRejection, Rejection } from '../request/rejection.js';
 import { isTooAmbiguous } from '../request/target.js';
-import type { Observer } from '../stores/observers.js';
 import type { Store } from '../stores/store.js';
 import { needsKnownCaller, needsWholeOwner } from './callers.js';
 import { CompiledRule, MAX_KEYS } from './compiled-rule.js';
 import { canRefuse } from './enforce.js';
 import { withReservations } from './estimates.js';
 import { isFree, isUncounted } from './finish.js';
-import { clientIn, couldBeKeyOf, holdsAddress, looksLikeKey } from './keys.js';
-import type { Rules, RuleUsage } from './public-types.js';
+import { holdsAddress } from './keys.js';
 import type { Rule } from './rule.js';
 import type { RuleSettings } from './settings.js';
 import type {
@@ -39,13 +37,9 @@ export interface RuleSetOptions {
   readonly onAdmission?: AdmissionHook | undefined;
   readonly onCost?: CostHook | undefined;
   /** Without it, no webhook is sent. */
-  readonly notifier?: { readonly send: ThresholdHook; close(): Promise<void> } | undefined;
+  readonly notifier?: { readonly send: ThresholdHook } | undefined;
   /** Without them, only the file's keys are known, and a caller is identified at once. */
   readonly sources?: IdentitySources | undefined;
-  /** Listens to the store for as long as the rule set lives. */
-  readonly observer?: Observer | undefined;
-  /** Whether `close` closes the store. */
-  readonly ownsStore?: boolean;
 }
 
 const TOO_MANY_VALUES = new Rejection(400, `The request repeats a field too often. Send at most ${MAX_KEYS} values.`);
@@ -55,7 +49,7 @@ const UNCHECKED = new Rejection(503, 'The API key or token cannot be checked at 
 const namesOptions = ({ match }: CompiledRule): boolean => match.method?.includes('OPTIONS') ?? false;
 
 /** The rules of one file, on a store. A reload is a new rule set on the same store, which keeps the counts. */
-export class RuleSet implements Rules {
+export class RuleSet {
   readonly config: RuleSettings;
   readonly store: Store;
   readonly engine: Engine;
@@ -63,8 +57,8 @@ export class RuleSet implements Rules {
   readonly onOutcome: OutcomeHook | undefined;
   readonly onAdmission: AdmissionHook | undefined;
   readonly onCost: CostHook | undefined;
-  readonly #options: RuleSetOptions;
-  readonly #byName: ReadonlyMap<string, CompiledRule>;
+  /** By name, in the file's order. */
+  readonly compiled: ReadonlyMap<string, CompiledRule>;
   readonly #matcher: Matcher<CompiledRule>;
   readonly #listsAddresses: boolean;
   /** Whether a path that is misread could escape a refusal. */
@@ -80,7 +74,6 @@ export class RuleSet implements Rules {
     this.onOutcome = options.onOutcome;
     this.onAdmission = options.onAdmission;
     this.onCost = options.onCost;
-    this.#options = options;
     for (const rule of config.rules) {
       for (const { limits } of [rule, ...rule.overrides])
         for (const limit of limits) this.engine.store.checkLimit(limit);
@@ -93,13 +86,12 @@ export class RuleSet implements Rules {
       onThreshold: options.notifier?.send,
     };
     const compiled = config.rules.map((rule) => new CompiledRule(rule, around));
-    this.#byName = new Map(compiled.map((each) => [each.rule.name, each]));
+    this.compiled = new Map(compiled.map((each) => [each.rule.name, each]));
     this.#matcher = new Matcher(compiled);
     this.#guardsPaths = compiled.some((each) => each.match.path && canRefuse(each));
     this.#hasConditions = config.rules.some(({ match, except }) => match.header ?? match.query ?? except);
     this.#readsBodies = compiled.some(({ maxBodyBytes }) => maxBodyBytes > 0);
     this.#listsAddresses = [...config.exempt, ...config.blocked].some((entry) => typeof entry !== 'string');
-    if (options.observer) this.engine.store.observers.add(options.observer);
   }
 
   get rules(): readonly Rule[] {
@@ -107,7 +99,7 @@ export class RuleSet implements Rules {
   }
 
   rule(name: string): Rule | undefined {
-    return this.#byName.get(name)?.rule;
+    return this.compiled.get(name)?.rule;
   }
 
   /** The rules that the request meets, whoever sent it. */
@@ -131,7 +123,7 @@ export class RuleSet implements Rules {
   /** A caller whose override is unlimited is exempt from that rule. */
   chargeFor(rule: Rule, call: NamedCall, { heedsLists = true } = {}): RuleCharge | Listing {
     const { key, cost } = call;
-    const compiled = this.#byName.get(rule.name)!;
+    const compiled = this.compiled.get(rule.name)!;
     // A value that a client chose, such as its user name, may look like an entry of the lists.
     const address = compiled.countsCallers ? parseAddress(key) : undefined;
     const known = compiled.countsCallers && address === undefined ? this.clients.named(key) : {};
@@ -142,13 +134,13 @@ export class RuleSet implements Rules {
 
   /** The ticket, with all that another instance needs to settle it. */
   portable(ticket: Ticket, policy: Policy): Ticket {
-    if (!this.#byName.get(ticket.scope)!.plans.isOwn(policy)) return ticket;
+    if (!this.compiled.get(ticket.scope)!.plans.isOwn(policy)) return ticket;
     return { ...ticket, ownLimits: policy.limits.filter((limit) => !isAdaptive(limit)).map(descriptionOf) };
   }
 
   /** Frees a ticket's slots, and charges or gives back the difference. False if the store failed. */
   async settle(ticket: Ticket, { cost, status }: WorkResult): Promise<boolean> {
-    const compiled = this.#byName.get(ticket.scope);
+    const compiled = this.compiled.get(ticket.scope);
     if (!compiled) return true;
     const { rule, policy } = compiled;
     const own = ticket.ownLimits?.map(limitFrom) ?? [];
@@ -161,46 +153,6 @@ export class RuleSet implements Rules {
   /** Whether the client's address made any difference to a request with these charges. */
   usesAddress(charges: readonly RuleCharge[]): boolean {
     return this.#listsAddresses || charges.some(({ key }) => holdsAddress(key));
-  }
-
-  /** The counts that an operator may mean by a key as it is shown, an address, a client id or a header's value. */
-  lookUp(text: string, plan: ClientPlan = {}): RuleCharge[] {
-    const isKey = looksLikeKey(text);
-    const address = parseAddress(text);
-    const id = isKey ? clientIn(text) : address === undefined ? text : undefined;
-    const caller = this.clients.withPlan(id === undefined ? {} : this.clients.named(id), plan);
-    const keyIn = (compiled: CompiledRule): string | undefined => {
-      const { by } = compiled.rule;
-      if (isKey) return couldBeKeyOf(by, text) ? text : undefined;
-      if (by.length > 1 || by[0]!.kind === 'global') return undefined;
-      if (address !== undefined) return compiled.keyForAddress(address);
-      return by[0]!.kind === 'ip' ? undefined : compiled.keyForValue(text, caller.id);
-    };
-    return [...this.#byName.values()].flatMap((compiled) => {
-      const key = keyIn(compiled);
-      return (key && compiled.chargeOn(key, caller)) || [];
-    });
-  }
-
-  /** The terms of a client of which only the id is known. Where it is unlimited, they are the rule's own. */
-  policyFor(rule: Rule, id: string | undefined): Policy {
-    const compiled = this.#byName.get(rule.name)!;
-    return compiled.planFor(id === undefined ? {} : this.clients.named(id)).policy ?? compiled.policy;
-  }
-
-  async usage(client: string | number, plan?: ClientPlan): Promise<RuleUsage[]> {
-    const rowsOf = async ({ rule, policy, key }: RuleCharge): Promise<RuleUsage[]> =>
-      (await this.engine.usage(policy, key)).map((usage) => ({ rule: rule.name, key, ...usage }));
-    return (await Promise.all(this.lookUp(String(client), plan).map(rowsOf))).flat();
-  }
-
-  forget(client: string | number): void {
-    this.clients.forget(String(client));
-  }
-
-  async close(): Promise<void> {
-    await this.#options.notifier?.close();
-    if (this.#options.ownsStore) await this.store.close();
   }
 
   #isAmbiguous(facts: RequestFacts): boolean {

@@ -38,10 +38,10 @@ test("a client's own limits beat the overrides, and a change keeps the count", a
   const { a, b, endpoint } = await start();
   expect([await a.brief('globex-key'), await b.brief('globex-key')]).toEqual(['200 8/9', '200 7/9']);
   endpoint.customers['globex-key'].limits.api = [daily('1,000')];
-  a.runtime.rules.forget(42);
+  a.runtime.rules.clients.forget('42');
   expect([await a.brief('globex-key'), await b.brief('globex-key')]).toEqual(['200 997/1000', '200 5/9']);
   endpoint.customers['globex-key'].limits.api = 'unlimited';
-  a.runtime.rules.forget(42);
+  a.runtime.rules.clients.forget('42');
   expect(await a.brief('globex-key')).toBe('200');
 });
 
@@ -51,7 +51,7 @@ test('an answer that was on its way when its client was forgotten is not kept', 
   const first = a.brief('acme-key');
   const answer = await held;
   Object.assign(endpoint, { fault: undefined }).customers['acme-key'].tier = 'free';
-  a.runtime.rules.forget('acme');
+  a.runtime.rules.clients.forget('acme');
   answer();
   expect([await first, await a.brief('acme-key')]).toEqual(['200 4/5', '200 0/2']);
 });

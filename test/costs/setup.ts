@@ -5,6 +5,7 @@ import Anthropic from '@anthropic-ai/sdk';
 import OpenAI from 'openai';
 import { afterAll, beforeAll, describe, onTestFinished } from 'vitest';
 import { answerTo } from '../../examples/team-gateway/provider.js';
+import { accountOf } from '../../src/accounts/account.js';
 import { open, START, send, startApi } from '../gateway/setup.js';
 import { eventually } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
@@ -115,7 +116,7 @@ rules: ${rules}`;
     async used(requests = 1) {
       await eventually(() => lines().length >= requests);
       const { rules } = server.runtime;
-      const entries = rules.lookUp('ada').map(async (charge) => {
+      const entries = accountOf(rules, 'ada').counts.map(async (charge) => {
         const { limits } = await rules.engine.peek([charge]);
         return [charge.rule.name, limits[0].used];
       });

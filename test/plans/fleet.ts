@@ -1,6 +1,7 @@
 import { request as httpRequest } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
+import { accountOf } from '../../src/accounts/account.js';
 import { listen } from '../support/listen.js';
 import { START } from '../support/rules.js';
 import { startServer } from '../support/server.js';
@@ -70,6 +71,7 @@ ${text}`;
     ruleSet,
     rewrite: (text) => Promise.all(gateways.map((gateway) => gateway.rewrite(fileOf(text)))),
     /** What Redis has left for this machine's address under the first rule. */
-    remaining: async () => (await ruleSet().engine.peek(ruleSet().lookUp('127.0.0.1').slice(0, 1))).remaining,
+    remaining: async () =>
+      (await ruleSet().engine.peek(accountOf(ruleSet(), '127.0.0.1').counts.slice(0, 1))).remaining,
   };
 }

@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { accountOf } from '../../src/accounts/account.js';
 import { eventually, freePort } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
 import { startRedis } from '../support/redis.js';
@@ -139,7 +140,7 @@ rules:
 
     test('a block made on one server holds on both, until it is lifted', async () => {
       const { tally, time, ruleSet } = await fleetOn(`rules: [{ name: api, limits: ${log(9)} }]`);
-      const [{ policy, key }] = ruleSet().lookUp('127.0.0.1');
+      const [{ policy, key }] = accountOf(ruleSet(), '127.0.0.1').counts;
       await ruleSet().engine.block(policy, key, HOUR);
       expect(await tally(4)).toEqual({ 429: 4 });
       await ruleSet().engine.block(policy, key, 0);

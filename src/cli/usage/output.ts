@@ -1,4 +1,4 @@
-import type { UsageRow } from '../../accounts/rows.js';
+import type { ListedUsage } from '../../accounts/ranking.js';
 import { formatAmount, type Unit } from '../../common/amounts.js';
 import { counted, moment, printable, withSeparators } from '../../common/text.js';
 import { type ProgressLine, progressLine, type Terminal } from '../../reports/progress.js';
@@ -8,7 +8,7 @@ const MAX_COLUMN_WIDTH = 64;
 export const usageProgress = (terminal: Terminal, now?: () => number): ProgressLine<number> =>
   progressLine(terminal, (keys) => `Reading the store: ${counted(keys, 'key')}`, now);
 
-export function* asJson(rows: readonly UsageRow[]): Generator<string> {
+export function* asJson(rows: readonly ListedUsage[]): Generator<string> {
   yield '[';
   for (const [i, { rule, key, name, used, limit, resetAt, unit }] of rows.entries()) {
     const row = { rule, key, name, used, limit, resetAt, unit: unit === 'requests' ? undefined : unit };
@@ -23,7 +23,7 @@ function textCell(text: string): string {
   return /[",;]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
 }
 
-export function* asCsv(rows: readonly UsageRow[]): Generator<string> {
+export function* asCsv(rows: readonly ListedUsage[]): Generator<string> {
   yield 'rule,key,name,used,limit,resetAt,unit';
   for (const { rule, key, name, used, limit, resetAt, unit } of rows) {
     const amounts = [used, limit].map((amount) => (unit === 'money' ? formatAmount(amount, unit) : amount));
@@ -36,7 +36,7 @@ const FIRST_FIGURE = 3;
 
 const grouped = (amount: number, unit: Unit): string => withSeparators(formatAmount(amount, unit));
 
-function cellsOf({ rule, key, name, used, limit, resetAt, unit, isPlanAssumed }: UsageRow): string[] {
+function cellsOf({ rule, key, name, used, limit, resetAt, unit, isPlanAssumed }: ListedUsage): string[] {
   const doubt = isPlanAssumed ? '?' : '';
   return [
     ...[rule, key, name].map(printable),
@@ -47,7 +47,7 @@ function cellsOf({ rule, key, name, used, limit, resetAt, unit, isPlanAssumed }:
   ];
 }
 
-export function* asTable(rows: readonly UsageRow[]): Generator<string> {
+export function* asTable(rows: readonly ListedUsage[]): Generator<string> {
   if (rows.length === 0) return yield 'Nothing is in use.';
   const widths = HEADINGS.map(({ length }) => length);
   for (const row of rows) {

@@ -1,13 +1,16 @@
+import type { Account } from '../../accounts/account.js';
 import type { Config } from '../../config/config.js';
 import { addressGrouper } from '../../request/address.js';
 import type { Terms } from '../../rules/rule.js';
 import type { CostHook, OutcomeHook } from '../../rules/types.js';
 import { SECONDS_KEPT } from './recent.js';
 import { Tally } from './tally.js';
-import { Traffic } from './traffic.js';
+import { ownerOf, Traffic } from './traffic.js';
 
 /** Far above any rules file. It bounds the rules that Envoy's descriptors bring as they are first used. */
 const MAX_RULES = 10_000;
+/** Under a rule that counts by several things, one client can have any number of keys. */
+const MAX_KEYS_PER_RULE = 20;
 
 /** What this process has decided, in all and rule by rule, for the metrics and the dashboard. */
 export class Activity {
@@ -37,6 +40,24 @@ export class Activity {
     const tally = this.#tallies.get(rule.name);
     if (tally) tally.settled += cost;
   };
+
+  /** Adds what only recent traffic can tell: a tier that came in a header, keys of several parts, Envoy's descriptors. */
+  complete(account: Account, client: string): Account {
+    const counts = account.counts.map((count) => ({
+      ...count,
+      policy: this.tallyOf(count.rule.name)?.busiest.detailOf(count.key) ?? count.policy,
+    }));
+    const covered = new Set(counts.map(({ rule }) => rule.name));
+    const isOwn = (key: string): boolean => key === client || (!client.includes(' ') && ownerOf(key) === account.owner);
+    for (const { rule, busiest } of this.tallies.filter(({ rule }) => !covered.has(rule.name))) {
+      const seen = busiest.top(Infinity).filter(({ key }) => isOwn(key));
+      for (const { key } of seen.slice(0, MAX_KEYS_PER_RULE)) {
+        const policy = busiest.detailOf(key);
+        if (policy) counts.push({ rule, policy, key, cost: 1 });
+      }
+    }
+    return { ...account, counts };
+  }
 
   /** After a reload. A rule that stays keeps its counts, and one that is gone takes them with it. */
   follow({ rules, ipv6Prefix }: Config): void {

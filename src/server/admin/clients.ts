@@ -1,27 +1,28 @@
-import { ArgumentError, checkOptions, show } from '../../common/arguments.js';
+import { type Account, accountOf, countsUnder, rulesOf, whyUncounted } from '../../accounts/account.js';
+import { type AccountChange, changeAccount } from '../../accounts/changes.js';
+import { readStandings, type Standings } from '../../accounts/usage.js';
+import { ArgumentError, checkOptions } from '../../common/arguments.js';
 import { parseDuration } from '../../common/units.js';
 import { MAX_BLOCK_MS } from '../../limiter/limiter.js';
 import { canRefuse } from '../../rules/enforce.js';
 import { clientIn } from '../../rules/keys.js';
-import type { RuleCharge } from '../../rules/types.js';
 import { CallError } from '../call-error.js';
 import type { Runtime } from '../runtime.js';
 import type { Activity } from './activity.js';
-import { describeBlock, keysOf, RANGE_WARNING, rulesOf, warningsAbout } from './consequences.js';
-import { type Standings, standingsOf } from './standings.js';
-import { type Target, targetOf } from './target.js';
+import { describeBlock, keysOf, warningsAbout } from './consequences.js';
 
-interface Answer extends Standings {
+export interface ClientReport extends Standings {
   /** Why a change to this client may do less, or more, than it seems to. */
   readonly warnings: string[];
 }
 
-interface Change extends Answer {
+export interface ChangeReport extends ClientReport {
   /** False if the client's requests will be admitted and refused just as before. */
   readonly hasEffect: boolean;
   readonly message: string;
 }
 
+const LOGGED_AS = { block: 'client blocked', unblock: 'client unblocked', reset: 'client reset' };
 const WHO = ['client', 'rule'];
 
 function clientOf(call: unknown, fields: readonly string[]): string {
@@ -32,7 +33,7 @@ function clientOf(call: unknown, fields: readonly string[]): string {
 }
 
 /** What an operator can do with one client. Each call takes `client`, and `rule` to leave the other rules alone. */
-export class Clients {
+export class ClientApi {
   readonly #runtime: Runtime;
   readonly #activity: Activity;
 
@@ -41,43 +42,49 @@ export class Clients {
     this.#activity = activity;
   }
 
-  lookUp(call: unknown): Promise<Answer> {
-    return this.#answer(this.#targetOf(call, WHO));
+  lookUp(call: unknown): Promise<ClientReport> {
+    return this.#report(this.#accountOf(call, WHO));
   }
 
-  async reset(call: unknown): Promise<Change> {
-    const target = this.#targetOf(call, WHO);
-    const before = await this.#answer(target);
+  async reset(call: unknown): Promise<ChangeReport> {
+    const account = this.#accountOf(call, WHO);
+    const before = await this.#report(account);
     const held = before.usage.some(({ used }) => used > 0) || before.rules.some(({ blocked }) => blocked);
-    await this.#apply('reset', target.charges, undefined);
-    const counts = `${keysOf(target.charges)} under ${rulesOf(target.charges)}`;
+    await this.#change(account, { kind: 'reset' });
+    const counts = `${keysOf(account.counts)} under ${rulesOf(account.counts)}`;
     const message = held ? `Cleared the counts and blocks of ${counts}.` : `There was nothing to clear for ${counts}.`;
-    return { ...(await this.#answer(target)), warnings: before.warnings, hasEffect: held && !target.listing, message };
+    return {
+      ...(await this.#report(account)),
+      warnings: before.warnings,
+      hasEffect: held && !account.listing,
+      message,
+    };
   }
 
-  async block(call: unknown): Promise<Change> {
-    const target = this.#targetOf(call, [...WHO, 'duration']);
+  async block(call: unknown): Promise<ChangeReport> {
+    const account = this.#accountOf(call, [...WHO, 'duration']);
     const { duration } = call as { duration?: unknown };
     // As text, so that a bare number is refused: nobody can tell its unit.
     const blockMs = parseDuration('duration', typeof duration === 'number' ? String(duration) : duration, MAX_BLOCK_MS);
-    if (target.listing === 'exempt') {
-      return { ...(await this.#answer(target)), hasEffect: false, message: `Did not block ${keysOf(target.charges)}.` };
-    }
-    await this.#apply('blocked', target.charges, blockMs);
-    const hasEffect = !target.listing && !target.range && target.charges.some(canRefuse);
-    return { ...(await this.#answer(target)), hasEffect, message: describeBlock(target.charges, blockMs) };
+    await this.#change(account, { kind: 'block', blockMs });
+    const message =
+      account.listing === 'exempt'
+        ? `Did not block ${keysOf(account.counts)}.`
+        : describeBlock(account.counts, blockMs);
+    const hasEffect = !account.listing && !account.range && account.counts.some(canRefuse);
+    return { ...(await this.#report(account)), hasEffect, message };
   }
 
-  async unblock(call: unknown): Promise<Change> {
-    const target = this.#targetOf(call, WHO);
-    const before = await this.#answer(target);
-    const lifted = target.charges.filter((_, i) => before.rules[i]!.blocked);
-    await this.#apply('unblocked', target.charges, 0);
+  async unblock(call: unknown): Promise<ChangeReport> {
+    const account = this.#accountOf(call, WHO);
+    const before = await this.#report(account);
+    const lifted = account.counts.filter((_, i) => before.rules[i]!.blocked);
+    await this.#change(account, { kind: 'unblock' });
     const message =
       lifted.length > 0
         ? `Lifted the block of ${keysOf(lifted)} under ${rulesOf(lifted)}.`
-        : `There was no block to lift for ${keysOf(target.charges)}.`;
-    return { ...(await this.#answer(target)), hasEffect: !target.listing && lifted.some(canRefuse), message };
+        : `There was no block to lift for ${keysOf(account.counts)}.`;
+    return { ...(await this.#report(account)), hasEffect: !account.listing && lifted.some(canRefuse), message };
   }
 
   /** Drops what this instance has cached of the client's lookups. Gives the number of its keys. */
@@ -86,39 +93,28 @@ export class Clients {
     return { forgotten: this.#runtime.rules.clients.forget(clientIn(client) ?? client) };
   }
 
-  async #apply(done: string, charges: readonly RuleCharge[], blockMs: number | undefined): Promise<void> {
-    const { engine } = this.#runtime.rules;
-    const results = await Promise.allSettled(
-      charges.map(({ policy, key }) =>
-        blockMs === undefined ? engine.reset(policy, key) : engine.block(policy, key, blockMs),
-      ),
-    );
-    const confirmed = charges.filter((_, i) => results[i]!.status === 'fulfilled');
-    const counts = confirmed.map(({ rule, key }) => ({ rule: rule.name, key }));
-    if (counts.length > 0) this.#runtime.log.info({ counts, blockMs: blockMs || undefined }, `client ${done}`);
-    const failure = results.find((result) => result.status === 'rejected')?.reason;
-    if (!failure) return;
-    if (confirmed.length === 0) throw failure;
-    throw new CallError(
-      503,
-      `The store confirmed it only under ${rulesOf(confirmed)}, so try again. ${failure.message}`,
-    );
+  #change(account: Account, change: AccountChange): Promise<void> {
+    return changeAccount(this.#runtime.rules, account, change, (confirmed) => {
+      const counts = confirmed.map(({ rule, key }) => ({ rule: rule.name, key }));
+      const { kind, ...terms } = change;
+      this.#runtime.log.info({ counts, ...terms }, LOGGED_AS[kind]);
+    });
   }
 
-  async #answer(target: Target): Promise<Answer> {
+  async #report(account: Account): Promise<ClientReport> {
     const { rules } = this.#runtime;
-    const standings = await standingsOf(rules.engine, target.charges);
-    return { ...standings, warnings: warningsAbout(target, standings, rules, this.#activity.traffic) };
+    const standings = await readStandings(rules, account.counts);
+    return { ...standings, warnings: warningsAbout(account, standings, rules, this.#activity.traffic) };
   }
 
-  #targetOf(call: unknown, fields: readonly string[]): Target {
+  #accountOf(call: unknown, fields: readonly string[]): Account {
     const client = clientOf(call, fields);
     const { rule } = call as { rule?: unknown };
-    const target = targetOf(client, this.#runtime.rules, this.#activity);
-    const charges = target.charges.filter((charge) => rule === undefined || charge.rule.name === rule);
+    const { rules, config } = this.#runtime;
+    const account = this.#activity.complete(accountOf(rules, client), client);
+    const counts = countsUnder(account, rule);
     // Callers of the decision service choose their own keys, which may be spelt like a range.
-    if (charges.length > 0 && (!target.range || this.#runtime.config.service)) return { ...target, charges };
-    const missing = `No rule${rule === undefined ? '' : ` named ${show(rule)}`} counts ${show(client)}.`;
-    throw new CallError(404, target.range ? `${missing} ${RANGE_WARNING}` : missing);
+    if (counts.length > 0 && (!account.range || config.service)) return { ...account, counts };
+    throw new CallError(404, whyUncounted(rules, client, account, rule));
   }
 }

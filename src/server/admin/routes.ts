@@ -3,7 +3,7 @@ import { json, type Reply, type Route } from '../router.js';
 import type { Runtime } from '../runtime.js';
 import { Activity } from './activity.js';
 import { loadAssets } from './assets.js';
-import { Clients } from './clients.js';
+import { ClientApi } from './clients.js';
 import { type Demo, demoBucket, sendDemoRequest } from './demo.js';
 import { Health } from './health.js';
 import { Metrics } from './metrics.js';
@@ -22,7 +22,7 @@ export async function createRoutes(runtime: Runtime, isCounting: boolean, demo?:
   const activity = new Activity(runtime.config);
   runtime.onReload(({ ok }) => ok && activity.follow(runtime.config));
   const health = new Health(runtime);
-  const clients = new Clients(runtime, activity);
+  const clients = new ClientApi(runtime, activity);
 
   const routes = new Map<string, Route>([
     ['/healthz', { isOpen: true, GET: () => text(200, 'ok') }],
