@@ -57,7 +57,10 @@ export interface RulesOptions<Request> extends CommonOptions<Request> {
   identify?: (request: Request) => Awaitable<Identity | null | undefined>;
 }
 
-export type RequestLimitOptions<Request> = LimiterRuleOptions<Request> | RulesOptions<Request>;
+/** A server passes a bare rule set, which has none of the calls that `Rules` gives an application. */
+type RuleSetOf<Request> = Omit<RulesOptions<Request>, 'rules'> & { rules: Pick<Rules, 'store'> };
+
+export type RequestLimitOptions<Request> = LimiterRuleOptions<Request> | RuleSetOf<Request>;
 
 const COMMON = ['skip', 'headers', 'trustedProxies', 'cors', 'contact'];
 const WITH_RULES = ['rules', 'identify', ...COMMON];
