@@ -64,9 +64,10 @@ export async function bundleLibraries(folder) {
     chunkNames: 'vendor/[hash]',
     external: INSTALLED,
     plugins: [ownFilesStayApart],
-    // CommonJS libraries load Node's own modules with `require`.
+    // CommonJS libraries load Node's own modules with `require`. Any path will do for those, and
+    // `import.meta.url` is undefined once an application has been bundled as CommonJS.
     banner: {
-      js: "import { createRequire as __require_from } from 'node:module';\nconst require = __require_from(import.meta.url);",
+      js: "import { createRequire as __require_from } from 'node:module';\nconst require = __require_from(process.execPath);",
     },
   });
   const packages = new Set(

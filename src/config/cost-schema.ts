@@ -29,10 +29,10 @@ const price = z.strictObject({
 
 const prices = z.record(z.string(), price).transform(
   reporting((byPattern): Price[] => {
-    const entries = Object.entries(byPattern);
-    if (entries.length === 0 || entries.length > MAX_PRICES)
+    const models = Object.entries(byPattern);
+    if (models.length === 0 || models.length > MAX_PRICES)
       refuse(`List from 1 to ${MAX_PRICES} models, as in "small-*": { input: 0.15, output: 0.6 }.`);
-    return entries.map(([pattern, { input, output, cachedInput = input, cacheWrite = input }]) => ({
+    return models.map(([pattern, { input, output, cachedInput = input, cacheWrite = input }]) => ({
       pattern: pattern.toLowerCase().split('*'),
       input,
       cachedInput,

@@ -75,7 +75,7 @@ export function oneOrMany<Item>(item: z.ZodType<Item>): z.ZodType<Item[]> {
   return either(Array.isArray, z.array(item).min(1, 'List at least one value.'), single);
 }
 
-/** The same, but the list may be empty, as it is when its entries are commented out. */
+/** As `oneOrMany`, but the list may be empty, as it is when its items are commented out. */
 export function noneOrMany<Item>(item: z.ZodType<Item>, { suggestsSingle = true } = {}): z.ZodType<Item[]> {
   const list = z.array(item);
   const none = z.null().transform((): Item[] => []);
@@ -85,8 +85,8 @@ export function noneOrMany<Item>(item: z.ZodType<Item>, { suggestsSingle = true 
   );
 }
 
-/** For entries with keys of their own. One without its dash is understood, though editors ask for the list. */
-export const entries = <Item>(item: z.ZodType<Item>): z.ZodType<Item[]> => noneOrMany(item, { suggestsSingle: false });
+/** A list of items with keys of their own. One without its dash is understood, though editors ask for the list. */
+export const mappings = <Item>(item: z.ZodType<Item>): z.ZodType<Item[]> => noneOrMany(item, { suggestsSingle: false });
 
 /** Text as it was typed, even where YAML would see a number. */
 export function readText(value: unknown): string {
@@ -99,7 +99,7 @@ export const text: z.ZodType<string> = field({ type: ['string', 'number'] }, rea
 
 const DIGITS = /^(?:\d[\d_]*(?:\.0+)?(?:e\+?\d+)?|[1-9]\d{0,2}(?:,\d{3})+)$/;
 
-/** It may be quoted, as a variable's value is, and grouped: `"100"`, `10_000`, `10,000`. */
+/** The number may be quoted, as a variable's value is, and grouped: `"100"`, `10_000`, `10,000`. */
 export function wholeNumber(min = 0, max: number = MAX_COUNT): z.ZodType<number> {
   return field({ type: ['integer', 'string'], minimum: min, maximum: max }, (value) => {
     const isDigits = typeof value === 'string' && DIGITS.test(value.trim());

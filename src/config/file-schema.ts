@@ -7,7 +7,7 @@ import { takesThresholds } from '../model/thresholds.js';
 import { DEFAULT_IPV6_PREFIX, parseRange, proxyRanges, type Range } from '../request/address.js';
 import { DIALECTS, parseCors, parseDialects } from '../rules/settings.js';
 import { checkLogLength } from '../stores/records/whole-records.js';
-import { choice, duration, entries, field, noneOrMany, readText, refuse, text, wholeNumber } from './fields.js';
+import { choice, duration, field, mappings, noneOrMany, readText, refuse, text, wholeNumber } from './fields.js';
 import { onStoreFailure, ruleSchema } from './rule-schema.js';
 import { adminSection } from './sections/admin.js';
 import { clientsSection } from './sections/clients.js';
@@ -21,12 +21,12 @@ const MAX_RULES = 10_000;
 /** A slip in an address must not pass for a client id. */
 const LIKE_AN_ADDRESS = /^\d+\.[\d*x]+\.|^[\da-f]{0,4}:[\da-f]{0,4}:|^[\d.]+\/|^[\d.]+[,-] ?\d+\./i;
 
-export const listEntry = field({ type: ['string', 'number'] }, (value): Range | string => {
-  const entry = readText(value);
-  if (entry.startsWith('client:')) return entry.slice('client:'.length);
-  if (entry.includes(', ')) refuse('List several in brackets: [a, b].');
+export const listedCaller = field({ type: ['string', 'number'] }, (value): Range | string => {
+  const item = readText(value);
+  if (item.startsWith('client:')) return item.slice('client:'.length);
+  if (item.includes(', ')) refuse('List several in brackets: [a, b].');
   const remedy = 'Write an address or a range, such as 192.0.2.0/24. If it is a client id, put client: before it.';
-  return parseRange(entry.replace(/^ip:/, '')) ?? (LIKE_AN_ADDRESS.test(entry) ? refuse(remedy) : entry);
+  return parseRange(item.replace(/^ip:/, '')) ?? (LIKE_AN_ADDRESS.test(item) ? refuse(remedy) : item);
 });
 
 const proxy = field({ type: 'string' }, (value) => {
@@ -60,23 +60,25 @@ export const fileSchema = z.strictObject({
     .optional()
     .describe("The form of refusals: problem (the default), or llm for OpenAI's and Anthropic's SDKs."),
   contact: text.optional().describe('Where a refused client can ask for more. It goes in every refusal.'),
-  exempt: noneOrMany(listEntry).default([]).describe('Addresses, ranges and client ids that meet no rule.'),
-  blocked: noneOrMany(listEntry).default([]).describe('Addresses, ranges and client ids that are always refused.'),
+  exempt: noneOrMany(listedCaller).default([]).describe('Addresses, ranges and client ids that meet no rule.'),
+  blocked: noneOrMany(listedCaller).default([]).describe('Addresses, ranges and client ids that are always refused.'),
   clients: clientsSection,
-  rules: entries(ruleSchema).describe('Every rule that matches a request applies, all or nothing.'),
+  rules: mappings(ruleSchema).describe('Every rule that matches a request applies, all or nothing.'),
 });
 
-/** The same, with what only shows in the whole file. */
+/** `fileSchema`, with the mistakes that only show in the whole file. */
 export const checkedFileSchema = fileSchema.transform((config, context) => {
   for (const [i, rule] of config.rules.entries()) {
     if (!rule.notify || [rule, ...rule.overrides].some(({ limits }) => limits.some(takesThresholds))) continue;
     context.addIssue(issue(['rules', i, 'notify'], 'Give the rule a calendar-quota or a fixed-window limit to watch.'));
   }
-  if (config.store.kind === 'memory' || config.store.kind === 'redis') return config;
+  const { store } = config;
+  if (store.kind === 'memory' || store.kind === 'redis') return config;
   const check = (limits: readonly Meter[], ...path: PropertyKey[]): void => {
     for (const [i, limit] of limits.entries()) {
       try {
-        checkLogLength(limit);
+        if (store.kind === 'given') store.backend.checkLimit(limit);
+        else checkLogLength(limit);
       } catch (error) {
         context.addIssue(issue(['rules', ...path, 'limits', i, 'limit'], (error as ArgumentError).remedy));
       }
@@ -93,15 +95,15 @@ export type FileSettings = z.output<typeof fileSchema>;
 
 type Issue = { code: 'custom'; path: PropertyKey[]; message: string };
 
-const entriesOf = (list: unknown): unknown[] => (Array.isArray(list) ? list : []);
+const itemsOf = (list: unknown): unknown[] => (Array.isArray(list) ? list : []);
 
 const issue = (path: PropertyKey[], message: string): Issue => ({ code: 'custom', path, message });
 
 function repeats(list: unknown, path: string[], key: string, remedy: (first: number) => string): Issue[] {
   const firsts = new Map<string, number>();
-  return entriesOf(list).flatMap((entry, i) => {
-    if (!isMapping(entry) || !['string', 'number'].includes(typeof entry[key])) return [];
-    const value = String(entry[key]).trim().toLowerCase();
+  return itemsOf(list).flatMap((item, i) => {
+    if (!isMapping(item) || !['string', 'number'].includes(typeof item[key])) return [];
+    const value = String(item[key]).trim().toLowerCase();
     const first = firsts.get(value);
     if (first === undefined) firsts.set(value, i);
     return first === undefined ? [] : [issue([...path, i, key], remedy(first))];
@@ -122,7 +124,7 @@ export function crossCheck(root: unknown, ignore: readonly string[]): Issue[] {
   if (!isMapping(root)) return [];
   const keys = isMapping(root.clients) ? root.clients.keys : [];
   return [
-    ...(entriesOf(root.rules).length > MAX_RULES ? [issue(['rules'], `List at most ${MAX_RULES} rules.`)] : []),
+    ...(itemsOf(root.rules).length > MAX_RULES ? [issue(['rules'], `List at most ${MAX_RULES} rules.`)] : []),
     ...unaddressed(root.rules, ignore),
     ...repeats(root.rules, ['rules'], 'name', (first) => `rules[${first}] has this name too. Give each its own.`),
     ...repeats(

@@ -16,7 +16,7 @@ const MAX_ROW_BYTES = 64 * 1024;
 /** How databases export an empty value. */
 const NULL = /^(?:|NULL|\\N)$/;
 
-type Columns = Record<(typeof COLUMNS)[number], number>;
+type KeyColumns = Record<(typeof COLUMNS)[number], number>;
 
 async function* slicesOf(bytes: Buffer): AsyncGenerator<Buffer> {
   for (let start = 0; start < bytes.length; start += SLICE_BYTES) {
@@ -35,7 +35,7 @@ function delimiterOf(bytes: Buffer): string {
 export async function readKeysFile(file: string, keys: KeyTable): Promise<void> {
   const bytes = await readFileBytes(file);
   const mistakes: Mistake[] = [];
-  let columns: Columns | undefined;
+  let columns: KeyColumns | undefined;
   let line = 1;
 
   function onRow(row: string[]): null {
@@ -75,9 +75,9 @@ export async function readKeysFile(file: string, keys: KeyTable): Promise<void> 
   if (!columns) throw fileError(file, 'The file is empty', HEADER_REMEDY);
 }
 
-// Neither quotes a value: any of them may be a key.
+// No message below quotes a value from the file, since any value may be an API key.
 
-function columnsIn(header: readonly string[]): Columns {
+function columnsIn(header: readonly string[]): KeyColumns {
   const names = header.map((name) => name.toLowerCase().replace(/[\s_-]/g, ''));
   const indexOf = (column: string): number => {
     const index = names.indexOf(column);
@@ -85,10 +85,10 @@ function columnsIn(header: readonly string[]): Columns {
     if (index < 0 && (column === 'id' || column === 'sha256')) refuse(HEADER_REMEDY, `No column is named ${column}`);
     return index;
   };
-  return Object.fromEntries(COLUMNS.map((column) => [column, indexOf(column)])) as Columns;
+  return Object.fromEntries(COLUMNS.map((column) => [column, indexOf(column)])) as KeyColumns;
 }
 
-function addKey(keys: KeyTable, row: readonly string[], columns: Columns): void {
+function addKey(keys: KeyTable, row: readonly string[], columns: KeyColumns): void {
   const [id, digest, tier, region] = COLUMNS.map((column) => {
     const value = row[columns[column]]?.trim() ?? '';
     if (value.includes('\uFFFD')) refuse('Save the file as UTF-8.', `The ${column} is not UTF-8 text`);

@@ -2,8 +2,9 @@ import { z } from 'zod';
 import { adaptiveConcurrency } from '../algorithms/adaptive/index.js';
 import { calendarQuota } from '../algorithms/calendar-quota.js';
 import { concurrency } from '../algorithms/concurrency.js';
+import { limitFrom } from '../algorithms/descriptions.js';
 import { fixedWindow } from '../algorithms/fixed-window.js';
-import type { AlgorithmName, Limit, Meter } from '../algorithms/limit.js';
+import { type AlgorithmName, type Limit, Meter } from '../algorithms/limit.js';
 import { MAX_LIMITS, parseLimit } from '../algorithms/parse-limits.js';
 import { slidingLog } from '../algorithms/sliding-log.js';
 import { slidingWindow } from '../algorithms/sliding-window.js';
@@ -116,15 +117,27 @@ const shortFormIn = (unit: Unit): z.ZodType<Meter> =>
     return counting(unit, slidingWindow({ limit: shared.quota, window: shared.windowMs }));
   });
 
-/** Text such as `100/min`, or `{ algorithm, ... }`. */
+/** One of the library's limits, in an object. It is copied to change its unit, as the caller may use it elsewhere. */
+const builtFormIn = (unit: Unit): z.ZodType<Meter> =>
+  field({}, (value) => {
+    const limit = value as Meter;
+    if (unit === 'requests' || limit.isHeld) return limit;
+    if (unit === 'money')
+      refuse("The library's limits count whole units, and this rule counts money. Write it as in a file: '12.50/d'.");
+    return counting(unit, limitFrom(limit));
+  });
+
+/** Text such as `100/min`, `{ algorithm, ... }`, or one of the library's limits. */
 export const limitIn = perUnit((unit): z.ZodType<Meter> => {
   const makers = makersIn(unit);
   const algorithms = Object.keys(makers) as AlgorithmName[];
   const longForms = new Map(algorithms.map((algorithm) => [algorithm, makers[algorithm](algorithm, unit)]));
   const shortForm = shortFormIn(unit);
+  const builtForm = builtFormIn(unit);
   // It always fails, on `algorithm` alone: the other keys depend on it.
   const unknownForm = z.looseObject({ algorithm: choice(algorithms) }).transform(() => z.NEVER);
   return oneOfForms([shortForm, ...longForms.values()], (value) => {
+    if (value instanceof Meter) return builtForm;
     if (!isMapping(value)) return shortForm;
     const implied = 'window' in value ? 'sliding-window' : 'capacity' in value ? 'token-bucket' : undefined;
     const algorithm = 'algorithm' in value ? findChoice(value.algorithm, algorithms) : implied;

@@ -1,7 +1,8 @@
-/** Something wrong in a file. */
+/** Something wrong in a rules file, or in an object of its shape. */
 export interface Mistake {
+  /** For an object, `loadRules`. */
   readonly file: string;
-  /** From 1. Undefined if the file as a whole is at fault. */
+  /** From 1. Undefined for an object, or if the file as a whole is at fault. */
   readonly line: number | undefined;
   /** What is wrong, with the place and the value. It never holds a secret. */
   readonly problem: string;
@@ -15,7 +16,7 @@ export function formatMistake({ file, line, problem, remedy }: Mistake): string 
   return `${file}${line === undefined ? '' : `:${line}`}: ${problem}. ${remedy}`;
 }
 
-/** A rules file that cannot be used. The message has one line for each mistake. */
+/** Rules that cannot be used. The message has one line for each mistake. */
 export class RulesError extends Error {
   override readonly name = 'RulesError';
   readonly code = 'INVALID_RULES';
@@ -28,7 +29,7 @@ export class RulesError extends Error {
     this.mistakes = listed;
   }
 
-  /** Whether it is worth wording one more. */
+  /** Whether one more mistake would be listed. */
   static hasRoomAfter(mistakes: readonly unknown[]): boolean {
     return mistakes.length <= MAX_LISTED;
   }

@@ -13,12 +13,12 @@ const MAX_DISTINCT = 10_000;
 const spelling = (_: string, value: unknown): unknown =>
   value instanceof Meter ? `${value.name} ${value.signature}` : (value ?? undefined);
 
-/** Gives the function that reads a customer's `limits`, or throws. Customers with the same ones share them. */
+/** Gives the function that reads a customer's `limits`, or throws. Equal limits are built once. */
 export function ownLimitsReader(
   store: Backend,
   units: ReadonlyMap<string, Unit>,
 ): (limits: unknown) => OwnLimits | undefined {
-  // Not `max`, which allocates room for every entry at once.
+  // Not `max`, which allocates room for every key at once.
   const known = new LRUCache<string, readonly Meter[]>({ maxSize: MAX_DISTINCT, sizeCalculation: () => 1 });
 
   function read(rule: string, given: unknown): readonly Meter[] {

@@ -2,48 +2,54 @@ import { setImmediate } from 'node:timers/promises';
 import { collectingAmbiguities } from '../common/ambiguity.js';
 import { listOf } from '../common/arguments.js';
 import { type Override, unitOf } from '../rules/rule.js';
-import { type FileSettings, fileSchema, listEntry } from './file-schema.js';
+import type { Config } from './config.js';
+import { type FileSettings, fileSchema, listedCaller } from './file-schema.js';
+import type { RulesError } from './mistakes.js';
 import { overrideIn, ruleSchema } from './rule-schema.js';
 import { apiKey } from './sections/clients.js';
 
 // Settings hold limits, which cannot be sent between threads, and one large message would stall its receiver. So a
 // valid file's values travel as small pieces of JSON, and are made into settings a few at a time.
 
-const ENTRIES_IN_A_PIECE = 100;
+const ITEMS_IN_A_PIECE = 100;
 const SLICE_MS = 4;
 
-/** How an entry of each list that can be long joins the settings. */
+/** How an item of each list that can be long joins the settings. */
 const ADD = {
-  keys: (settings, entry) => settings.clients.keys.add(apiKey.parse(entry)),
-  exempt: (settings, entry) => settings.exempt.push(listEntry.parse(entry)),
-  blocked: (settings, entry) => settings.blocked.push(listEntry.parse(entry)),
-  rules: (settings, entry) => settings.rules.push(ruleSchema.parse(entry)),
-  overrides: (settings, entry) => {
+  keys: (settings, item) => settings.clients.keys.add(apiKey.parse(item)),
+  exempt: (settings, item) => settings.exempt.push(listedCaller.parse(item)),
+  blocked: (settings, item) => settings.blocked.push(listedCaller.parse(item)),
+  rules: (settings, item) => settings.rules.push(ruleSchema.parse(item)),
+  overrides: (settings, item) => {
     const rule = settings.rules.at(-1)!;
-    (rule.overrides as Override[]).push(overrideIn(unitOf(rule)).parse(entry));
+    (rule.overrides as Override[]).push(overrideIn(unitOf(rule)).parse(item));
   },
-} satisfies Record<string, (settings: FileSettings, entry: unknown) => void>;
+} satisfies Record<string, (settings: FileSettings, item: unknown) => void>;
 
 type Piece = readonly [list: keyof typeof ADD, json: string];
-type Values = Record<string, unknown>;
+type PlainValues = Record<string, unknown>;
 
-export interface Pieces {
+interface Pieces {
   /** The file without its long lists. */
-  readonly rest: Values;
+  readonly rest: PlainValues;
   readonly lists: readonly Piece[];
 }
 
+/** What the thread sends back. */
+export type ThreadVerdict =
+  ({ readonly pieces: Pieces } & Pick<Config, 'warnings' | 'ignored'>) | Pick<RulesError, 'mistakes' | 'message'>;
+
 function* piecesOf(list: Piece[0], value: unknown): Generator<Piece> {
-  const entries = listOf(value ?? []);
-  for (let i = 0; i < entries.length; i += ENTRIES_IN_A_PIECE) {
-    yield [list, JSON.stringify(entries.slice(i, i + ENTRIES_IN_A_PIECE))];
+  const items = listOf(value ?? []);
+  for (let i = 0; i < items.length; i += ITEMS_IN_A_PIECE) {
+    yield [list, JSON.stringify(items.slice(i, i + ITEMS_IN_A_PIECE))];
   }
 }
 
 /** Takes the values of a valid file. */
 export function split(root: unknown): Pieces {
-  const { rules, exempt, blocked, clients: { keys, ...clients } = {}, ...rest } = root as Record<string, Values>;
-  const ofRules = listOf<Values>(rules ?? []).flatMap(({ overrides, ...rule }) => [
+  const { rules, exempt, blocked, clients: { keys, ...clients } = {}, ...rest } = root as Record<string, PlainValues>;
+  const ofRules = listOf<PlainValues>(rules ?? []).flatMap(({ overrides, ...rule }) => [
     ...piecesOf('rules', rule),
     ...piecesOf('overrides', overrides),
   ]);
@@ -54,7 +60,7 @@ export function split(root: unknown): Pieces {
 }
 
 export async function assemble({ rest, lists }: Pieces): Promise<FileSettings> {
-  // The thread has reported them, with their lines.
+  // The thread has already reported ambiguous numbers, with their lines.
   const reported = new Set<string>();
   const quietly = <Result>(read: () => Result): Result => collectingAmbiguities(reported, read);
   const settings = quietly(() => fileSchema.parse(rest));
@@ -64,7 +70,7 @@ export async function assemble({ rest, lists }: Pieces): Promise<FileSettings> {
       await setImmediate();
       sliceEnd = performance.now() + SLICE_MS;
     }
-    for (const entry of JSON.parse(json)) quietly(() => ADD[list](settings, entry));
+    for (const item of JSON.parse(json)) quietly(() => ADD[list](settings, item));
   }
   return settings;
 }

@@ -1,78 +1,70 @@
-import { once } from 'node:events';
-import { Worker } from 'node:worker_threads';
+import { type CheckedDocument, checkDocument } from './check.js';
 import type { Config } from './config.js';
 import { checkedFileSchema, crossCheck, type FileSettings } from './file-schema.js';
 import { pathFrom, readFileBytes, readPublicKey } from './files.js';
-import { RulesError } from './mistakes.js';
-import { assemble } from './pieces.js';
+import { readObject } from './object.js';
 import { DELIVERY_KEYS } from './sections/notify.js';
-import type { Report } from './thread.js';
-import { readYaml, type Yaml } from './yaml/index.js';
-import type { Variables } from './yaml/variables.js';
+import type { Variables } from './variables.js';
+import { readYaml } from './yaml/index.js';
 
 /** The keys that only a running server needs. Whoever ignores them needs none of their secrets. */
 export const LISTENER_KEYS = ['gateway', 'service', 'admin'] as const;
 export const SERVER_KEYS: readonly string[] = ['store', ...LISTENER_KEYS];
 export const WEBHOOK_KEYS: readonly string[] = DELIVERY_KEYS.map((key) => `rules.notify.${key}`);
-/** With the ones that call other servers. */
+/** `SERVER_KEYS`, and the keys that call other servers. */
 export const LIVE_KEYS: readonly string[] = [...SERVER_KEYS, ...WEBHOOK_KEYS, 'clients.lookup', 'clients.jwt'];
 
-/** A shorter file is read in a few milliseconds, which is less than a thread takes to start. */
-const THREAD_FROM_LENGTH = 32 * 1024;
+/** Stands for the file's name where the rules came as an object. It has no folder, so paths start from the working one. */
+const NO_FILE = 'loadRules';
 
-export interface Source {
-  readonly text: string;
-  readonly file: string;
-  readonly env: Variables;
-  readonly ignore: readonly string[];
-}
+const configOf = ({ data, warnings, ignored }: CheckedDocument<FileSettings>, file: string): Config => ({
+  ...data,
+  warnings,
+  ignored,
+  file,
+});
 
-export const checkRules = ({ text, file, env, ignore }: Source): Yaml<FileSettings> =>
-  readYaml(text, file, checkedFileSchema, { variables: env, ignore, crossCheck: (root) => crossCheck(root, ignore) });
-
-/** Throws a `RulesError` with every mistake. The keys in `ignore` are read as if they were absent. */
-export function parseConfig(
+export const checkRules = (
   text: string,
   file: string,
   env: Variables = process.env,
   ignore: readonly string[] = [],
-): Config {
-  const { data, root: _, ...about } = checkRules({ text, file, env, ignore });
-  return { ...data, ...about, file };
+): CheckedDocument<FileSettings> =>
+  readYaml(text, file, checkedFileSchema, { variables: env, ignore, crossCheck: (root) => crossCheck(root, ignore) });
+
+/** Throws a `RulesError` with every mistake. The keys in `ignore` are read as if they were absent. */
+export const parseConfig = (text: string, file: string, env?: Variables, ignore?: readonly string[]): Config =>
+  configOf(checkRules(text, file, env, ignore), file);
+
+function parseObject(object: object, env: Variables, ignore: readonly string[]): Config {
+  const checked = checkDocument(
+    readObject(object, env, ignore),
+    checkedFileSchema,
+    { crossCheck: (root) => crossCheck(root, ignore) },
+    (findings) =>
+      findings
+        .toSorted((a, b) => a.offset - b.offset)
+        .map(({ problem, remedy }) => ({ file: NO_FILE, line: undefined, problem, remedy })),
+  );
+  return configOf(checked, NO_FILE);
 }
 
-/** Gives nothing where the thread's file is missing, as it is in a bundle. */
-async function checkInThread(source: Source): Promise<Report | undefined> {
-  try {
-    const thread = new Worker(new URL('./thread.js', import.meta.url), { workerData: source, execArgv: [] });
-    return (await once(thread, 'message'))[0];
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === 'ERR_WORKER_OUT_OF_MEMORY') throw error;
-    return undefined;
-  }
-}
-
-async function parseWithoutStalling(source: Source): Promise<Config> {
-  const { text, file, env, ignore } = source;
-  const report = text.length < THREAD_FROM_LENGTH ? undefined : await checkInThread({ ...source, env: { ...env } });
-  if (!report) return parseConfig(text, file, env, ignore);
-  if ('mistakes' in report) throw Object.assign(new RulesError([]), report);
-  const { pieces, ...about } = report;
-  return { ...(await assemble(pieces)), ...about, file };
-}
-
-/** As `parseConfig`, with the files that `clients` names. Requests are served while a long file is read. */
+/** As `parseConfig`, from a file's path or an object in its shape, and with the files that `clients` names. */
 export async function readConfig(
-  file: string,
+  source: string | object,
   env: Variables = process.env,
   ignore: readonly string[] = [],
-  beforeRead?: (path: string) => Promise<void>,
 ): Promise<Config> {
-  const config = await parseWithoutStalling({ text: String(await readFileBytes(file)), file, env, ignore });
+  if (typeof source !== 'string') return withNamedFiles(parseObject(source, env, ignore));
+  return withNamedFiles(parseConfig(String(await readFileBytes(source)), source, env, ignore));
+}
+
+/** Reads into `config` the public key and the API keys from the files that it names. */
+export async function withNamedFiles(config: Config, beforeRead?: (path: string) => Promise<void>): Promise<Config> {
   const { keys, keysFile, jwt } = config.clients;
   const locate = async (name: string): Promise<string> => {
-    await beforeRead?.(pathFrom(file, name));
-    return pathFrom(file, name);
+    await beforeRead?.(pathFrom(config.file, name));
+    return pathFrom(config.file, name);
   };
   if (jwt?.publicKeyFile) jwt.publicKey = await readPublicKey(await locate(jwt.publicKeyFile));
   if (keysFile) await (await import('./keys-file.js')).readKeysFile(await locate(keysFile), keys);

@@ -14,8 +14,8 @@ import {
   choice,
   duration,
   either,
-  entries,
   field,
+  mappings,
   oneOfForms,
   oneOrMany,
   readHeaderName,
@@ -126,7 +126,7 @@ const ruleKeys = z.strictObject({
     .optional()
     .describe('The largest body that it reads. Default: 1 MiB, or 50 for tokens and prices.'),
   limits: limitsIn('requests').describe('All must have room.'),
-  overrides: entries(overrideIn('requests'))
+  overrides: mappings(overrideIn('requests'))
     .default([])
     .describe('The first that fits the caller replaces the limits.'),
   cost: costSchema.optional().describe('The units that one request takes (default 1), or how its response tells.'),
@@ -201,7 +201,7 @@ function ruleOf(keys: z.output<typeof ruleKeys>, context: z.RefinementCtx): Rule
 const ruleIn = perUnit((unit) =>
   (unit === 'requests'
     ? ruleKeys
-    : ruleKeys.extend({ limits: limitsIn(unit), overrides: entries(overrideIn(unit)).default([]) })
+    : ruleKeys.extend({ limits: limitsIn(unit), overrides: mappings(overrideIn(unit)).default([]) })
   ).transform(ruleOf),
 );
 

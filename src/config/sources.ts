@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { checkOptions, wholeNumber } from '../common/arguments.js';
 import { parseDuration } from '../common/units.js';
-import { OwnerCache, type OwnLimits, type QuestionResult, type Source } from '../identity/cache.js';
+import { OwnerCache, type OwnerSource, type OwnLimits, type QuestionResult } from '../identity/cache.js';
 import type { IdentitySources } from '../identity/clients.js';
 import { LookupEndpoint } from '../identity/endpoint.js';
 import { keySource, type Lookup } from '../identity/lookup.js';
@@ -40,7 +40,7 @@ export class ConfiguredSources implements IdentitySources {
     this.hasLookupKey = lookupKey !== undefined;
     this.#basis = { lookup: [clients.lookup, units], jwt: clients.jwt };
 
-    const cached = (name: SourceName, source: Source, maxKeys: number): OwnerCache =>
+    const cached = (name: SourceName, source: OwnerSource, maxKeys: number): OwnerCache =>
       new OwnerCache(source, { maxKeys, now, onResult: (result, reason) => onResult?.(name, result, reason) });
     const lookingUp = (name: SourceName, lookUp: Lookup, ttlMs: number, maxKeys: number): OwnerCache =>
       cached(name, keySource(lookUp, ttlMs, now, this.readLimits), maxKeys);

@@ -1,15 +1,11 @@
 import { parentPort, workerData } from 'node:worker_threads';
 import { RulesError } from './mistakes.js';
-import { type Pieces, split } from './pieces.js';
-import { checkRules, type Source } from './read.js';
-import type { Yaml } from './yaml/index.js';
+import { split, type ThreadVerdict } from './pieces.js';
+import { checkRules } from './read.js';
 
-export type Report =
-  ({ readonly pieces: Pieces } & Omit<Yaml<never>, 'data' | 'root'>) | Pick<RulesError, 'mistakes' | 'message'>;
-
-function reportOn(source: Source): Report {
+function verdictOn(text: string, file: string): ThreadVerdict {
   try {
-    const { data: _, root, ...about } = checkRules(source);
+    const { data: _, root, ...about } = checkRules(text, file);
     return { pieces: split(root), ...about };
   } catch (error) {
     if (error instanceof RulesError) return { mistakes: error.mistakes, message: error.message };
@@ -17,4 +13,4 @@ function reportOn(source: Source): Report {
   }
 }
 
-parentPort!.postMessage(reportOn(workerData));
+parentPort!.postMessage(verdictOn(workerData.text, workerData.file));

@@ -94,15 +94,20 @@ function* warningsAboutClients(config: Config, proxies: TrustedProxies): Generat
 
 /** What is valid, and probably not what was meant. */
 export function* warningsAbout(config: Config): Generator<string> {
-  const { clients, trustedProxies, rules, warnings } = config;
-  for (const { line, problem, remedy } of warnings) yield `On line ${line}, ${problem}. ${remedy}`;
+  for (const { line, problem, remedy } of config.warnings) yield `On line ${line}, ${problem}. ${remedy}`;
+  yield* warningsAboutSettings(config, config.clients.lookup !== undefined);
+}
+
+/** The warnings that belong to no one line. A lookup may give any tier, so with one no tier is taken for a misspelling. */
+export function* warningsAboutSettings(config: Config, hasLookup: boolean): Generator<string> {
+  const { clients, trustedProxies, rules } = config;
   const proxies = new TrustedProxies(trustedProxies);
   if (proxies.isEveryone) yield TRUSTS_EVERYONE;
   yield* warningsAboutClients(config, proxies);
   const metered = rules.filter(({ metering }) => metering).map(({ name }) => name);
   if (config.service?.listen && metered.length > 0)
     yield `/v1/auth never sees a response and cannot settle, so there these rules charge only what they reserve: ${metered.join(', ')}. Use the gateway, or /v1/check with /v1/settle.`;
-  const knowsAllTiers = !clients.lookup && !clients.jwt && clients.keys.tiers.size <= MAX_COMPARED;
+  const knowsAllTiers = !hasLookup && !clients.jwt && clients.keys.tiers.size <= MAX_COMPARED;
   const tiers = knowsAllTiers ? [...clients.keys.tiers] : [];
   let count = 0;
   for (const rule of rules) {

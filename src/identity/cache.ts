@@ -19,9 +19,9 @@ export type OwnLimits = ReadonlyMap<string, readonly Meter[]>;
 export interface Owner extends Omit<Identity, 'limits'> {
   readonly id?: string | undefined;
   readonly limits?: OwnLimits | undefined;
-  /** Of the API key that the request brought, if somebody owns it. */
+  /** The digest of the API key that the request brought, if somebody owns it. */
   readonly keyDigest?: string | undefined;
-  /** Of a token, in epoch milliseconds. */
+  /** When a token expires, in epoch milliseconds. */
   readonly expiresAt?: number | undefined;
 }
 
@@ -40,8 +40,8 @@ export interface Question {
   readonly address: string | undefined;
 }
 
-/** Gives nothing if it was too busy to ask. */
-export type Source = (question: Question, signal: AbortSignal, isKnown: boolean) => Promise<Answer | undefined>;
+/** A lookup or a token verifier. It gives nothing if it was too busy to ask. */
+export type OwnerSource = (question: Question, signal: AbortSignal, isKnown: boolean) => Promise<Answer | undefined>;
 
 export type QuestionResult = 'known' | 'unknown' | 'failed' | 'skipped';
 
@@ -59,18 +59,18 @@ const EVEN_WHILE_FETCHING = { allowStale: true };
 
 /** Remembers what a source said about credentials, by their digests. While it fails, its last answer stands. */
 export class OwnerCache {
-  readonly #source: Source;
+  readonly #source: OwnerSource;
   readonly #options: CacheOptions;
   readonly #known: Answers;
   /** A credential starts here, so that a flood of made-up ones cannot push out the real ones. */
   readonly #new: Answers;
   readonly #digestsById: LRUCache<string, string>;
-  /** The number of each client's latest forgetting. */
+  /** For each client, what `#forgetCalls` was after the latest `forget` of it. */
   readonly #forgotten = new LRUCache<string, number>({ max: MAX_IN_FLIGHT });
   #inFlight = 0;
-  #forgettings = 0;
+  #forgetCalls = 0;
 
-  constructor(source: Source, options: CacheOptions) {
+  constructor(source: OwnerSource, options: CacheOptions) {
     const { maxKeys: max } = options;
     const fetchMethod: LRUCache.Fetcher<string, Answer, Question> = (_, last, { context }) => this.#ask(context, last);
     this.#source = source;
@@ -80,7 +80,7 @@ export class OwnerCache {
     this.#digestsById = new LRUCache({ max });
   }
 
-  /** It never rejects. */
+  /** Gives the cached answer, or asks the source. It never rejects. */
   answerTo(question: Question): MaybePromise<Answer> {
     const { digest } = question;
     const known = this.#known.get(digest, EVEN_WHILE_FETCHING);
@@ -89,12 +89,12 @@ export class OwnerCache {
     return (known ? this.#known : this.#new).forceFetch(digest, { context: question, forceRefresh: true });
   }
 
-  /** By the last answer, however old. */
+  /** A credential's owner by the last answer, however old. */
   withDigest(digest: string): Owner | undefined {
     return this.#known.peek(digest, EVEN_WHILE_FETCHING)?.owner;
   }
 
-  /** By the last answer about any of the client's credentials. */
+  /** A client by the last answer about any of its credentials. */
   withId(id: string): Owner | undefined {
     const owner = this.withDigest(this.#digestsById.get(id) ?? '');
     return owner?.id === id ? owner : undefined;
@@ -106,13 +106,13 @@ export class OwnerCache {
     this.#known.forEach(({ owner }, digest) => void (owner?.id === id && digests.push(digest)));
     for (const digest of digests) this.#known.delete(digest);
     this.#new.clear();
-    this.#forgotten.set(id, ++this.#forgettings);
+    this.#forgotten.set(id, ++this.#forgetCalls);
     return digests.length;
   }
 
   async #ask(question: Question, last: Answer | undefined): Promise<Answer> {
     const { now, onResult } = this.#options;
-    const forgettings = this.#forgettings;
+    const forgetCallsBefore = this.#forgetCalls;
     let answer: Answer | undefined;
     try {
       if (this.#inFlight < MAX_IN_FLIGHT) answer = await this.#askInTime(question, last?.owner !== undefined);
@@ -122,8 +122,8 @@ export class OwnerCache {
     }
     onResult(answer ? (answer.owner ? 'known' : 'unknown') : 'skipped');
     if (!answer) return last ?? UNCHECKED;
-    // It may have been read before the change that the forgetting was for.
-    if ((this.#forgotten.get(answer.owner?.id ?? '') ?? 0) > forgettings) return { ...answer, until: 0 };
+    // `forget` was called for this client while the source was being asked, so the answer may be old and is not kept.
+    if ((this.#forgotten.get(answer.owner?.id ?? '') ?? 0) > forgetCallsBefore) return { ...answer, until: 0 };
     const { digest } = question;
     if (answer.owner && !this.#known.peek(digest, EVEN_WHILE_FETCHING)) {
       this.#known.set(digest, answer);

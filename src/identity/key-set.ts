@@ -22,7 +22,7 @@ export class KeySet {
     this.#now = now;
   }
 
-  /** Rejects only if there have never been any. */
+  /** Gives the keys. Rejects only if no fetch has ever succeeded. */
   async current(): Promise<JWTVerifyGetKey> {
     const keys = this.#keys;
     if (!keys) return this.refreshed();

@@ -1,11 +1,11 @@
 import { ArgumentError } from '../common/arguments.js';
 import { textOf } from '../common/text.js';
 import type { Clock } from '../stores/store.js';
-import type { OwnLimits, Source } from './cache.js';
+import type { OwnerSource, OwnLimits } from './cache.js';
 import type { Identity } from './identity.js';
 
 /** `lookupKey`, or the endpoint. */
-export type Lookup = (...asked: Parameters<Source>) => Promise<Identity | null | undefined | 'skipped'>;
+export type Lookup = (...asked: Parameters<OwnerSource>) => Promise<Identity | null | undefined | 'skipped'>;
 
 /** The owners of API keys, as a lookup gives them. */
 export function keySource(
@@ -13,7 +13,7 @@ export function keySource(
   ttlMs: number,
   now: Clock,
   readLimits: (limits: unknown) => OwnLimits | undefined,
-): Source {
+): OwnerSource {
   return async (question, signal, isKnown) => {
     const found = await lookUp(question, signal, isKnown);
     if (found === 'skipped') return undefined;

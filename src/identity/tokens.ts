@@ -2,12 +2,12 @@ import { createPublicKey, createSecretKey, type KeyObject } from 'node:crypto';
 import type { JWTPayload, JWTVerifyGetKey } from 'jose';
 import { isMapping } from '../common/arguments.js';
 import type { Clock } from '../stores/store.js';
-import { type Owner, RETRY_MS, type Source } from './cache.js';
+import { type Owner, type OwnerSource, RETRY_MS } from './cache.js';
 import { isName } from './endpoint.js';
 import { KEY_SET_MAX_AGE_MS, KeySet } from './key-set.js';
 import type { JwtSettings } from './settings.js';
 
-/** For an issuer whose clock is ahead. Expiry is checked exactly, on each request. */
+/** Leeway on `nbf`, for an issuer whose clock is ahead. Expiry is checked exactly, on each request. */
 const NOT_BEFORE_LEEWAY_S = 5;
 const WRONG_KEY = ['ERR_JWKS_NO_MATCHING_KEY', 'ERR_JWS_SIGNATURE_VERIFICATION_FAILED'];
 
@@ -15,7 +15,7 @@ type Key = KeyObject | JWTVerifyGetKey;
 type Verification = JWTPayload | 'wrong key' | 'invalid';
 
 /** The owners of JSON Web Tokens. */
-export function tokenSource(settings: JwtSettings, now: Clock): Source {
+export function tokenSource(settings: JwtSettings, now: Clock): OwnerSource {
   const { jwksUrl, secret, publicKey, issuer, audience, claims } = settings;
   const keys =
     jwksUrl !== undefined

@@ -2,9 +2,8 @@ import { LRUCache } from 'lru-cache';
 import type { Scheduler } from '../common/scheduler.js';
 import { inBackground } from '../common/timers.js';
 import type { ThresholdEvent } from '../model/thresholds.js';
-import { type DeliveryListener, Endpoint, MAX_QUEUED } from './endpoint.js';
-import type { Notify } from './webhook.js';
-import { type Webhook, webhookFor } from './webhook.js';
+import { type DeliveryListener, MAX_QUEUED, Outbox } from './outbox.js';
+import { type Notify, type Webhook, webhookFor } from './webhook.js';
 
 const CLOSING_GRACE_MS = 2000;
 
@@ -25,8 +24,8 @@ export class Notifier {
   readonly counts = { delivered: 0, failed: 0, dropped: 0 };
   readonly #scheduler: Scheduler;
   readonly #listener: DeliveryListener;
-  readonly #endpoints = new Map<string, Endpoint>();
-  /** A client whose calls are refunded can cross one threshold with every call. */
+  readonly #outboxes = new Map<string, Outbox>();
+  /** Webhooks are not repeated, though a client whose calls are refunded can cross one threshold with every call. */
   #recentIds: LRUCache<string, true> | undefined;
 
   /** `onError` hears when a URL starts to fail, and of each webhook that is given up. It must not throw. */
@@ -54,18 +53,18 @@ export class Notifier {
     this.#recentIds ??= new LRUCache({ max: MAX_QUEUED });
     if (this.#recentIds.get(webhook.id)) return;
     this.#recentIds.set(webhook.id, true);
-    this.#endpointAt(notify!.url).add(webhook);
+    this.#outboxFor(notify!.url).add(webhook);
   };
 
   async close(): Promise<void> {
-    await Promise.all([...this.#endpoints.values()].map((endpoint) => endpoint.close(CLOSING_GRACE_MS)));
+    await Promise.all([...this.#outboxes.values()].map((outbox) => outbox.close(CLOSING_GRACE_MS)));
   }
 
-  #endpointAt(url: string): Endpoint {
-    if (!this.#endpoints.has(url)) {
-      for (const [other, { size }] of this.#endpoints) if (size === 0) this.#endpoints.delete(other);
-      this.#endpoints.set(url, new Endpoint(this.#scheduler, this.#listener));
+  #outboxFor(url: string): Outbox {
+    if (!this.#outboxes.has(url)) {
+      for (const [other, { size }] of this.#outboxes) if (size === 0) this.#outboxes.delete(other);
+      this.#outboxes.set(url, new Outbox(this.#scheduler, this.#listener));
     }
-    return this.#endpoints.get(url)!;
+    return this.#outboxes.get(url)!;
   }
 }

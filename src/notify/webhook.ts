@@ -18,7 +18,7 @@ export interface Webhook {
   readonly body: string;
 }
 
-/** The same in every process for one threshold of one period. Under a new limit, it is another threshold. */
+/** Names one threshold of one period, alike in every process. Under a new limit, it is another threshold. */
 export const identityOf = ({ rule, key, name, percent, limit, resetAt }: ThresholdEvent): string =>
   JSON.stringify([rule, key, name, percent, limit, resetAt]);
 

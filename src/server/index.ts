@@ -1,7 +1,8 @@
 import type { DestinationStream, Level } from 'pino';
 import type { Config } from '../config/config.js';
-import { parseConfig, readConfig } from '../config/read.js';
+import { parseConfig } from '../config/read.js';
 import { openStore } from '../config/sections/store.js';
+import { readWithoutStalling } from '../config/threaded-read.js';
 import type { Clock } from '../stores/store.js';
 import type { Demo } from './admin/demo.js';
 import { createLogger } from './log.js';
@@ -25,7 +26,7 @@ export async function startServer({ file, text, output, logLevel, clock, demo }:
   const watcher = new FileWatcher();
   if (text === undefined) await watcher.add(file);
   const read = async (): Promise<Config> =>
-    text === undefined ? readConfig(file, process.env, [], (path) => watcher.add(path)) : parseConfig(text, file);
+    text === undefined ? readWithoutStalling(file, (path) => watcher.add(path)) : parseConfig(text, file);
   const config = await read();
   if (!config.gateway && !config.service) {
     throw new Error(

@@ -11,7 +11,7 @@ const LONG = `
 exempt: [10.0.0.0/8, monitoring]
 blocked: former-customer
 clients:
-  jwt: { secret: "\${UNSET}" }
+  jwt: { secret: "\${UNSET:-a-default}" }
   keys:
 ${lines(1000, (i) => `    - { id: "${i}", tier: pro, sha256: "${digest(`${i}`)}" }`)}
 rules:
@@ -23,13 +23,15 @@ rules:
 ${lines(250, (i) => `      - { client: "${i}", limits: ${i}.50/d }`)}
 `;
 
+const built = (file) => pathToFileURL(join(ROOT, 'dist/esm', file));
+
 /** Only the built package has the thread's file. The script prints what it is given. */
 async function run(body) {
-  const read = pathToFileURL(join(ROOT, 'dist/esm/config/read.js'));
   const script = `
     import { readFileSync } from 'node:fs';
     import { inspect } from 'node:util';
-    import { LIVE_KEYS, parseConfig, readConfig } from '${read}';
+    import { parseConfig } from '${built('config/read.js')}';
+    import { readWithoutStalling } from '${built('config/threaded-read.js')}';
     let threads = 0;
     process.on('worker', (worker) => worker.on('message', () => threads++));
     console.log(JSON.stringify(await (async () => { ${body} })()));`;
@@ -43,8 +45,8 @@ const compare = (file) =>
     const file = ${JSON.stringify(file)};
     const show = (config) => inspect([config, config.clients.keys.withId('999')], { depth: null, maxArrayLength: null, sorted: true });
     const outcome = (read) => (async () => read())().then(show, (error) => [error.name, error.message, error.mistakes.length].join());
-    const here = await outcome(() => parseConfig(readFileSync(file, 'utf8'), file, {}, LIVE_KEYS));
-    return { here, there: await outcome(() => readConfig(file, {}, LIVE_KEYS)), threads };`);
+    const here = await outcome(() => parseConfig(readFileSync(file, 'utf8'), file));
+    return { here, there: await outcome(() => readWithoutStalling(file)), threads };`);
 
 test('a long file is checked on a thread, with the same result', async () => {
   const { here, there, threads } = await compare(fileWith(LONG));
@@ -65,7 +67,7 @@ test('50,000 overrides and 100,000 keys in a CSV file load, a little in each tur
   );
   writeFileSync(join(dirname(file), 'keys.csv'), `id,sha256\n${lines(100_000, (i) => `c${i},${digest(`${i}`)}`)}`);
   const { sizes, mostInATurn } = await run(`
-    const { KeyTable } = await import('${pathToFileURL(join(ROOT, 'dist/esm/config/key-table.js'))}');
+    const { KeyTable } = await import('${built('identity/key-table.js')}');
     const { add } = KeyTable.prototype;
     let inThisTurn = 0, mostInATurn = 0;
     KeyTable.prototype.add = function (key) {
@@ -73,7 +75,7 @@ test('50,000 overrides and 100,000 keys in a CSV file load, a little in each tur
       mostInATurn = Math.max(mostInATurn, inThisTurn);
       add.call(this, key);
     };
-    const { clients, rules } = await readConfig(${JSON.stringify(file)});
+    const { clients, rules } = await readWithoutStalling(${JSON.stringify(file)});
     return { sizes: [clients.keys.size, rules[0].overrides.length], mostInATurn };`);
   expect(sizes).toEqual([100_000, 50_000]);
   expect(mostInATurn).toBeLessThan(1000);

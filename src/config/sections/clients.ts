@@ -4,9 +4,9 @@ import type { JwtSettings } from '../../identity/settings.js';
 import {
   choice,
   duration,
-  entries,
   field,
   headerName,
+  mappings,
   oneOrMany,
   readText,
   refuse,
@@ -90,7 +90,7 @@ export const clientsSection = z
     idHeader: headerName.optional().describe(`Names the client. ${FROM_PROXY}`),
     tierHeader: headerName.optional().describe(`Names the tier. ${FROM_PROXY}`),
     regionHeader: headerName.optional().describe(`Names the region. ${FROM_PROXY}`),
-    keys: entries(apiKey)
+    keys: mappings(apiKey)
       .default([])
       .transform((keys) => new KeyTable(keys)),
     keysFile: text.optional().describe('A CSV file of more keys, with the columns id, sha256, tier and region.'),

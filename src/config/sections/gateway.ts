@@ -26,7 +26,7 @@ const upstreamUrl = field({ type: 'string', examples: ['http://127.0.0.1:3000'] 
   return origin;
 });
 
-/** They frame a request or describe its connection. */
+/** The headers that frame a request or describe its connection. */
 const GATEWAYS_OWN = /^(?:connection|content-length|expect|keep-alive|te|trailer|transfer-encoding|upgrade)$/;
 
 const NAME_AND_VALUE = 'Give each header a name, a colon, a space and a value, as in X-API-Key: secret.';
@@ -36,7 +36,7 @@ function readHeader([typedName, typedValue]: [string, unknown]): [name: string, 
   if (typedValue === null) refuse(NAME_AND_VALUE);
   const name = readHeaderName(typedName);
   if (GATEWAYS_OWN.test(name)) refuse('The gateway sets this header itself. Remove it.', typedName);
-  // Its variable is not set, which has been reported.
+  // The value names a variable that is not set, which has been reported already.
   if (typeof typedValue === 'symbol') refuse('', typedName);
   const value = readText(typedValue);
   return /^[ -~]+$/.test(value) ? [name, value] : refuse('Use printable ASCII, on one line.', typedName);

@@ -20,7 +20,7 @@ const secret = field({ type: 'string' }, (value): Uint8Array => {
   return encoded === text ? Buffer.from(text) : refuse('Put base64 after whsec_, as from: openssl rand -base64 32');
 });
 
-/** A command that sends nothing reads the file without these, so the schema leaves it to `crossCheck` to ask for them. */
+/** A command that sends nothing reads the file without these keys, so the schema leaves it to `crossCheck` to ask for them. */
 export const DELIVERY_KEYS = ['url', 'secret'];
 
 export const notifySection = z

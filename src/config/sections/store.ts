@@ -7,8 +7,8 @@ import { checkPostgresOptions, type PostgresStoreOptions } from '../../stores/po
 import { checkRedisOptions, type RedisStoreOptions, type RedisTlsOptions } from '../../stores/redis/options.js';
 import { MAX_SHARDS } from '../../stores/redis/shards.js';
 import { checkSqliteOptions, IN_MEMORY } from '../../stores/sqlite/options.js';
-import type { Clock, Store } from '../../stores/store.js';
-import { either, oneOrMany, refuse, reporting, text, wholeNumber, yesOrNo } from '../fields.js';
+import { Backend, type Clock, type Store } from '../../stores/store.js';
+import { oneOfForms, oneOrMany, refuse, reporting, text, wholeNumber, yesOrNo } from '../fields.js';
 import { pathFrom } from '../files.js';
 import { fileError } from '../mistakes.js';
 
@@ -50,16 +50,20 @@ type Settings = z.output<typeof settings>;
 type TlsFiles = z.output<typeof tlsFiles>;
 
 export type StoreSection =
+  | { readonly kind: 'given'; readonly backend: Backend }
   | { readonly kind: 'memory'; readonly maxKeys?: number | undefined }
   | { readonly kind: 'memcached'; readonly options: MemcachedStoreOptions }
   | { readonly kind: 'postgres'; readonly options: PostgresStoreOptions }
   | { readonly kind: 'sqlite'; readonly options: { readonly file: string; readonly prefix: string | undefined } }
   | { readonly kind: 'redis'; readonly options: RedisStoreOptions; readonly tls: TlsFiles | undefined };
 
-export const storeSection: z.ZodType<StoreSection> = either(
-  isMapping,
-  settings.transform(reporting(readSettings)),
-  text.transform(reporting((url) => readSettings({ url }))),
+const longForm = settings.transform(reporting(readSettings));
+const shortForm = text.transform(reporting((url) => readSettings({ url })));
+const builtForm = z.custom<Backend>().transform((backend): StoreSection => ({ kind: 'given', backend }));
+
+export const storeSection: z.ZodType<StoreSection> = oneOfForms<z.ZodType<StoreSection>>(
+  [longForm, shortForm],
+  (value) => (value instanceof Backend ? builtForm : isMapping(value) ? longForm : shortForm),
 )
   .default({ kind: 'memory' })
   .describe('Where counts live: memory (the default), the URL of a store, or a mapping of settings.');
@@ -115,6 +119,7 @@ interface OpenStoreOptions {
 
 /** Loads only the code of the store that is named. */
 export async function openStore(section: StoreSection, { clock, file = '' }: OpenStoreOptions = {}): Promise<Store> {
+  if (section.kind === 'given') return section.backend;
   if (section.kind === 'memory') return memoryStore({ maxKeys: section.maxKeys, clock });
   if (section.kind === 'memcached') {
     const { memcachedStore } = await import('../../stores/memcached/index.js');

@@ -1,21 +1,15 @@
 import { type Event, getScalarValue, parseEvents, SCALAR_STYLE, type ScalarEvent, YAMLException } from 'js-yaml';
+import type { Finding } from '../document.js';
 import { unclosedBefore } from './unclosed.js';
 
 const MAX_DEPTH = 100;
 /** Above what 32 MiB of API keys have. The parser keeps every node in memory at once. */
 const MAX_NODES = 4_000_000;
 
-/** A mistake that does not know its file and line yet. */
-export interface Fault {
-  readonly offset: number;
-  readonly problem: string;
-  readonly remedy: string;
-}
-
 /** Thrown when there is no point in reading on. */
-export class FatalFault extends Error {
-  constructor(readonly fault: Fault) {
-    super(fault.problem);
+export class FatalFinding extends Error {
+  constructor(readonly finding: Finding) {
+    super(finding.problem);
   }
 }
 
@@ -87,7 +81,7 @@ function reasonAgainst(text: string): string {
   }
 }
 
-function explain(text: string, { reason, mark }: YAMLException): Fault {
+function explain(text: string, { reason, mark }: YAMLException): Finding {
   const position = mark?.position ?? 0;
   const lineStart = position - (mark?.column ?? 0);
   const unclosed = unclosedBefore(text, position, reason, () => reasonAgainst(text.slice(0, lineStart).trimEnd()));
@@ -106,16 +100,16 @@ function checkSize(text: string): void {
   for (const { index: offset } of text.length > MAX_NODES ? text.matchAll(/[,:[{]|[-?]\s/g) : []) {
     if (++nodes <= MAX_NODES) continue;
     const problem = `The file has more than ${MAX_NODES.toLocaleString('en-US')} keys and list entries`;
-    throw new FatalFault({ offset, problem, remedy: 'Shorten its longest list.' });
+    throw new FatalFinding({ offset, problem, remedy: 'Shorten its longest list.' });
   }
 }
 
-/** Takes what `normalize` gives. Throws a `FatalFault` at the first mistake of syntax. */
+/** Takes what `normalize` gives. Throws a `FatalFinding` at the first mistake of syntax. */
 export function parseSyntax(text: string): Event[] {
   checkSize(text);
   try {
     return eventsOf(text);
   } catch (error) {
-    throw error instanceof YAMLException ? new FatalFault(explain(text, error)) : error;
+    throw error instanceof YAMLException ? new FatalFinding(explain(text, error)) : error;
   }
 }

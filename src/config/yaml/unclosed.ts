@@ -1,4 +1,4 @@
-import type { Fault } from './syntax.js';
+import type { Finding } from '../document.js';
 
 // The parser notices an open quote or bracket only where the text stops making sense, which may be the file's end.
 
@@ -16,7 +16,7 @@ function* linesBack(text: string, position: number): Generator<[offset: number, 
   }
 }
 
-function openQuote(text: string, position: number): Fault | undefined {
+function openQuote(text: string, position: number): Finding | undefined {
   for (const [offset, bare] of linesBack(text, position)) {
     if (OPEN_QUOTE.test(bare))
       return { offset, problem: 'A quote opens here and is not closed', remedy: 'End the value with the same quote.' };
@@ -24,7 +24,7 @@ function openQuote(text: string, position: number): Fault | undefined {
   return undefined;
 }
 
-function openBracket(text: string, position: number): Fault | undefined {
+function openBracket(text: string, position: number): Finding | undefined {
   let depth = 0;
   for (const [offset, bare] of linesBack(text, position)) {
     depth += bare.replace(/[^[{]/g, '').length - bare.replace(/[^\]}]/g, '').length;
@@ -40,7 +40,7 @@ export function unclosedBefore(
   position: number,
   reason: string,
   reasonAbove: () => string,
-): Fault | undefined {
+): Finding | undefined {
   if (/escape|hexadecimal|code point|maxDepth/.test(reason)) return undefined;
   if (/quoted scalar/.test(reason)) return openQuote(text, position);
   const above = text.lastIndexOf('\n', position - 1);

@@ -10,8 +10,9 @@ import {
 } from 'js-yaml';
 import { ambiguityIn } from '../../common/ambiguity.js';
 import { isMapping, show } from '../../common/arguments.js';
-import { FatalFault, type Fault, parseSyntax, QUOTE, scalarText } from './syntax.js';
-import { expand, type Variables } from './variables.js';
+import { type Document, FAULTY, type Finding, type Place } from '../document.js';
+import { expand, type Variables } from '../variables.js';
+import { FatalFinding, parseSyntax, QUOTE, scalarText } from './syntax.js';
 
 export interface ValueOptions {
   /** Without them, `${NAME}` is plain text. */
@@ -22,32 +23,11 @@ export interface ValueOptions {
   readonly typedUnder?: string;
 }
 
-/** Where a value was written. */
-export interface Place {
-  readonly offset: number;
-  /** The text as typed, if variables went into it. Their values may be secrets. */
-  readonly template?: string | undefined;
-}
-
-/** A file's plain values, and where each came from. */
-export interface Document {
-  readonly root: unknown;
-  readonly places: ReadonlyMap<object, ReadonlyMap<PropertyKey, Place>>;
-  readonly faults: readonly Fault[];
-  /** The values that start with a number that has two readings. Some may be names. */
-  readonly ambiguities: readonly Fault[];
-  /** Those of the ignored keys that it has. */
-  readonly ignored: ReadonlySet<string>;
-}
-
-/** Stands for a value whose fault has been reported already. */
-export const FAULTY = Symbol('faulty');
-
 const MAX_ALIASED_VALUES = 500_000;
 const STANDARD_TAG = /^!(?:$|!(?:str|int|float|bool|null|map|seq|merge|binary|timestamp)$|<tag:yaml\.org,)/;
 
 /** A value, with its place and the number of values in it. */
-interface Node {
+interface YamlNode {
   readonly value: unknown;
   readonly place: Place;
   readonly size: number;
@@ -61,13 +41,13 @@ class ValueReader {
   readonly #text: string;
   readonly #options: ValueOptions;
   readonly #events: readonly Event[];
-  readonly #faults: Fault[] = [];
+  readonly #findings: Finding[] = [];
   readonly #places = new Map<object, Map<PropertyKey, Place>>();
-  readonly #anchors = new Map<string, Node>();
+  readonly #anchors = new Map<string, YamlNode>();
   readonly #ignored = new Set<string>();
-  readonly #ambiguities: Fault[] = [];
+  readonly #ambiguities: Finding[] = [];
   #next = 0;
-  /** Of the latest node that has one. An empty value has none. */
+  /** The offset of the latest node that has one. An empty value has none. */
   #offset = 0;
   #aliasedValues = 0;
 
@@ -83,25 +63,32 @@ class ValueReader {
       const { value, place } = this.#node();
       this.#next++;
       if (root !== null && value !== null)
-        throw new FatalFault({
+        throw new FatalFinding({
           ...place,
           problem: 'A second YAML document starts here',
           remedy: 'Remove the --- line.',
         });
       root ??= value;
     }
-    return { root, places: this.#places, faults: this.#faults, ambiguities: this.#ambiguities, ignored: this.#ignored };
+    return {
+      title: 'The file',
+      root,
+      places: this.#places,
+      findings: this.#findings,
+      ambiguities: this.#ambiguities,
+      ignored: this.#ignored,
+    };
   }
 
   /** `prefix` is the start of its keys' paths. */
-  #node(prefix = ''): Node {
+  #node(prefix = ''): YamlNode {
     const next = this.#events[this.#next++]!;
     if (next.type === EVENT_ID.ALIAS) return this.#alias(next.anchorStart, next.anchorEnd);
     const event = next as ScalarEvent | MappingEvent | SequenceEvent;
     this.#offset = Math.max(this.#offset, event.tagStart, 'start' in event ? event.start : event.valueStart);
     const tag = this.#text.slice(event.tagStart, event.tagEnd);
     if (tag && !STANDARD_TAG.test(tag))
-      throw new FatalFault({
+      throw new FatalFinding({
         offset: event.tagStart,
         problem: 'A value that starts with ! is a YAML tag',
         remedy: QUOTE,
@@ -116,11 +103,11 @@ class ValueReader {
     return node;
   }
 
-  #alias(start: number, end: number): Node {
+  #alias(start: number, end: number): YamlNode {
     this.#offset = start;
     const anchor = this.#anchors.get(this.#text.slice(start, end));
     if (!anchor) {
-      this.#fault(
+      this.#report(
         start,
         'A value that starts with * is a YAML alias',
         'Put it in quotes, or define its &anchor above.',
@@ -130,15 +117,15 @@ class ValueReader {
     this.#aliasedValues += anchor.size;
     if (this.#aliasedValues <= MAX_ALIASED_VALUES) return { ...anchor, place: { ...anchor.place, offset: start } };
     const problem = `Aliases stand for more than ${MAX_ALIASED_VALUES.toLocaleString('en-US')} values`;
-    throw new FatalFault({ offset: start, problem, remedy: 'Use fewer aliases within anchors.' });
+    throw new FatalFinding({ offset: start, problem, remedy: 'Use fewer aliases within anchors.' });
   }
 
-  #scalar(event: ScalarEvent, tag: string, prefix: string): Node {
+  #scalar(event: ScalarEvent, tag: string, prefix: string): YamlNode {
     const offset = this.#offset;
     const typed = scalarText(this.#text, event);
     const { variables, typedUnder } = this.#options;
     if (variables && typed.includes('${')) {
-      const value = expand(typed, variables, (problem, remedy) => this.#fault(offset, problem, remedy)) ?? FAULTY;
+      const value = expand(typed, variables, (problem, remedy) => this.#report(offset, problem, remedy)) ?? FAULTY;
       if (value !== FAULTY) this.#noteAmbiguity(value);
       return { value, place: { offset, template: typed }, size: 1 };
     }
@@ -158,7 +145,7 @@ class ValueReader {
     if (ambiguity) this.#ambiguities.push({ offset: this.#offset, ...ambiguity });
   }
 
-  #list(prefix: string): Node {
+  #list(prefix: string): YamlNode {
     const place = { offset: this.#offset };
     const list: unknown[] = [];
     const places = new Map<PropertyKey, Place>();
@@ -172,42 +159,46 @@ class ValueReader {
     return { value: list, place, size };
   }
 
-  #mapping(prefix: string): Node {
+  #mapping(prefix: string): YamlNode {
     const place = { offset: this.#offset };
-    const entries = new Map<string, unknown>();
+    const values = new Map<string, unknown>();
     const places = new Map<PropertyKey, Place>();
     const merged: unknown[] = [];
     let size = 1;
     while (this.#hasMore()) {
       const name = this.#key();
       const offset = this.#offset;
-      const faultsBefore = this.#faults.length;
+      const findingsBefore = this.#findings.length;
       const path = `${prefix}${name}`;
       const node = this.#node(`${path}.`);
       size += node.size;
       const isIgnored = this.#options.ignore?.includes(path);
       if (isIgnored) this.#ignored.add(path);
-      if (name === undefined || isIgnored) this.#faults.length = faultsBefore;
-      // It would replace the method that every reader of a value relies on.
-      else if (name === 'toString') this.#fault(offset, 'toString cannot be a key', 'Remove it.');
+      if (name === undefined || isIgnored) this.#findings.length = findingsBefore;
+      // Such a key would replace the method that every reader of a value relies on.
+      else if (name === 'toString') this.#report(offset, 'toString cannot be a key', 'Remove it.');
       else if (name === '<<') merged.push(node.value);
-      else if (entries.has(name))
-        this.#fault(offset, `The key ${show(name)} is given twice`, 'Keep one, or start a new list entry with a dash.');
+      else if (values.has(name))
+        this.#report(
+          offset,
+          `The key ${show(name)} is given twice`,
+          'Keep one, or start a new list entry with a dash.',
+        );
       else {
-        entries.set(name, node.value);
+        values.set(name, node.value);
         places.set(name, { offset, template: node.place.template });
       }
     }
     for (const source of merged.flat()) {
       if (!isMapping(source))
-        this.#fault(place.offset, '<< has nothing to merge', 'Give it an alias of keys and values.');
+        this.#report(place.offset, '<< has nothing to merge', 'Give it an alias of keys and values.');
       for (const [name, value] of isMapping(source) ? Object.entries(source) : []) {
-        if (entries.has(name)) continue;
-        entries.set(name, value);
+        if (values.has(name)) continue;
+        values.set(name, value);
         places.set(name, this.#places.get(source as object)!.get(name)!);
       }
     }
-    const mapping = Object.fromEntries(entries);
+    const mapping = Object.fromEntries(values);
     this.#places.set(mapping, places);
     return { value: mapping, place, size };
   }
@@ -217,7 +208,7 @@ class ValueReader {
     const { place } = this.#node();
     if (event.type === EVENT_ID.SCALAR) return scalarText(this.#text, event);
     const remedy = 'Write it as "key: value", and quote a value that starts with { or [.';
-    this.#fault(place.offset, 'A key is not plain text', remedy);
+    this.#report(place.offset, 'A key is not plain text', remedy);
     return undefined;
   }
 
@@ -228,7 +219,7 @@ class ValueReader {
     return false;
   }
 
-  #fault(offset: number, problem: string, remedy: string): void {
-    this.#faults.push({ offset, problem, remedy });
+  #report(offset: number, problem: string, remedy: string): void {
+    this.#findings.push({ offset, problem, remedy });
   }
 }

@@ -1,5 +1,5 @@
 import { isMapping } from '../../../common/arguments.js';
-import type { Tidy } from '../../../config/yaml/index.js';
+import type { Tidy } from '../../../config/check.js';
 import { isUnit } from './limit.js';
 
 // envoyproxy/ratelimit takes any key that it knows at any level, and reads only those that belong there.

@@ -1,10 +1,10 @@
 import type { z } from 'zod';
-import { show } from '../../common/arguments.js';
-import { nearest, suggest } from '../../common/suggest.js';
-import { redacted } from '../../stores/remote/options.js';
-import { RulesError } from '../mistakes.js';
-import type { Fault } from './syntax.js';
-import { type Document, FAULTY, type Place } from './values.js';
+import { Meter } from '../algorithms/limit.js';
+import { show } from '../common/arguments.js';
+import { nearest, suggest } from '../common/suggest.js';
+import { redacted } from '../stores/remote/options.js';
+import { type Document, FAULTY, type Finding, type Place } from './document.js';
+import { RulesError } from './mistakes.js';
 
 export type Path = readonly PropertyKey[];
 
@@ -21,7 +21,7 @@ function locate({ root, places }: Document, path: Path): Spot {
   let spot: Spot = { offset: 0, value: root, path: [] };
   for (const step of path) {
     const parent = spot.value;
-    if (typeof parent !== 'object' || parent === null) break;
+    if (typeof parent !== 'object' || parent === null || !places.has(parent)) break;
     // One value may stand where a list could.
     if (typeof step === 'number' && !Array.isArray(parent)) continue;
     const value = Object.hasOwn(parent, step) ? (parent as Record<PropertyKey, unknown>)[step] : undefined;
@@ -30,15 +30,17 @@ function locate({ root, places }: Document, path: Path): Spot {
   return spot;
 }
 
-function nameOf(path: Path): string {
+/** Such as `rules[0].limits`. The root's name is empty. */
+export function nameOf(path: Path): string {
   const steps = path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${show(String(step)).slice(1, -1)}`));
-  return steps.join('').slice(1) || 'The file';
+  return steps.join('').slice(1);
 }
 
-function problemAt({ path, value, template }: Spot, { code }: z.core.$ZodIssue): string {
-  const name = nameOf(path);
+function problemAt({ path, value, template }: Spot, { code }: z.core.$ZodIssue, title: string): string {
+  const name = nameOf(path) || title;
   if (value === undefined) return `${name} is missing`;
   if (value === null || value === '') return `${name} is empty`;
+  if (value instanceof Meter) return `${name} cannot be ${value.describe()}`;
   if (typeof value === 'object' && code !== 'invalid_type') return `${name} is not valid`;
   const key = path.findLast((step) => typeof step === 'string') ?? '';
   const isSecret = SECRET_KEY.test(key) || (path[0] === 'gateway' && path.includes('headers'));
@@ -58,8 +60,8 @@ function withoutUnions(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
   return form.flatMap(withoutUnions).map((inner) => ({ ...inner, path: [...issue.path, ...inner.path] }));
 }
 
-function unknownKey(spot: Spot, key: string, known: readonly string[]): Fault {
-  const owner = nameOf(spot.path.slice(0, -1));
+function unknownKey(spot: Spot, key: string, known: readonly string[], title: string): Finding {
+  const owner = nameOf(spot.path.slice(0, -1)) || title;
   // In `{ token:abc }` the whole of it is the key, and a key among the API keys may be one of them.
   const [word = '', rest] = key.split(/[:=]/, 2);
   const isShown = !spot.path.slice(0, -1).includes('keys') || nearest(word, known) !== undefined || word.length <= 8;
@@ -72,14 +74,14 @@ function unknownKey(spot: Spot, key: string, known: readonly string[]): Fault {
   };
 }
 
-export function faultAt(document: Document, path: Path, predicate: string, remedy: string): Fault {
-  return { offset: locate(document, path).offset, problem: `${nameOf(path)} ${predicate}`, remedy };
+export function findingAt(document: Document, path: Path, predicate: string, remedy: string): Finding {
+  return { offset: locate(document, path).offset, problem: `${nameOf(path) || document.title} ${predicate}`, remedy };
 }
 
 /** Gives each of zod's issues its place and its value. */
-export function faultsIn(issues: readonly z.core.$ZodIssue[], document: Document): Fault[] {
-  const faults: Fault[] = [];
-  const missing = new Map<string, Fault>();
+export function findingsIn(issues: readonly z.core.$ZodIssue[], document: Document): Finding[] {
+  const findings: Finding[] = [];
+  const missing = new Map<string, Finding>();
   const misspelt: string[] = [];
   for (const issue of issues.flatMap(withoutUnions)) {
     const unknownKeys: string[] | undefined =
@@ -87,20 +89,20 @@ export function faultsIn(issues: readonly z.core.$ZodIssue[], document: Document
     if (unknownKeys) {
       const known = issue.message.split(',');
       for (const key of unknownKeys) {
-        if (!RulesError.hasRoomAfter(faults)) break;
-        faults.push(unknownKey(locate(document, [...issue.path, key]), key, known));
+        if (!RulesError.hasRoomAfter(findings)) break;
+        findings.push(unknownKey(locate(document, [...issue.path, key]), key, known, document.title));
         misspelt.push(nameOf([...issue.path, nearest(key.split(/[:=]/)[0]!, known) ?? key]));
       }
-    } else if (RulesError.hasRoomAfter(faults)) {
+    } else if (RulesError.hasRoomAfter(findings)) {
       const spot = locate(document, issue.path);
       if (spot.value === FAULTY) continue;
       const remedy = `${DOTS_IN_THOUSANDS.test(String(spot.value)) ? 'If dots group thousands, leave them out. ' : ''}${issue.message}`;
-      const fault = { offset: spot.offset, problem: problemAt(spot, issue), remedy };
-      if (spot.value === undefined) missing.set(nameOf(issue.path), fault);
-      faults.push(fault);
+      const finding = { offset: spot.offset, problem: problemAt(spot, issue, document.title), remedy };
+      if (spot.value === undefined) missing.set(nameOf(issue.path), finding);
+      findings.push(finding);
     }
   }
   // A misspelt key is one mistake, not also a missing one.
   const echoes = new Set(misspelt.map((name) => missing.get(name)));
-  return faults.filter((fault) => !echoes.has(fault));
+  return findings.filter((finding) => !echoes.has(finding));
 }

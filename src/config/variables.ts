@@ -2,7 +2,7 @@ export type Variables = Readonly<Record<string, string | undefined>>;
 
 const VARIABLE = /\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-([^{}]*))?\})?/g;
 
-/** Replaces each `${NAME}`. It gives nothing if it had to report one. */
+/** Replaces each `${NAME}`. Gives nothing if a variable had to be reported. */
 export function expand(
   text: string,
   variables: Variables,

@@ -15,18 +15,18 @@ export interface DeliveryListener {
   dropped(webhook: Webhook, why: string): void;
 }
 
-interface Delivery {
+interface PendingWebhook {
   readonly webhook: Webhook;
   attempts: number;
 }
 
 /** The webhooks on their way to one URL. Each URL has its own bounds, so one that is down holds up no other. */
-export class Endpoint {
+export class Outbox {
   readonly #scheduler: Scheduler;
   readonly #listener: DeliveryListener;
-  readonly #ready: Delivery[] = [];
-  /** Those that wait for a retry, each with what cancels its timer. */
-  readonly #paused = new Map<Delivery, () => void>();
+  readonly #ready: PendingWebhook[] = [];
+  /** The webhooks that wait for a retry, each with what cancels its timer. */
+  readonly #paused = new Map<PendingWebhook, () => void>();
   readonly #inFlight = new Map<AbortController, Promise<void>>();
   #isFailing = false;
   #isClosing = false;
@@ -46,7 +46,7 @@ export class Endpoint {
       return;
     }
     this.#ready.push({ webhook, attempts: 0 });
-    // Not at once: the request that crossed the threshold is waiting for this to return.
+    // Sent in the next turn, since the request that crossed the threshold is waiting for this to return.
     setImmediate(() => this.#sendReady());
   }
 
@@ -70,7 +70,7 @@ export class Endpoint {
     }
   }
 
-  async #send(delivery: Delivery, attempt: AbortController): Promise<void> {
+  async #send(delivery: PendingWebhook, attempt: AbortController): Promise<void> {
     const cancel = this.#scheduler.after(TIMEOUT_MS, () => attempt.abort(new Error(`no answer in ${TIMEOUT_MS} ms`)));
     const problem = await post(delivery.webhook, attempt.signal);
     cancel();
@@ -81,7 +81,7 @@ export class Endpoint {
     this.#sendReady();
   }
 
-  #retry(delivery: Delivery, problem: string): void {
+  #retry(delivery: PendingWebhook, problem: string): void {
     this.#listener.failed(delivery.webhook, problem, !this.#isFailing);
     if (this.#isClosing || ++delivery.attempts === MAX_ATTEMPTS) {
       this.#listener.dropped(delivery.webhook, problem);
@@ -94,7 +94,7 @@ export class Endpoint {
     );
   }
 
-  #resume(delivery: Delivery): void {
+  #resume(delivery: PendingWebhook): void {
     this.#paused.get(delivery)!();
     this.#paused.delete(delivery);
     this.#ready.push(delivery);
