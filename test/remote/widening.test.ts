@@ -16,8 +16,8 @@ function simulate(laneCount, server) {
   const seen = { answered: 0, failed: 0, longestMs: 0 };
   let freeAt = 0;
   const transport = {
-    ...{ maxBatchWork: 20, maxBatchesInFlight: 10, isPipelined: true, state: 'ready', workOf: () => 1 },
-    reconnect() {},
+    ...{ maxBatchWork: 20, maxBatchesInFlight: 10, isPipelined: true, workOf: () => 1 },
+    link: { state: 'ready', reconnect() {} },
     async send({ calls }) {
       freeAt = Math.max(freeAt, Date.now()) + server.batchMs;
       await new Promise((resolve) => setTimeout(resolve, freeAt - Date.now() + server.distanceMs));

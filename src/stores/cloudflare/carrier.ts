@@ -1,6 +1,6 @@
 import { withDeadline } from '../../common/deadline.js';
 import { wireKey } from '../../model/keys.js';
-import { answerAll, type TimedCall } from '../records/whole-records.js';
+import { outcomeOf } from '../records/whole-records.js';
 import type { Call } from '../remote/batch.js';
 import type { Health } from '../remote/health.js';
 import type { Carrier } from '../remote/remote-backend.js';
@@ -17,19 +17,15 @@ export interface ObjectNamespace {
   };
 }
 
-interface PendingCall extends TimedCall {
-  readonly call: Call;
-}
-
 /**
- * Takes calls to their keys' objects. A Worker's requests may share no timer and no I/O, so a batch holds only the
+ * Takes calls to their keys' objects. A Worker's requests may have no timer and no I/O in common, so a batch holds only the
  * calls of one turn, which are all one request's. There is no breaker, since each object fails alone.
  */
 export class ObjectCarrier implements Carrier {
   readonly #namespace: ObjectNamespace;
   readonly #prefix: string;
   readonly #health: Health;
-  readonly #batches = new Map<string, PendingCall[]>();
+  readonly #batches = new Map<string, Call[]>();
 
   constructor(namespace: ObjectNamespace, prefix: string, health: Health) {
     this.#namespace = namespace;
@@ -37,12 +33,10 @@ export class ObjectCarrier implements Carrier {
     this.#health = health;
   }
 
-  submit(call: Call, time: number | undefined): void {
-    const { operation, charges } = call;
-    const { key } = charges[0]!;
-    const pending = { call, operation, charges, time };
-    if (this.#batches.get(key)?.push(pending)) return;
-    this.#batches.set(key, [pending]);
+  submit(call: Call): void {
+    const { key } = call.charges[0]!;
+    if (this.#batches.get(key)?.push(call)) return;
+    this.#batches.set(key, [call]);
     queueMicrotask(() => this.#send(key));
   }
 
@@ -52,20 +46,21 @@ export class ObjectCarrier implements Carrier {
   async #send(key: string): Promise<void> {
     const calls = this.#batches.get(key)!;
     this.#batches.delete(key);
-    const timeoutMs = calls.reduce((least, { call }) => Math.min(least, call.timeoutMs), Infinity);
+    const timeoutMs = calls.reduce((least, call) => Math.min(least, call.timeoutMs), Infinity);
     const sentAt = performance.now();
     try {
       const reply = await withDeadline(Math.max(timeoutMs, MIN_TIMEOUT_MS), () => this.#ask(key, calls));
-      answerAll(calls, decodeDecisions(reply, calls), this.#health);
+      for (const [i, decision] of decodeDecisions(reply, calls).entries())
+        calls[i]!.answer(outcomeOf(decision, this.#health));
       this.#health.observers.batch(calls.length, performance.now() - sentAt);
     } catch (cause) {
       const error = this.#health.callFailure(cause);
-      for (const { call } of calls) call.answer(error);
+      for (const call of calls) call.answer(error);
     }
   }
 
-  // It is never sent again, since it may have been applied.
-  async #ask(key: string, calls: readonly TimedCall[]): Promise<string> {
+  // A batch is never sent again, since it may have been applied.
+  async #ask(key: string, calls: readonly Call[]): Promise<string> {
     const object = this.#namespace.get(this.#namespace.idFromName(this.#prefix + wireKey(key)));
     const response = await object.fetch('http://sluicegate/', {
       method: 'POST',

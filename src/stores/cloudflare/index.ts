@@ -1,7 +1,7 @@
 import type { Meter } from '../../algorithms/limit.js';
 import { ArgumentError, checkOptions } from '../../common/arguments.js';
 import type { Charge } from '../../model/charge.js';
-import { checkedPrefix } from '../records/records.js';
+import { checkedPrefix } from '../records/keys.js';
 import { checkLogLength } from '../records/whole-records.js';
 import { Health } from '../remote/health.js';
 import { RemoteBackend } from '../remote/remote-backend.js';

@@ -4,7 +4,9 @@ import { StampedStatus } from '../../algorithms/status.js';
 import type { Charge, Operation } from '../../model/charge.js';
 import { EngineDecision, type RefusalReason } from '../../model/decision.js';
 import { type Ban, Policy } from '../../model/policy.js';
-import type { TimedCall } from '../records/whole-records.js';
+import { keysUnder } from '../records/keys.js';
+import type { KeyedCall } from '../records/whole-records.js';
+import type { Call } from '../remote/batch.js';
 
 interface ChargeMessage extends Pick<Charge, 'key' | 'cost' | 'adjustments'> {
   readonly scope: string;
@@ -24,7 +26,7 @@ interface StatusMessage extends Pick<StampedStatus, 'remaining' | 'resetAfterMs'
 
 type DecisionMessage = { readonly reason: RefusalReason | undefined; readonly limits: readonly StatusMessage[] } | null;
 
-export function encodeCalls(prefix: string, calls: readonly TimedCall[]): string {
+export function encodeCalls(prefix: string, calls: readonly Call[]): string {
   const encode = ({ policy: { scope, limits, ban }, key, cost, adjustments }: Charge): ChargeMessage => {
     const descriptions = limits.map(descriptionOf);
     return { scope, limits: descriptions, ban, key, cost, adjustments };
@@ -33,13 +35,17 @@ export function encodeCalls(prefix: string, calls: readonly TimedCall[]): string
   return JSON.stringify({ prefix, calls: encoded } satisfies CallsMessage);
 }
 
-export function decodeCalls(text: string): { prefix: string; calls: TimedCall[] } {
+export function decodeCalls(text: string): KeyedCall[] {
   const { prefix, calls }: CallsMessage = JSON.parse(text);
+  const keyOf = keysUnder(prefix);
   const decode = ({ scope, limits, ban, ...charge }: ChargeMessage): Charge => ({
     ...charge,
     policy: new Policy({ scope, limits: limits.map(limitFrom), ban }),
   });
-  return { prefix, calls: calls.map((call) => ({ ...call, charges: call.charges.map(decode) })) };
+  return calls.map((call) => {
+    const charges = call.charges.map(decode);
+    return { call: { ...call, charges }, keys: charges.map(keyOf) };
+  });
 }
 
 export function encodeDecisions(decisions: readonly (EngineDecision | undefined)[]): string {
@@ -50,7 +56,7 @@ export function encodeDecisions(decisions: readonly (EngineDecision | undefined)
   return JSON.stringify(encoded satisfies DecisionMessage[]);
 }
 
-export function decodeDecisions(text: string, calls: readonly TimedCall[]): (EngineDecision | undefined)[] {
+export function decodeDecisions(text: string, calls: readonly Call[]): (EngineDecision | undefined)[] {
   const decisions: DecisionMessage[] = JSON.parse(text);
   return calls.map(({ charges }, i) => {
     const decision = decisions[i];

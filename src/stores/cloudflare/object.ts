@@ -1,5 +1,5 @@
 import { MAX_PERIOD_MS } from '../../common/units.js';
-import { decideWrites, keysUnder } from '../records/records.js';
+import { decideWrites } from '../records/whole-records.js';
 import { decodeCalls, encodeDecisions } from './messages.js';
 
 const MIN_ALARM_MS = 1000;
@@ -15,7 +15,7 @@ export interface ObjectStorage {
   setAlarm(time: number): Promise<void>;
 }
 
-interface Entry {
+interface KeptRecord {
   readonly value: Uint8Array;
   readonly expiresAt: number;
 }
@@ -30,13 +30,11 @@ export class RateLimitObject {
 
   // While only storage is awaited, the runtime lets no other call in. Writes with no wait between them are atomic.
   async fetch(request: Request): Promise<Response> {
-    const message = decodeCalls(await request.text());
-    const keyOf = keysUnder(message.prefix);
-    const calls = message.calls.map((call) => ({ ...call, keys: call.charges.map(keyOf) }));
+    const calls = decodeCalls(await request.text());
     const keys = [...new Set(calls.flatMap((call) => call.keys))];
     const storage = this.#storage;
-    const [alarm, entries] = await Promise.all([storage.getAlarm(), Promise.all(keys.map((key) => storage.get(key)))]);
-    const records = entries.map((entry) => (entry as Entry | undefined)?.value);
+    const [alarm, stored] = await Promise.all([storage.getAlarm(), Promise.all(keys.map((key) => storage.get(key)))]);
+    const records = stored.map((record) => (record as KeptRecord | undefined)?.value);
     const { decisions, writes } = decideWrites(calls, keys, records);
 
     const kept = writes.filter(({ value }) => value);
@@ -51,14 +49,14 @@ export class RateLimitObject {
 
   /** An object ceases to exist, and to be billed, only after `deleteAll`. */
   async alarm(): Promise<void> {
-    const entries = [...(await this.#storage.list()).values()] as Entry[];
-    const isInUse = entries.some(({ expiresAt }) => expiresAt > Date.now());
-    await (isInUse ? this.#wakeAfter(entries) : this.#storage.deleteAll());
+    const stored = [...(await this.#storage.list()).values()] as KeptRecord[];
+    const isInUse = stored.some(({ expiresAt }) => expiresAt > Date.now());
+    await (isInUse ? this.#wakeAfter(stored) : this.#storage.deleteAll());
   }
 
-  #wakeAfter(entries: readonly { readonly expiresAt: number }[]): Promise<void> {
+  #wakeAfter(stored: readonly { readonly expiresAt: number }[]): Promise<void> {
     const now = Date.now();
-    const latest = Math.max(now + MIN_ALARM_MS, ...entries.map(({ expiresAt }) => expiresAt));
+    const latest = Math.max(now + MIN_ALARM_MS, ...stored.map(({ expiresAt }) => expiresAt));
     return this.#storage.setAlarm(Math.min(latest, now + MAX_PERIOD_MS));
   }
 }

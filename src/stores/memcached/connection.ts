@@ -1,11 +1,12 @@
 import { connect, type Socket } from 'node:net';
 import { throttle } from '../../common/timers.js';
-import type { Transport } from '../remote/batch.js';
+import type { Link } from '../remote/batch.js';
 import type { Endpoint } from '../remote/options.js';
 
 const CONNECT_EVERY_MS = 25;
 const CONNECT_TIMEOUT_MS = 2000;
 const MAX_LINE_BYTES = 1024;
+export const PLAIN_KEY: RegExp = /^[!-~]{1,250}$/;
 
 export interface Item {
   readonly bytes: Buffer;
@@ -13,7 +14,7 @@ export interface Item {
   readonly cas: string;
 }
 
-interface Waiter {
+interface PendingReply {
   resolve(reply: Item | string): void;
   reject(error: Error): void;
 }
@@ -22,13 +23,13 @@ interface Waiter {
  * One pipelined socket, speaking three meta commands. It never resends. No library fits: memjs has no compare-and-swap,
  * memcache returns no token for it and needs Node 22, and memcache-client has had no release since 2023.
  */
-export class Connection {
-  state: Transport['state'] = 'starting';
+export class MemcachedConnection implements Link {
+  state: Link['state'] = 'starting';
   lastError: Error | undefined;
   readonly #endpoint: Endpoint;
   #socket: Socket | undefined;
   readonly #mayConnect = throttle(CONNECT_EVERY_MS);
-  #waiters: Waiter[] = [];
+  #pending: PendingReply[] = [];
   /** Bytes as latin1 text, so that all the commands of one turn are one write. */
   #unsent = '';
   #unread: Buffer = Buffer.alloc(0);
@@ -55,6 +56,10 @@ export class Connection {
       .on('end', () => drop(new Error('the server closed the connection')));
   }
 
+  reconnect(): void {
+    this.close();
+  }
+
   close(cause: Error = new Error('the connection was closed')): void {
     this.#socket?.destroy();
     this.#socket = undefined;
@@ -62,7 +67,7 @@ export class Connection {
     this.lastError = cause;
     this.#unsent = '';
     this.#unread = Buffer.alloc(0);
-    for (const waiter of this.#waiters.splice(0)) waiter.reject(cause);
+    for (const reply of this.#pending.splice(0)) reply.reject(cause);
   }
 
   async get(key: string): Promise<Item | undefined> {
@@ -73,22 +78,22 @@ export class Connection {
   }
 
   /** Stores the bytes if the key still holds `seen`, or still nothing. Returns whether it did. */
-  async swap(key: string, seen: Item | undefined, bytes: Buffer, expiry: number): Promise<boolean> {
+  async swap(key: string, seen: Item | undefined, bytes: Uint8Array, expiry: number): Promise<boolean> {
     const condition = seen ? `C${seen.cas}` : 'ME';
-    return (
-      (await this.#ask(`ms ${key} ${bytes.length} T${expiry} ${condition}\r\n${bytes.toString('latin1')}\r\n`)) === 'HD'
-    );
+    const text = Buffer.from(bytes.buffer).toString('latin1');
+    return (await this.#ask(`ms ${key} ${bytes.length} T${expiry} ${condition}\r\n${text}\r\n`)) === 'HD';
   }
 
-  async delete(key: string): Promise<void> {
-    await this.#ask(`md ${key}\r\n`);
+  /** Returns false if the key no longer holds `seen`. */
+  async delete(key: string, seen: Item | undefined): Promise<boolean> {
+    return !seen || (await this.#ask(`md ${key} C${seen.cas}\r\n`)) === 'HD';
   }
 
   #ask(command: string): Promise<Item | string> {
     if (this.state !== 'ready') return Promise.reject(this.lastError);
     if (this.#unsent === '') process.nextTick(() => this.#write());
     this.#unsent += command;
-    return new Promise((resolve, reject) => this.#waiters.push({ resolve, reject }));
+    return new Promise((resolve, reject) => this.#pending.push({ resolve, reject }));
   }
 
   #write(): void {
@@ -103,20 +108,20 @@ export class Connection {
     for (let end = bytes.indexOf(10); end >= 0; end = bytes.indexOf(10, start)) {
       const line = bytes.toString('latin1', start, end - 1);
       const value = /^VA (\d+) c(\d+)$/.exec(line);
-      const waiter = this.#waiters[answered];
-      if (!waiter || !(value || /^(HD|EN|EX|NF|NS|SERVER_ERROR)\b/.test(line))) {
+      const reply = this.#pending[answered];
+      if (!reply || !(value || /^(HD|EN|EX|NF|NS|SERVER_ERROR)\b/.test(line))) {
         this.#refuse(line);
         return;
       }
       const next = end + 1 + (value ? Number(value[1]) + 2 : 0);
       if (next > bytes.length) break;
-      if (value) waiter.resolve({ bytes: bytes.subarray(end + 1, next - 2), cas: value[2]! });
-      else if (line.startsWith('SERVER_ERROR')) waiter.reject(new Error(line));
-      else waiter.resolve(line.slice(0, 2));
+      if (value) reply.resolve({ bytes: bytes.subarray(end + 1, next - 2), cas: value[2]! });
+      else if (line.startsWith('SERVER_ERROR')) reply.reject(new Error(line));
+      else reply.resolve(line.slice(0, 2));
       start = next;
       answered++;
     }
-    this.#waiters = this.#waiters.slice(answered);
+    this.#pending = this.#pending.slice(answered);
     this.#unread = bytes.subarray(start);
     if (this.#unread.length > MAX_LINE_BYTES && !this.#unread.includes(10)) this.#refuse(String(this.#unread));
   }

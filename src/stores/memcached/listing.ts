@@ -3,7 +3,7 @@ import { createInterface } from 'node:readline';
 import { setTimeout as pause } from 'node:timers/promises';
 import type { Endpoint } from '../remote/options.js';
 import { ADMIN_TIMEOUT_MS } from '../remote/remote-backend.js';
-import { PLAIN_KEY } from './transport.js';
+import { PLAIN_KEY } from './connection.js';
 
 const RETRY_AFTER_MS = 50;
 

@@ -1,6 +1,4 @@
-import type { Meter } from '../../algorithms/limit.js';
 import { ArgumentError } from '../../common/arguments.js';
-import { checkLogLength } from '../records/whole-records.js';
 import { checkStoreOptions, DEFAULT_PREFIX, type Endpoint, parseEndpoint, redacted } from '../remote/options.js';
 import type { Clock } from '../store.js';
 
@@ -26,5 +24,3 @@ export function checkMemcachedOptions(options: MemcachedStoreOptions): Endpoint 
   }
   return endpoint;
 }
-
-export const checkMemcachedLimit = (limit: Meter): void => checkLogLength(limit, 'a Memcached item');

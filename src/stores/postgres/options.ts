@@ -1,5 +1,5 @@
 import { ArgumentError, optionalFunction } from '../../common/arguments.js';
-import { checkedPrefix } from '../records/records.js';
+import { checkedPrefix } from '../records/keys.js';
 import { checkStoreOptions, redacted } from '../remote/options.js';
 import type { Clock } from '../store.js';
 

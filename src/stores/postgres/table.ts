@@ -1,6 +1,4 @@
-import { withDeadline } from '../../common/deadline.js';
 import type { Decide, Write } from '../records/definition.js';
-import { ADMIN_TIMEOUT_MS } from '../remote/remote-backend.js';
 import { expiryFor } from '../sql/expiry.js';
 import { keysInPages } from '../sql/listing.js';
 import { Sweeper, type Swept } from '../sql/sweeper.js';
@@ -48,9 +46,8 @@ export class PostgresTable {
   }
 
   list(prefix: string): AsyncIterable<string> {
-    return keysInPages(prefix, async (from) => {
-      const read = (query: Query) => query(this.#sql.page(from));
-      const [rows] = await withDeadline(ADMIN_TIMEOUT_MS, (signal) => this.#run(signal, read));
+    return keysInPages(prefix, async (from, signal) => {
+      const [rows] = await this.#run(signal, (query) => query(this.#sql.page(from)));
       return rows!.map(({ key }) => decodeKey(key!));
     });
   }

@@ -7,15 +7,19 @@ import { Lane } from '../remote/lane.js';
 import { ADMIN_TIMEOUT_MS, RemoteBackend } from '../remote/remote-backend.js';
 import type { Store } from '../store.js';
 import type { Decide, StoreDefinition } from './definition.js';
-import { checkedPrefix } from './records.js';
-import { TransactTransport } from './transport.js';
+import { checkedPrefix, keysUnder } from './keys.js';
+import { openerOf } from './opener.js';
+import { type QueueSettings, TransactionQueue } from './transaction-queue.js';
 import { checkLogLength, isRecord } from './whole-records.js';
 
 /** Small enough that this process and the database work on different batches at once. */
 const BATCH_SIZE = 128;
 const KEYS_PER_REMOVAL = 256;
+const MAX_REMOVALS_AT_ONCE = 64;
+/** Memcached's digest of a name that it would refuse, and the key of a ping. */
+const UNSCOPED_NAME = /^(#[\da-f]{64}|:probe)$/;
 
-/** A whole store, made from a definition. */
+/** A store that reads records, decides in this process, and writes them back. */
 export class DefinedBackend extends RemoteBackend {
   readonly kind: Store['kind'];
   protected readonly lanes: readonly [Lane];
@@ -23,22 +27,32 @@ export class DefinedBackend extends RemoteBackend {
   readonly #definition: StoreDefinition;
   readonly #prefix: string;
   readonly #maxKeys: number;
-  readonly #transport: TransactTransport;
+  readonly #queue: TransactionQueue;
 
-  constructor(kind: Store['kind'], definition: StoreDefinition, batchSize = BATCH_SIZE) {
+  /** @param tuning Where a built-in store differs from one that a user defines. */
+  constructor(kind: Store['kind'], definition: StoreDefinition, tuning: Partial<QueueSettings> = {}) {
     super(definition.clock);
     this.kind = kind;
     this.#definition = definition;
     this.#prefix = checkedPrefix(definition.prefix);
     this.#maxKeys = definition.maxKeys ?? Infinity;
     this.health = new Health(definition.name, this.observers);
-    this.#transport = new TransactTransport(definition, this.#prefix, this.health, batchSize);
-    this.lanes = [new Lane(this.#transport, this.health)];
-    this.#transport.connect();
+    const settings: QueueSettings = {
+      link: openerOf(definition),
+      maxBatchWork: BATCH_SIZE,
+      maxBatchesInFlight: 4,
+      maxKeys: this.#maxKeys,
+      keyOf: keysUnder(this.#prefix),
+      run: ({ keys, decide, aborter }) => definition.transact([...keys], decide, aborter.signal),
+      ...tuning,
+    };
+    this.#queue = new TransactionQueue(settings, this.health);
+    this.lanes = [new Lane(this.#queue, this.health)];
+    settings.link.connect();
   }
 
   override checkLimit(limit: Meter): void {
-    checkLogLength(limit);
+    checkLogLength(limit, this.kind === 'memcached' ? 'a Memcached item' : undefined);
   }
 
   protected laneOf(): Lane {
@@ -57,21 +71,26 @@ export class DefinedBackend extends RemoteBackend {
     }
   }
 
-  // It lists them all first, since not every database can be changed under an open cursor.
+  // The keys are all listed first, since not every database can be changed under an open cursor.
   protected async removeAll(): Promise<void> {
     const found = new Set<string>();
-    for await (const name of this.recordNames()) if (parseRecordName(name)) found.add(this.#prefix + name);
-    const all = [...found].sort();
-    while (all.length > 0) {
-      const keys = all.splice(-Math.min(KEYS_PER_REMOVAL, this.#maxKeys));
-      const decide: Decide = (records) =>
-        keys.filter((_, i) => isRecord(records[i])).map((key) => ({ key, value: undefined, expiresAt: 0 }));
-      await withDeadline(ADMIN_TIMEOUT_MS, (signal) => this.#definition.transact([...keys], decide, signal));
+    for await (const name of this.recordNames()) {
+      if (parseRecordName(name) || UNSCOPED_NAME.test(name)) found.add(this.#prefix + name);
     }
+    const all = [...found].sort();
+    const removeRest = async (): Promise<void> => {
+      while (all.length > 0) {
+        const keys = all.splice(-Math.min(KEYS_PER_REMOVAL, this.#maxKeys));
+        const decide: Decide = (records) =>
+          keys.filter((_, i) => isRecord(records[i])).map((key) => ({ key, value: undefined, expiresAt: 0 }));
+        await withDeadline(ADMIN_TIMEOUT_MS, (signal) => this.#definition.transact([...keys], decide, signal));
+      }
+    };
+    await Promise.all(Array.from({ length: this.#maxKeys === 1 ? MAX_REMOVALS_AT_ONCE : 1 }, removeRest));
   }
 
   protected async disconnect(): Promise<void> {
-    this.#transport.close();
+    this.#queue.close();
     await this.#definition.close?.();
   }
 }

@@ -1,5 +1,8 @@
-import type { Batch, Call } from '../remote/batch.js';
-import type { KeyedCall } from './whole-records.js';
+import type { Charge } from '../../model/charge.js';
+import type { Batch, Call, Link, Transport } from '../remote/batch.js';
+import type { Health } from '../remote/health.js';
+import { type QueuedCall, Transaction } from './transaction.js';
+import { outcomeOf, workOf } from './whole-records.js';
 
 // A burst waits here, and not in the database's connection pool with its deadline running.
 const MAX_RUNNING_LARGE = 4;
@@ -9,94 +12,123 @@ const LARGE_KEYS = 256;
 /** Enough to keep both this process and the database at work. */
 const MAX_RUNNING_UNFILLED = 2;
 const FILLED_KEYS = 128;
+const NO_DECISION = 'transact ended without a decision. It must call decide(records) before it resolves.';
 
-export interface QueuedCall extends KeyedCall {
-  readonly call: Call;
-  readonly batch: Batch;
-  /** Called when its transaction ends, with why that failed if it did. */
-  done(call: Call, failure?: { cause: unknown }): void;
-}
-
-/** Resolves, once the transaction has committed, to a function that answers its calls. */
-type Run = (transaction: Transaction) => Promise<() => void>;
-
-export class Transaction {
-  readonly calls: QueuedCall[] = [];
-  /** Each once. */
-  readonly keys: string[] = [];
-  readonly aborter = new AbortController();
-  isStarted = false;
+/** How one kind of store runs transactions. */
+export interface QueueSettings extends Pick<Transport, 'link' | 'maxBatchWork' | 'maxBatchesInFlight'> {
+  readonly maxKeys: number;
+  /** Default: few enough for a pool of connections. */
+  readonly maxRunning?: number;
+  keyOf(charge: Charge): string;
+  /** Reads the transaction's keys, calls its `decide`, and writes the result. */
+  run(transaction: Transaction): unknown;
 }
 
 /**
  * Packs calls into transactions. A key is in one transaction at a time, so its calls keep their order, a process never
- * races with itself, and all that wait for a busy key share its next transaction.
+ * races with itself, and all the calls that wait for a busy key are decided on its next read.
  */
-export class TransactionQueue {
-  readonly #maxKeys: number;
-  readonly #run: Run;
+export class TransactionQueue implements Transport {
+  readonly link: Link;
+  readonly maxBatchWork: number;
+  readonly maxBatchesInFlight: number;
+  readonly workOf = workOf;
+  readonly #settings: QueueSettings;
+  readonly #health: Health;
   readonly #running = new Set<Transaction>();
   readonly #holders = new Map<string, Transaction>();
   #waiting: QueuedCall[] = [];
+  readonly #waitingBatches = new Set<Batch>();
+  #isStartDue = false;
 
-  constructor(maxKeys: number, run: Run) {
-    this.#maxKeys = maxKeys;
-    this.#run = run;
+  constructor(settings: QueueSettings, health: Health) {
+    this.link = settings.link;
+    this.maxBatchWork = settings.maxBatchWork;
+    this.maxBatchesInFlight = settings.maxBatchesInFlight;
+    this.#settings = settings;
+    this.#health = health;
   }
 
-  add(calls: readonly QueuedCall[]): void {
-    this.#waiting.push(...calls);
-    this.#startWaiting();
+  async send(batch: Batch): Promise<void> {
+    // The lane withdraws just before it answers the calls that are overdue.
+    batch.withdrawable.push({ withdraw: () => queueMicrotask(() => this.#abandonUnwanted()) });
+    const failures = new Map<Call, unknown>();
+    await new Promise<void>((resolve) => {
+      let left = batch.calls.length;
+      const done: QueuedCall['done'] = (call, failure) => {
+        if (failure) failures.set(call, failure.cause);
+        if (--left === 0) resolve();
+      };
+      for (const call of batch.calls) {
+        const keys = call.charges.map(this.#settings.keyOf);
+        this.#waiting.push({ call, batch, keys, follows: undefined, tries: 0, done });
+      }
+      this.#startWaiting();
+    });
+    if (failures.size === batch.calls.length) throw failures.get(batch.calls[0]!);
+    for (const [call, cause] of failures) call.answer(this.#health.callFailure(cause));
   }
 
-  /** Frees the keys of transactions whose calls have all timed out. They may never end. */
-  abandonUnwanted(): void {
+  close(): void {
+    this.#waiting = [];
+    for (const transaction of this.#running) this.#abandon(transaction);
+  }
+
+  /** Frees the keys of transactions whose calls have all timed out, since those transactions may never end. */
+  #abandonUnwanted(): void {
     for (const transaction of this.#running) {
       if (transaction.calls.every(({ call }) => call.isAnswered)) this.#abandon(transaction);
     }
     this.#startWaiting();
   }
 
-  abandonAll(): void {
-    this.#waiting = [];
-    for (const transaction of this.#running) this.#abandon(transaction);
-  }
-
   #maxRunning(): number {
-    if (this.#maxKeys < LARGE_KEYS) return MAX_RUNNING_SMALL;
+    if (this.#settings.maxKeys < LARGE_KEYS) return MAX_RUNNING_SMALL;
     // Under load, calls that would make a small transaction wait to join the next, since each has a fixed cost.
     const isWorthWaiting = this.#holders.size >= FILLED_KEYS && this.#waiting.length < FILLED_KEYS;
     return isWorthWaiting ? MAX_RUNNING_UNFILLED : MAX_RUNNING_LARGE;
   }
 
   #startWaiting(): void {
-    const maxRunning = this.#maxRunning();
+    const maxRunning = this.#settings.maxRunning ?? this.#maxRunning();
     const fresh: Transaction[] = [];
     const keysAwaited = new Set<string>();
-    this.#waiting = this.#waiting.filter((queued) => {
-      if (queued.call.isAnswered) queued.done(queued.call);
-      else if (queued.keys.some((key) => keysAwaited.has(key)) || !this.#place(queued, fresh, maxRunning)) {
-        for (const key of queued.keys) keysAwaited.add(key);
-        return true;
+    const mustWait = (queued: QueuedCall): boolean => {
+      // A follower that has been decided has joined its transaction.
+      if (queued.tries > 0) return false;
+      if (queued.call.isAnswered) {
+        queued.done(queued.call);
+        return false;
       }
-      return false;
-    });
+      if (queued.follows && this.#running.has(queued.follows)) return true;
+      if (!queued.keys.some((key) => keysAwaited.has(key)) && this.#place(queued, fresh, maxRunning)) {
+        return queued.follows !== undefined;
+      }
+      for (const key of queued.keys) keysAwaited.add(key);
+      return true;
+    };
+    this.#waiting = this.#waiting.filter(mustWait);
+    this.#waitingBatches.clear();
+    for (const { batch } of this.#waiting) this.#waitingBatches.add(batch);
     for (const transaction of fresh) transaction.isStarted = true;
     for (const transaction of fresh) this.#start(transaction);
   }
 
-  /** Returns false if the call has to wait. */
+  /** Puts the call in a fresh transaction, or among a started one's followers. Returns false if neither can take it. */
   #place(queued: QueuedCall, fresh: Transaction[], maxRunning: number): boolean {
     let holder: Transaction | undefined;
     const freeKeys: string[] = [];
     for (const key of queued.keys.length > 1 ? new Set(queued.keys) : queued.keys) {
       const found = this.#holders.get(key);
       if (!found) freeKeys.push(key);
-      else if (found.isStarted || (holder && holder !== found)) return false;
+      else if (holder && holder !== found) return false;
       else holder = found;
     }
+    if (holder?.isStarted && freeKeys.length > 0) return false;
+    queued.follows = holder?.isStarted ? holder : undefined;
+    if (queued.follows?.followers.push(queued)) return true;
     let transaction = holder ?? fresh.at(-1);
-    if (!transaction || transaction.keys.length + freeKeys.length > this.#maxKeys) {
+    if (!transaction || transaction.keys.length + freeKeys.length > this.#settings.maxKeys) {
       if (holder || this.#running.size >= maxRunning) return false;
       transaction = new Transaction();
       fresh.push(transaction);
@@ -110,22 +142,30 @@ export class TransactionQueue {
     return true;
   }
 
-  #start(transaction: Transaction): void {
-    this.#run(transaction).then(
-      (answerCalls) => {
-        // The store is answering, so the time spent behind other calls is no part of a deadline.
-        for (const { batch } of this.#waiting) batch.waitedMs = 0;
-        this.#end(transaction);
-        answerCalls();
-      },
-      (cause) => this.#end(transaction, { cause }),
-    );
+  async #start(transaction: Transaction): Promise<void> {
+    transaction.keys.sort();
+    try {
+      await this.#settings.run(transaction);
+      if (!transaction.decided) throw new Error(NO_DECISION);
+    } catch (cause) {
+      return this.#end(transaction, { cause });
+    }
+    // The store is answering, so the time spent behind other calls is no part of a deadline.
+    for (const batch of this.#waitingBatches) batch.waitedMs = 0;
+    this.#end(transaction);
+    const { calls, decisions } = transaction.decided;
+    for (let i = 0; i < calls.length; i++) calls[i]!.call.answer(outcomeOf(decisions[i], this.#health));
   }
 
   #end(transaction: Transaction, failure?: { cause: unknown }): void {
     this.#release(transaction, failure);
-    // After the lane's next flush. Else the few that waited for these keys would take a transaction to themselves.
-    if (this.#waiting.length > 0) setImmediate(() => setImmediate(() => this.#startWaiting()));
+    if (this.#waiting.length === 0 || this.#isStartDue) return;
+    this.#isStartDue = true;
+    // After the lane's next flush. Else the few calls that waited for these keys would take a transaction to themselves.
+    setImmediate(setImmediate, () => {
+      this.#isStartDue = false;
+      this.#startWaiting();
+    });
   }
 
   #abandon(transaction: Transaction): void {
@@ -135,6 +175,7 @@ export class TransactionQueue {
 
   #release(transaction: Transaction, failure: { cause: unknown } | undefined): void {
     if (!this.#running.delete(transaction)) return;
+    transaction.followers.length = 0;
     for (const key of transaction.keys) this.#holders.delete(key);
     for (const queued of transaction.calls) queued.done(queued.call, failure);
   }

@@ -1,87 +1,83 @@
-// What the stores share that read records, decide in JavaScript, and write the records back.
+// For the stores that read records, decide in JavaScript, and write the records back.
+
 import type { Meter, State } from '../../algorithms/limit.js';
 import { ArgumentError } from '../../common/arguments.js';
 import { apply, type Ledger } from '../../model/apply.js';
-import type { Charge, Operation } from '../../model/charge.js';
+import type { Charge } from '../../model/charge.js';
 import type { EngineDecision } from '../../model/decision.js';
+import type { Outcome } from '../../model/outcome.js';
 import { StoredRecord } from '../../model/stored-record.js';
 import type { Call } from '../remote/batch.js';
 import type { Health } from '../remote/health.js';
 import { INJECTED_CLOCK_TTL_MS } from '../remote/remote-backend.js';
-
-const UNKNOWN_FORMAT = 'a key holds a value in an unknown format';
+import type { Decide, Write } from './definition.js';
 
 /** The state of a log of 30,000. In a record of 1 MB it leaves room for a ban and for other limits' counts. */
 const MAX_STATE_LENGTH = 4 + 4 * 30_000;
 const NUMBERS_PER_WORK = 1024;
 
-export interface TimedCall {
-  readonly operation: Operation;
-  readonly charges: readonly Charge[];
-  /** What the injected clock said, if there is one. */
-  readonly time: number | undefined;
-}
+/** A bucket deep in debt outlasts the dates that databases can hold. */
+const LAST_DATE = Date.UTC(9999, 0);
 
-export interface KeyedCall extends TimedCall {
-  /** The stored key of each charge. */
+/** A call, and the stored key of each of its charges. */
+export interface KeyedCall {
+  readonly call: Pick<Call, 'operation' | 'charges' | 'time'>;
   readonly keys: readonly string[];
 }
 
-/** A record to write back. */
-export interface Change {
-  readonly key: string;
-  readonly bytes: Uint8Array;
-  /** When its last count ends, by the clock that decided. */
-  readonly keepUntil: number;
-  /** For how much real time it must be kept. */
-  readonly keepMs: number;
-}
-
 /**
- * Decides the calls in order, on the value that was read for each key. A call that meets a record in an unknown format
- * changes nothing, and its decision is undefined.
+ * The work of a `Decide`: decides the calls in order, on the value that was read for each key. The decisions hold once
+ * the writes are made. A call that meets a record in an unknown format changes nothing, and its decision is undefined.
  */
-export function decideBatch(
+export function decideWrites(
   calls: readonly KeyedCall[],
   keys: readonly string[],
-  values: readonly (Uint8Array | undefined)[],
-  now: number,
-): { decisions: (EngineDecision | undefined)[]; changes: Change[] } {
+  ...[values, storeTime]: Parameters<Decide>
+): { decisions: (EngineDecision | undefined)[]; writes: Write[] } {
+  if (!Array.isArray(values) || values.length !== keys.length) {
+    throw new ArgumentError('records', values, `Give decide a list of ${keys.length}: one for each key, in order.`);
+  }
+  const now = storeTime === undefined ? Date.now() : Math.floor(Number(storeTime));
+  if (!(now > 0 && now < LAST_DATE)) throw new ArgumentError('now', storeTime, 'Give decide epoch milliseconds.');
   const records = new Map<string, StoredRecord>();
-  for (let i = 0; i < keys.length; i++) records.set(keys[i]!, new StoredRecord(values[i]));
-  const decisions = calls.map(({ operation, charges, keys, time }) => {
+  for (let i = 0; i < keys.length; i++) records.set(keys[i]!, new StoredRecord(checkedValue(values[i])));
+  const decisions = calls.map(({ call: { operation, charges, time }, keys }) => {
     const own = keys.map((key) => records.get(key)!);
     const canDecide = operation === 'reset' || own.every(({ isReadable }) => isReadable);
     return canDecide ? apply(new CallLedger(charges, own), operation, charges, time ?? now) : undefined;
   });
-
-  const time = calls.at(-1)?.time;
-  const endedAt = time ?? now;
-  const minKeepMs = time === undefined ? 0 : INJECTED_CLOCK_TTL_MS;
-  const changes: Change[] = [];
-  for (const [key, record] of records) {
-    if (!record.isChanged) continue;
-    const { bytes, keepUntil } = record.encode(endedAt);
-    changes.push({ key, bytes, keepUntil, keepMs: Math.max(keepUntil - endedAt, minKeepMs) });
-  }
-  return { decisions, changes };
+  const injectedTime = calls.at(-1)?.call.time;
+  const writes: Write[] = [];
+  for (const [key, record] of records) if (record.isChanged) writes.push(writeOf(key, record, now, injectedTime));
+  return { decisions, writes };
 }
 
-/** Gives each call what `decideBatch` decided for it, once the changes are stored. */
-export function answerAll(
-  decided: readonly { readonly call: Call }[],
-  decisions: readonly (EngineDecision | undefined)[],
-  health: Health,
-): void {
-  for (const [i, { call }] of decided.entries()) call.answer(decisions[i] ?? health.callFailure(UNKNOWN_FORMAT));
+function checkedValue(value: unknown): Uint8Array | undefined {
+  // Not instanceof, which fails between the realms of some test runners.
+  if (value == null || ArrayBuffer.isView(value)) return (value ?? undefined) as Uint8Array | undefined;
+  const remedy = 'Give decide the Uint8Array that was written, or undefined if there is none.';
+  throw new ArgumentError('record', value, remedy);
 }
+
+function writeOf(key: string, record: StoredRecord, now: number, injectedTime: number | undefined): Write {
+  const { bytes, keepUntil } = record.encode(injectedTime ?? now);
+  const keepMs =
+    injectedTime === undefined ? keepUntil - now : Math.max(keepUntil - injectedTime, INJECTED_CLOCK_TTL_MS);
+  // The two times differ only under an injected clock, and a store may expire records by either.
+  const expiresAt = Math.min(Math.max(keepUntil, now + keepMs), LAST_DATE);
+  return { key, value: bytes.length > 1 && keepMs > 0 ? bytes : undefined, expiresAt };
+}
+
+/** What a call is told, once the writes of `decideWrites` are made. */
+export const outcomeOf = (decision: EngineDecision | undefined, health: Health): Outcome =>
+  decision ?? health.callFailure('a key holds a value in an unknown format');
 
 /** Another program's keys may start with the same prefix. */
 export const isRecord = (bytes: Uint8Array | undefined | null): boolean =>
   Boolean(bytes) && new StoredRecord(bytes!).isReadable;
 
-/** A call's share of a batch. Long logs make for smaller batches. */
-export function workOf({ charges }: { readonly charges: readonly Charge[] }): number {
+/** How much of a batch a call fills. Long logs make for smaller batches. */
+export function workOf({ charges }: Call): number {
   let work = 1;
   for (const { policy } of charges) {
     for (const limit of policy.limits) work += Math.floor(limit.maxStateLength / NUMBERS_PER_WORK);

@@ -1,7 +1,7 @@
 import { type EventEmitter, errorMonitor } from 'node:events';
 import type { Cluster, Redis } from 'ioredis';
 import { throttle } from '../../common/timers.js';
-import type { Driver, Link, ScriptCommand } from './link.js';
+import type { Driver, RedisLink, ScriptCommand } from './link.js';
 import type { Request } from './request.js';
 import { ScriptCall } from './script-call.js';
 import { slotOf } from './shards.js';
@@ -59,7 +59,7 @@ class Watch {
   }
 }
 
-class ServerLink<Kind extends Client> implements Link {
+class ServerLink<Kind extends Client> implements RedisLink {
   protected readonly watch: Watch;
   protected readonly keyPrefix: string;
 
@@ -71,7 +71,7 @@ class ServerLink<Kind extends Client> implements Link {
     this.keyPrefix = (client as Redis).options.keyPrefix ?? '';
   }
 
-  get state(): Link['state'] {
+  get state(): RedisLink['state'] {
     if (this.isReady) return 'ready';
     return this.watch.hasLostConnection || this.client.status === 'end' ? 'down' : 'starting';
   }

@@ -1,10 +1,10 @@
-import type { Transport } from '../remote/batch.js';
+import type { Link } from '../remote/batch.js';
 import type { Request } from './request.js';
 
 export type ScriptCommand = 'evalsha' | 'eval';
 
 /** The way to one Redis, or to one slot of a Cluster. */
-export interface Link extends Pick<Transport, 'state' | 'lastError' | 'connect' | 'reconnect'> {
+export interface RedisLink extends Link {
   /** Runs the script by its digest or its text, and gives the reply's strings as bytes. */
   evaluate<Reply = Buffer>(command: ScriptCommand, script: string, request: Request): Promise<Reply>;
 }
@@ -15,7 +15,7 @@ export interface Driver {
   readonly name: string;
   readonly isCluster: boolean;
   /** The way to the keys that start with `stem`. */
-  linkTo(stem: string): Link;
+  linkTo(stem: string): RedisLink;
   /** Closes the client, unless it is the user's. */
   close(): void;
 }

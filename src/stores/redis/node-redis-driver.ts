@@ -1,4 +1,4 @@
-import type { Driver, Link, ScriptCommand } from './link.js';
+import type { Driver, RedisLink, ScriptCommand } from './link.js';
 import type { Request } from './request.js';
 import { slotOf } from './shards.js';
 
@@ -26,7 +26,7 @@ export function nodeRedisDriver(client: NodeRedis): Driver {
   };
 }
 
-class NodeRedisLink implements Link {
+class NodeRedisLink implements RedisLink {
   readonly #client: NodeRedis;
   readonly #commands: ReturnType<NodeRedis['withTypeMapping']>;
   readonly #slot: number;
@@ -38,7 +38,7 @@ class NodeRedisLink implements Link {
     this.#slot = slot;
   }
 
-  get state(): Link['state'] {
+  get state(): RedisLink['state'] {
     const { isOpen, isReady = isOpen, slots } = this.#client;
     if (!isReady || slots?.[this.#slot]?.master.client?.isReady === false) {
       return this.#hasBeenReady ? 'down' : 'starting';

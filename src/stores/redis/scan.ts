@@ -1,7 +1,7 @@
 import { withDeadline } from '../../common/deadline.js';
 import { FORMAT_VERSION } from '../../model/record-format.js';
 import { ADMIN_TIMEOUT_MS } from '../remote/remote-backend.js';
-import type { Link } from './link.js';
+import type { RedisLink } from './link.js';
 import { Request } from './request.js';
 
 // A script, so that every client sends it to the stem's node and adds its own key prefix.
@@ -27,15 +27,15 @@ end
 return reply`;
 
 /** What follows `stem` in the key of each record. */
-export async function* recordNames(link: Link, stem: string): AsyncGenerator<string> {
+export async function* recordNames(link: RedisLink, stem: string): AsyncGenerator<string> {
   for await (const names of scan(link, stem, 'list')) yield* names;
 }
 
-export async function removeAll(link: Link, stem: string): Promise<void> {
+export async function removeAll(link: RedisLink, stem: string): Promise<void> {
   for await (const _step of scan(link, stem, 'remove'));
 }
 
-async function* scan(link: Link, stem: string, action: 'list' | 'remove'): AsyncGenerator<string[]> {
+async function* scan(link: RedisLink, stem: string, action: 'list' | 'remove'): AsyncGenerator<string[]> {
   let cursor = '0';
   do {
     const input = Buffer.concat([Buffer.alloc(8), Buffer.from(`${action} ${cursor}`)]);

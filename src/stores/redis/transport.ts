@@ -4,7 +4,7 @@ import type { Policy } from '../../model/policy.js';
 import type { Batch, Call, Transport } from '../remote/batch.js';
 import type { Health } from '../remote/health.js';
 import { hasEntries } from './encoded-policy.js';
-import type { Link, ScriptCommand } from './link.js';
+import type { RedisLink, ScriptCommand } from './link.js';
 import { answerCalls } from './reply.js';
 import { RequestWriter } from './request.js';
 import { SCRIPT, SCRIPT_SHA } from './script.js';
@@ -28,7 +28,7 @@ export class RedisTransport implements Transport {
   readonly waitsToFill: boolean;
   readonly isPipelined = true;
   readonly #window: number;
-  readonly #link: Link;
+  readonly link: RedisLink;
   readonly #prefix: string;
   readonly #health: Health;
   /** How far Redis's clock is ahead of ours. Calendars are worked out here, for its time. */
@@ -39,11 +39,11 @@ export class RedisTransport implements Transport {
   readonly #reloading = new Set<Batch>();
   #weighed: { policy?: Policy; work: number } = { work: 0 };
 
-  constructor(link: Link, prefix: string, health: Health, laneCount: number) {
-    // Lanes share servers, so the more lanes there are, the fewer batches each may have in flight.
+  constructor(link: RedisLink, prefix: string, health: Health, laneCount: number) {
+    // Lanes have servers in common, so the more lanes there are, the fewer batches each may have in flight.
     this.#window = Math.max(2, Math.min(10, Math.floor(48 / laneCount)));
     this.waitsToFill = laneCount > 1;
-    this.#link = link;
+    this.link = link;
     this.#prefix = prefix;
     this.#health = health;
   }
@@ -52,21 +52,8 @@ export class RedisTransport implements Transport {
     return this.#reloading.size > 0 ? 0 : this.#window;
   }
 
-  get state(): Transport['state'] {
-    return this.#link.state;
-  }
-
-  get lastError(): Error | undefined {
-    return this.#link.lastError;
-  }
-
-  connect(): void {
+  noteDisconnection(): void {
     this.#hasSentScript = false;
-    this.#link.connect();
-  }
-
-  reconnect(): void {
-    this.#link.reconnect();
   }
 
   workOf({ charges }: Call): number {
@@ -93,7 +80,7 @@ export class RedisTransport implements Transport {
     batch.withdrawable.push(request);
     let reply: Buffer;
     try {
-      reply = await this.#link.evaluate(command, command === 'eval' ? SCRIPT : SCRIPT_SHA, request);
+      reply = await this.link.evaluate(command, command === 'eval' ? SCRIPT : SCRIPT_SHA, request);
     } catch (error) {
       // The error may be that of the client's own second try, after a first that ran.
       if (request.isWithdrawn) throw error;
@@ -143,7 +130,7 @@ export class RedisTransport implements Transport {
   async #resend(batch: Batch, calls: readonly Call[], command: ScriptCommand): Promise<void> {
     const waiting = calls.filter((call) => !call.isAnswered);
     if (waiting.length === 0) return;
-    if (this.state !== 'ready') throw this.lastError ?? new Error('not connected');
+    if (this.link.state !== 'ready') throw this.link.lastError ?? new Error('not connected');
     await this.#run(batch, waiting, command);
   }
 }

@@ -11,6 +11,8 @@ export class Call {
     readonly operation: Operation,
     readonly charges: readonly Charge[],
     reply: OnOutcome,
+    /** What the injected clock said, if there is one. */
+    readonly time?: number,
   ) {
     let timeoutMs = Infinity;
     for (let i = 0; i < charges.length; i++) timeoutMs = Math.min(timeoutMs, charges[i]!.policy.timeoutMs);
@@ -43,10 +45,10 @@ export class Batch {
   readonly calls: Call[] = [];
   /** In the transport's own measure. */
   work = 0;
-  /** Those of the calls that no user made. */
+  /** How many of the calls are pings, which no user made. */
   pings = 0;
   shortestTimeoutMs = Infinity;
-  /** It tests a server that has failed, and carries no user's call. */
+  /** A probe tests a server that has failed, and carries no user's call. */
   isProbe = false;
   /** How long the server has kept us waiting. A transport that needs several round trips zeroes it at each. */
   waitedMs = 0;
@@ -86,23 +88,30 @@ export class Batch {
   }
 }
 
-/** The part of a remote store that talks to a server. */
+/** A connection, as a lane minds it. */
+export interface Link {
+  /** Nothing is sent unless this is `ready`. `starting` means that the first attempt to connect is under way. */
+  readonly state: 'starting' | 'ready' | 'down';
+  /** Why the link is not ready, if known. */
+  readonly lastError: Error | undefined;
+  /** Called over and over while something waits for a link that is not ready. */
+  connect(): void;
+  /** The connection is open but silent: a new one, or a new map of the servers, may help. */
+  reconnect(): void;
+}
+
+/** The part of a remote store that has a server decide batches. */
 export interface Transport {
+  readonly link: Link;
   readonly maxBatchWork: number;
   readonly maxBatchesInFlight: number;
   /** Whether the server decides batches in the order sent, so that any number may be on their way to it. */
   readonly isPipelined?: boolean;
-  /** Whether a part-filled batch waits for the one in flight. It pays where calls are spread over many lanes. */
-  readonly waitsToFill: boolean;
+  /** Whether a part-filled batch waits for the one in flight. Waiting pays where calls are spread over many lanes. */
+  readonly waitsToFill?: boolean;
   workOf(call: Call): number;
-  /** Nothing is sent unless this is `ready`. `starting` means that the first attempt to connect is under way. */
-  readonly state: 'starting' | 'ready' | 'down';
-  /** Why it is not ready, if known. */
-  readonly lastError: Error | undefined;
-  /** Answers every call, or rejects if the server failed. It never sends again what may have been applied. */
+  /** Answers every call, or rejects if the server failed. What may have been applied is never sent again. */
   send(batch: Batch): Promise<void>;
-  /** Called over and over while something waits for a transport that is not ready. */
-  connect(): void;
-  /** The connection is open but silent: a new one, or a new map of the servers, may help. */
-  reconnect(): void;
+  /** The next batch may reach another server than the last did. */
+  noteDisconnection?(): void;
 }

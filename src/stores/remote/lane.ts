@@ -46,7 +46,7 @@ export class Lane {
     this.#breaker = new Breaker(health, () => this.#probe());
   }
 
-  submit(call: Call, time: number | undefined): void {
+  submit(call: Call): void {
     const refusal = this.#breaker.failure ?? (this.#health.queued >= MAX_QUEUED_CALLS ? OVERLOADED : undefined);
     if (refusal) {
       call.answer(refusal);
@@ -54,8 +54,8 @@ export class Lane {
     }
     const { maxBatchWork } = this.#transport;
     let batch = this.#queue[this.#queue.length - 1];
-    if (!batch || batch.work >= maxBatchWork || batch.time !== time) {
-      batch = new Batch(time, this.#listenedMs);
+    if (!batch || batch.work >= maxBatchWork || batch.time !== call.time) {
+      batch = new Batch(call.time, this.#listenedMs);
       this.#queue.push(batch);
     }
     batch.add(call, this.#transport.workOf(call));
@@ -101,8 +101,8 @@ export class Lane {
   #flush(isTick = false): void {
     const { maxBatchWork, waitsToFill } = this.#transport;
     if (this.#inFlight.length === 0 && this.#queue.length === 1) this.#breakLockstep();
-    while (this.#queue.length > 0 && this.#hasRoom && this.#transport.state === 'ready') {
-      // It waits a tick at most, so that a frozen server costs a call one timeout and not two.
+    while (this.#queue.length > 0 && this.#hasRoom && this.#transport.link.state === 'ready') {
+      // A part-filled batch waits a tick at most, so that a frozen server costs a call one timeout and not two.
       const isFilling = this.#queue.length === 1 && this.#queue[0]!.work < maxBatchWork;
       if (waitsToFill && isFilling && this.#inFlight.length > 0 && !isTick) break;
       const batch = this.#queue.shift()!;
@@ -160,11 +160,11 @@ export class Lane {
     for (const call of calls) call.answer(error);
   }
 
-  // It writes, since a server that is full or read-only still answers reads.
+  // A probe writes, since a server that is full or read-only still answers reads.
   #probe(): void {
     if (this.#probeBatch && this.#inFlight.includes(this.#probeBatch)) return;
-    if (this.#transport.state !== 'ready') {
-      this.#transport.connect();
+    if (this.#transport.link.state !== 'ready') {
+      this.#connect();
       return;
     }
     const timeoutMs = Math.min(this.#probeTimeoutMs, MAX_PROBE_TIMEOUT_MS);
@@ -198,7 +198,7 @@ export class Lane {
       if (batch.waitedMs >= batch.shortestTimeoutMs) this.#expire(batch);
       batch.waitedMs += listenedMs;
     }
-    if (this.#queue.length > 0 && this.#transport.state !== 'ready') this.#awaitConnection(listenedMs);
+    if (this.#queue.length > 0 && this.#transport.link.state !== 'ready') this.#awaitConnection(listenedMs);
     else this.#boundQueue();
     this.#flush(true);
     if (this.#queue.length === 0 && this.#inFlight.length === 0) this.#stopTicking();
@@ -209,7 +209,7 @@ export class Lane {
     for (const command of batch.withdrawable) command.withdraw();
     for (const call of batch.calls) if (call.timeoutMs <= batch.waitedMs) call.answer(error);
     if (batch.calls.every((call) => call.isAnswered)) this.#fail(batch, error);
-    if (batch.isProbe) this.#transport.reconnect();
+    if (batch.isProbe) this.#transport.link.reconnect();
   }
 
   #boundQueue(): void {
@@ -232,10 +232,15 @@ export class Lane {
     this.#drop(dropped, error);
   }
 
+  #connect(): void {
+    this.#transport.noteDisconnection?.();
+    this.#transport.link.connect();
+  }
+
   #awaitConnection(listenedMs: number): void {
-    this.#transport.connect();
+    this.#connect();
     const oldest = this.#queue[0]!;
-    const { state, lastError } = this.#transport;
+    const { state, lastError } = this.#transport.link;
     oldest.waitedMs += listenedMs;
     if (oldest.waitedMs < Math.max(oldest.shortestTimeoutMs, state === 'starting' ? FIRST_CONNECTION_MS : 0)) return;
     const error = this.#health.failure(lastError ?? 'not connected');

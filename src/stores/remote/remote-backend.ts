@@ -39,10 +39,10 @@ export abstract class RemoteBackend extends Backend {
   run(operation: Operation, charges: readonly Charge[], reply: OnOutcome): void {
     const time = this.clock && this.now();
     const groups = charges.length > 1 ? this.#group(charges) : undefined;
-    // While it closes, leases are still being given back.
+    // While the store closes, leases are still being given back.
     if (operation === 'adjust' ? this.#isClosed : this.#closing) reply(CLOSED);
     else if (groups && groups.length > 1) this.#runInTurn(operation, charges, groups, time, reply);
-    else this.laneOf(charges[0]!).submit(new Call(operation, charges, reply), time);
+    else this.laneOf(charges[0]!).submit(new Call(operation, charges, reply, time));
   }
 
   override async check(timeoutMs?: number): Promise<boolean> {
@@ -87,7 +87,7 @@ export abstract class RemoteBackend extends Backend {
   async #failureOf(operation: 'block' | 'reset', timeoutMs?: number): Promise<StoreError | undefined> {
     if (this.#closing) return CLOSED;
     const ping = (lane: Carrier) =>
-      new Promise<Outcome>((resolve) => lane.submit(new Ping(operation, timeoutMs, resolve), undefined));
+      new Promise<Outcome>((resolve) => lane.submit(new Ping(operation, timeoutMs, resolve)));
     return (await Promise.all(this.lanes.map(ping))).find((outcome) => outcome instanceof StoreError);
   }
 
@@ -108,7 +108,7 @@ export abstract class RemoteBackend extends Backend {
   ): void {
     const call = runInTurn(operation, charges, groups, async (step, group) => {
       const outcome = await new Promise<Outcome>((resolve) =>
-        this.laneOf(group[0]!).submit(new Call(step, group, resolve), time),
+        this.laneOf(group[0]!).submit(new Call(step, group, resolve, time)),
       );
       if (step === 'adjust') this.observers.gaveBack(group);
       return outcome;

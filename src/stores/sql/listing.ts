@@ -1,4 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { withDeadline } from '../../common/deadline.js';
+import { ADMIN_TIMEOUT_MS } from '../remote/remote-backend.js';
 
 export const KEYS_PER_PAGE = 1000;
 
@@ -8,10 +10,11 @@ export const KEYS_PER_PAGE = 1000;
  */
 export async function* keysInPages(
   prefix: string,
-  readPage: (from: string) => Promise<string[]>,
+  readPage: (from: string, signal: AbortSignal) => Promise<string[]>,
 ): AsyncGenerator<string> {
   for (let from: string | undefined = prefix; from !== undefined; await nextTurn()) {
-    const keys: string[] = (await readPage(from)).filter((key) => key.startsWith(prefix));
+    const page: string[] = await withDeadline(ADMIN_TIMEOUT_MS, (signal) => readPage(from!, signal));
+    const keys = page.filter((key) => key.startsWith(prefix));
     from = keys.length === KEYS_PER_PAGE ? keys.pop() : undefined;
     yield* keys;
   }

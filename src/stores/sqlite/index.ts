@@ -26,5 +26,5 @@ export function sqliteStore(options: SqliteStoreOptions): Store {
     list: (start) => table.list(start),
     close: () => table.close(),
   };
-  return new DefinedBackend('sqlite', definition, BATCH_SIZE);
+  return new DefinedBackend('sqlite', definition, { maxBatchWork: BATCH_SIZE });
 }

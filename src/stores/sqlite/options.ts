@@ -1,5 +1,5 @@
 import { ArgumentError, checkOptions, optionalFunction } from '../../common/arguments.js';
-import { checkedPrefix } from '../records/records.js';
+import { checkedPrefix } from '../records/keys.js';
 import type { Clock } from '../store.js';
 
 /** What the store uses of a database from `better-sqlite3` or `node:sqlite`. */

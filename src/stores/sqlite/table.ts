@@ -1,7 +1,5 @@
 import { setTimeout as pause } from 'node:timers/promises';
-import { withDeadline } from '../../common/deadline.js';
 import type { Decide } from '../records/definition.js';
-import { ADMIN_TIMEOUT_MS } from '../remote/remote-backend.js';
 import { expiryFor } from '../sql/expiry.js';
 import { KEYS_PER_PAGE, keysInPages } from '../sql/listing.js';
 import { ROWS_PER_SWEEP, Sweeper, type Swept } from '../sql/sweeper.js';
@@ -57,10 +55,8 @@ export class SqliteTable {
   }
 
   list(prefix: string): AsyncIterable<string> {
-    return keysInPages(prefix, async (from) => {
-      const rows = await withDeadline(ADMIN_TIMEOUT_MS, (signal) =>
-        this.#whenFree(signal, (sql) => sql.page.all(from)),
-      );
+    return keysInPages(prefix, async (from, signal) => {
+      const rows = await this.#whenFree(signal, (sql) => sql.page.all(from));
       return (rows as { key: string }[]).map(({ key }) => key);
     });
   }
