@@ -1,7 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import { LoadedRules } from '../accounts/loaded-rules.js';
-import { ArgumentError, checkOptions, optionalFunction } from '../common/arguments.js';
-import { warner } from '../common/warnings.js';
+import { ArgumentError, checkOptions, isMapping, optionalFunction } from '../common/arguments.js';
 import { Engine } from '../engine/engine.js';
 import type { QuestionResult } from '../identity/cache.js';
 import { Notifier } from '../notify/notifier.js';
@@ -9,8 +8,10 @@ import type { LoadRulesOptions, Rules } from '../rules/public-types.js';
 import { callHook } from '../stores/observers.js';
 import { formatMistake } from './mistakes.js';
 import { LISTENER_KEYS, readConfig, SERVER_KEYS } from './read.js';
+import type { RulesObject } from './rules-object.js';
 import { openStore } from './sections/store.js';
 import { ConfiguredSources, type SourceName } from './sources.js';
+import { warningsAboutSettings } from './warnings.js';
 
 export type { Identity, KeyLookup } from '../identity/identity.js';
 export type {
@@ -24,16 +25,18 @@ export type {
 export type { HeaderDialect } from '../rules/settings.js';
 export { type ActualCost, settle } from '../rules/settle.js';
 export { type Mistake, RulesError } from './mistakes.js';
+export type { LimitObject, RuleObject, RulesObject } from './rules-object.js';
 
 const OPTIONS = ['store', 'clock', 'env', 'lookupKey', 'lookupCache', 'onEvent', 'onOutcome'];
 
-/** Reads a rules file and opens its store, for middleware. Rejects with a `RulesError` that lists every mistake. */
-export async function loadRules(file: string | URL, options: LoadRulesOptions = {}): Promise<Rules> {
+/**
+ * Reads a rules file, or an object in its shape, and opens its store, for middleware. Rejects with a `RulesError` that
+ * lists every mistake.
+ */
+export async function loadRules(source: string | URL | RulesObject, options: LoadRulesOptions = {}): Promise<Rules> {
   checkOptions('loadRules', options, OPTIONS);
-  if (typeof file !== 'string' && !(file instanceof URL))
-    throw new ArgumentError('file', file, 'Pass the path of a rules file.');
-  if (options.store && options.clock)
-    throw new ArgumentError('clock', options.clock, 'Give it to the store that you pass.');
+  if (typeof source !== 'string' && !isMapping(source))
+    throw new ArgumentError('file', source, 'Pass the path of a rules file, or an object such as { rules: [...] }.');
   const lookupKey = optionalFunction('lookupKey', options.lookupKey);
   const onEvent = optionalFunction('onEvent', options.onEvent);
   const onOutcome = optionalFunction('onOutcome', options.onOutcome);
@@ -42,14 +45,19 @@ export async function loadRules(file: string | URL, options: LoadRulesOptions = 
       callHook(onEvent, { type: 'lookup-error', error: new Error(`${source} failed: ${reason}`) });
   };
 
-  const path = typeof file === 'string' ? file : fileURLToPath(file);
   const ignore = [...(options.store ? SERVER_KEYS : LISTENER_KEYS), ...(lookupKey ? ['clients.lookup'] : [])];
-  const config = await readConfig(path, options.env, ignore);
-  config.warnings.map(formatMistake).forEach(warner());
-  const { store } = Engine.of(options.store ?? (await openStore(config.store, { clock: options.clock, file: path })));
+  const config = await readConfig(source instanceof URL ? fileURLToPath(source) : source, options.env, ignore);
+  const ownsStore = !options.store && config.store.kind !== 'given';
+  if (!ownsStore && options.clock)
+    throw new ArgumentError('clock', options.clock, 'Give it to the store that you pass.');
+  const { file } = config;
+  for (const warning of config.warnings) console.warn(`sluicegate: ${formatMistake(warning)}`);
+  for (const warning of warningsAboutSettings(config, Boolean(lookupKey ?? config.clients.lookup)))
+    console.warn(`sluicegate: ${file}: ${warning}`);
+  const { store } = Engine.of(options.store ?? (await openStore(config.store, { clock: options.clock, file })));
   try {
     return new LoadedRules(config, store, {
-      ownsStore: !options.store,
+      ownsStore,
       notifier: new Notifier((error) =>
         onEvent ? callHook(onEvent, { type: 'notify-error', error }) : console.warn(`sluicegate: ${error.message}`),
       ),
@@ -58,7 +66,7 @@ export async function loadRules(file: string | URL, options: LoadRulesOptions = 
       onOutcome: onOutcome && (({ rule, key }, outcome) => callHook(onOutcome, { rule: rule.name, key, outcome })),
     });
   } catch (error) {
-    if (!options.store) await store.close();
+    if (ownsStore) await store.close();
     throw error;
   }
 }
