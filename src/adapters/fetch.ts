@@ -1,10 +1,9 @@
 import { optionalFunction } from '../common/arguments.js';
+import { attachTrail, type KeepAlive, Trail } from '../http/trail.js';
 import type { Decision } from '../model/decision.js';
-import { attachBill } from '../rules/bill.js';
-import type { RuleCharge } from '../rules/types.js';
 import { Middleware, statusOfThrown } from './shared/middleware.js';
 import type { AddressOption, MiddlewareOptions } from './shared/options.js';
-import { asRefusal, finishing, type KeepAlive, requireKey, WebRequest, withFlag, withHeaders } from './shared/web.js';
+import { asRefusal, ending, requireKey, WebRequest, withFlag, withHeaders } from './shared/web.js';
 
 /** `Rest` is whatever the runtime passes after the request, which `address` is given too. */
 export type RateLimitOptions<Incoming = Request, Rest extends unknown[] = []> = MiddlewareOptions<Incoming> &
@@ -28,8 +27,8 @@ interface Limit<Base, Known extends unknown[]> {
   ): (request: Incoming, ...rest: Rest) => Promise<Response | undefined>;
 }
 
-/** What was charged for a request, while its handler runs. The same object may be sent again, and is then a new one. */
-const running = new WeakMap<Request, { handler: unknown; charged: readonly RuleCharge[] } | undefined>();
+/** A request's trail, while its handler runs. The same object may be sent again, and is then a new one. */
+const running = new WeakMap<Request, { handler: unknown; trail: Trail } | undefined>();
 
 /** What Next.js makes of middleware that returns nothing. Only as a response can it carry our headers. */
 const passOn = (request: Request): Response | undefined =>
@@ -55,23 +54,23 @@ export function rateLimit<Base extends Request = Request, Known extends unknown[
       const request = new WebRequest(native, addressOf?.(native, ...rest) ?? undefined, true);
       const mark = running.get(native);
       const outer = mark?.handler === handler ? undefined : mark;
-      request.charged = [...(outer?.charged ?? [])];
+      request.trail = new Trail(outer?.trail);
       const answer = await middleware.decide(request, native);
       const flagged = withFlag(native, answer.flag) as Base & { rateLimit?: Decision };
-      if (answer.bill && flagged !== native) attachBill(flagged, answer.bill);
+      if (flagged !== native) attachTrail(flagged, request.trail);
       if (answer.decision) flagged.rateLimit = answer.decision;
       if (answer.refusal) {
         const own = await middleware.ownRefusal(answer, flagged);
         return asRefusal(new Response(own.body, { status: own.status }), answer, own);
       }
       const keepAlive: KeepAlive = (work) => rest.find(isExecutionContext)?.waitUntil(work);
-      if (answer.bill) answer.bill.keepAlive = keepAlive;
-      running.set(flagged, { handler, charged: request.charged });
+      request.trail.keepAlive = keepAlive;
+      running.set(flagged, { handler, trail: request.trail });
       try {
         const response = (await handler(flagged, ...rest)) ?? passOn(native);
-        return finishing(response && withHeaders(response, answer.headers), native, answer, middleware.warn, keepAlive);
+        return ending(response && withHeaders(response, answer.headers), native, answer, middleware.warn, keepAlive);
       } catch (error) {
-        if (answer.finish) keepAlive(answer.finish(statusOfThrown(error)));
+        if (answer.reservation) keepAlive(answer.reservation.end(statusOfThrown(error)));
         throw error;
       } finally {
         running.set(flagged, outer);

@@ -2,13 +2,15 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Context, Env, HonoRequest, MiddlewareHandler } from 'hono';
 import type { StatusCode } from 'hono/utils/http-status';
 import { optionalFunction } from '../common/arguments.js';
+import { endWith } from '../http/ending.js';
 import { keepExposed } from '../http/merge.js';
-import { finishWith, hasLostPeer } from '../http/node.js';
+import { hasLostPeer } from '../http/node.js';
+import { attachTrail, type KeepAlive } from '../http/trail.js';
 import type { Decision } from '../model/decision.js';
 import type { BodySource } from '../request/facts.js';
-import { chargedTo, Middleware, statusOfThrown } from './shared/middleware.js';
+import { Middleware, statusOfThrown } from './shared/middleware.js';
 import type { AddressOption, MiddlewareOptions } from './shared/options.js';
-import { asRefusal, finishing, type KeepAlive, requireKey, WebRequest, withFlag, withHeaders } from './shared/web.js';
+import { asRefusal, ending, requireKey, WebRequest, withFlag, withHeaders } from './shared/web.js';
 
 declare module 'hono' {
   interface ContextVariableMap {
@@ -61,9 +63,9 @@ export function rateLimit<E extends Env = AnyEnv>(options: RateLimitOptions<E>):
     const address = (addressOf ? addressOf(context) : incoming?.socket.remoteAddress) ?? undefined;
     const isLost = address === undefined && incoming !== undefined && hasLostPeer(incoming.socket);
     const request = new RequestOnHono(context.req, address, addressOf !== undefined, isLost);
-    request.charged = chargedTo(incoming ?? context);
+    request.trail = attachTrail(incoming ?? context);
     const answer = await middleware.decide(request, context);
-    if (outgoing && answer.finish) finishWith(outgoing, answer.finish);
+    if (outgoing && answer.reservation) endWith(outgoing, answer.reservation);
     context.req.raw = withFlag(context.req.raw, answer.flag);
     if (answer.decision) (context as Context).set('rateLimit', answer.decision);
     keepExposed(context, 'header', answer.headers);
@@ -73,15 +75,15 @@ export function rateLimit<E extends Env = AnyEnv>(options: RateLimitOptions<E>):
       return replace(context, asRefusal(context.newResponse(own.body, own.status as StatusCode), answer, own));
     }
     const keepAlive: KeepAlive = (work) => waitUntil(context, work);
-    if (answer.bill) answer.bill.keepAlive = keepAlive;
+    request.trail.keepAlive = keepAlive;
     try {
       await next();
     } catch (error) {
-      if (!outgoing && answer.finish) keepAlive(answer.finish(statusOfThrown(error)));
+      if (!outgoing && answer.reservation) keepAlive(answer.reservation.end(statusOfThrown(error)));
       throw error;
     }
     const response = withHeaders(context.res, answer.headers);
-    const last = outgoing ? response : finishing(response, context.req.raw, answer, middleware.warn, keepAlive);
+    const last = outgoing ? response : ending(response, context.req.raw, answer, middleware.warn, keepAlive);
     if (last !== context.res) replace(context, last);
   };
 }

@@ -1,12 +1,13 @@
 import type { Ending } from '../algorithms/adaptive/controller.js';
-import { endingOf } from '../engine/adaptive/stopwatch.js';
+import { endingOf, type Reservation } from '../engine/reservation.js';
 import { DEFAULT_MAX_QUEUE } from '../engine/waiting/room.js';
 import { PROBLEM_JSON, problemText } from '../http/problem.js';
 import { seconds } from '../http/seconds.js';
+import { reservationThrough } from '../limiter/settler.js';
 import type { Decision } from '../model/decision.js';
 import { canResend, discard } from './body.js';
 import { readHints } from './hints.js';
-import { type Demand, type Grant, giveBack, release, startTiming } from './limiters.js';
+import type { Demand } from './limiters.js';
 import type { Attempt } from './pace.js';
 import type { CallQueue } from './queue.js';
 
@@ -19,7 +20,7 @@ export interface CallSettings {
 /** Leave to send one try. */
 interface Permit {
   readonly attempt: Attempt;
-  readonly grants: readonly Grant[];
+  readonly reservations: readonly Reservation[];
 }
 
 /** One call to the paced `fetch`, through all its waits and tries. */
@@ -65,7 +66,7 @@ export class Call {
     }
   }
 
-  // The limiters are asked at the head of the queue. Asked on arrival, their grants would pile up behind a
+  // The limiters are asked at the head of the queue. Asked on arrival, their reservations would pile up behind a
   // pause and then leave in one burst.
   async #awaitPermit(
     queue: CallQueue,
@@ -76,43 +77,43 @@ export class Call {
     const { signal } = this.request;
     signal.throwIfAborted();
     if (!(await queue.reachHead(isRetry, this.#timeLeft, signal))) return tooLate(queue);
-    const grants: Grant[] = [];
+    const reservations: Reservation[] = [];
     try {
       if (!(await this.#awaitServer(queue))) return tooLate(queue);
       if (demands.length > 0) {
-        const refusal = await this.#awaitLimiters(queue, key, demands, grants);
+        const refusal = await this.#awaitLimiters(queue, key, demands, reservations);
         if (refusal) return refusedBy(refusal);
         if (!(await this.#awaitServer(queue))) return tooLate(queue);
       }
-      return { attempt: queue.pace.send(performance.now()), grants: grants.splice(0) };
+      return { attempt: queue.pace.send(performance.now()), reservations: reservations.splice(0) };
     } finally {
       queue.leaveHead();
-      if (grants.length > 0) await giveBack(grants);
+      if (reservations.length > 0) await cancelAll(reservations);
     }
   }
 
   /**
-   * Fills `grants`, or gives the refusal. It waits for one limiter at a time, with nothing taken from the others:
-   * a grant that was kept through a wait would be spent later than it was counted.
+   * Fills `reservations`, or gives the refusal. It waits for one limiter at a time, with nothing taken from the others:
+   * a reservation that was kept through a wait would be spent later than it was counted.
    */
   async #awaitLimiters(
     queue: CallQueue,
     key: string,
     demands: readonly Demand[],
-    grants: Grant[],
+    reservations: Reservation[],
   ): Promise<Decision | undefined> {
     const { signal } = this.request;
     let pending = [...demands];
     while (pending.length > 0) {
       const { limiter, cost } = pending[0]!;
-      const maxWaitMs = grants.length === 0 ? this.#timeLeft : 0;
+      const maxWaitMs = reservations.length === 0 ? this.#timeLeft : 0;
       const decision = await limiter.wait(key, { cost, maxWaitMs, signal });
       if (decision.allowed) {
-        grants.push({ limiter, decision });
+        reservations.push(reservationThrough(limiter, decision));
         pending.shift();
       } else {
-        if (grants.length === 0 || this.#timeLeft === 0) return decision;
-        await giveBack(grants.splice(0));
+        if (reservations.length === 0 || this.#timeLeft === 0) return decision;
+        await cancelAll(reservations.splice(0));
         pending = [{ limiter, cost }, ...demands.filter((other) => other.limiter !== limiter)];
         // Two limiters that share a count could otherwise refuse in turn without a pause.
         await queue.sleep(1, signal);
@@ -131,10 +132,10 @@ export class Call {
     }
   }
 
-  async #send(queue: CallQueue, { attempt, grants }: Permit, request: Request): Promise<Response> {
+  async #send(queue: CallQueue, { attempt, reservations }: Permit, request: Request): Promise<Response> {
     const { send } = this.#settings;
     let ending: Ending = 'failed';
-    startTiming(grants);
+    for (const reservation of reservations) reservation.restartTiming();
     try {
       const response = await send(request, this.#init);
       ending = endingOf(response.status);
@@ -146,7 +147,7 @@ export class Call {
       throw error;
     } finally {
       queue.wakeHead();
-      if (grants.length > 0) await release(grants, ending);
+      if (reservations.length > 0) await Promise.all(reservations.map((each) => each.release(ending)));
     }
   }
 
@@ -154,6 +155,9 @@ export class Call {
     return Math.max(0, this.#deadline - performance.now());
   }
 }
+
+const cancelAll = (reservations: readonly Reservation[]): Promise<unknown> =>
+  Promise.all(reservations.map((each) => each.cancel()));
 
 function tooLate({ pace }: CallQueue): Response {
   const waitMs = Math.max(pace.waitMs(performance.now(), Infinity), 1);

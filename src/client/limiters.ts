@@ -1,8 +1,5 @@
-import type { Ending } from '../algorithms/adaptive/controller.js';
 import { ArgumentError, checkOptions, optionalFunction } from '../common/arguments.js';
-import { stopwatchOf } from '../engine/adaptive/stopwatch.js';
 import type { Limiter } from '../limiter/types.js';
-import type { Decision } from '../model/decision.js';
 
 export type CostOf = (request: Request) => number | Promise<number>;
 
@@ -17,11 +14,6 @@ export interface PacingLimiter {
 export interface Demand {
   readonly limiter: Limiter;
   readonly cost: number;
-}
-
-export interface Grant {
-  readonly limiter: Limiter;
-  readonly decision: Decision;
 }
 
 export function checkedLimiters(option: unknown, defaultCost: CostOf | undefined): PacingLimiter[] {
@@ -39,21 +31,4 @@ export function checkedLimiters(option: unknown, defaultCost: CostOf | undefined
     throw new ArgumentError('limiter', option, 'List each limiter once.');
   }
   return entries;
-}
-
-/** The wait until now was not the server's latency. */
-export function startTiming(grants: readonly Grant[]): void {
-  for (const { decision } of grants) stopwatchOf(decision)?.restart();
-}
-
-export async function release(grants: readonly Grant[], ending: Ending): Promise<void> {
-  for (const { decision } of grants) stopwatchOf(decision)?.stop(ending);
-  // A limiter that wraps another may have a decision of its own, with no stopwatch.
-  const failed = ending === 'failed';
-  await Promise.all(grants.map(({ limiter, decision }) => limiter.release(decision, { failed })));
-}
-
-/** For grants that were not used. */
-export async function giveBack(grants: readonly Grant[]): Promise<void> {
-  await Promise.all([release(grants, 'unused'), ...grants.map(({ limiter, decision }) => limiter.refund(decision))]);
 }

@@ -13,6 +13,7 @@ import { openStore } from './sections/store.js';
 import { ConfiguredSources, type SourceName } from './sources.js';
 import { warningsAboutSettings } from './warnings.js';
 
+export { type ActualCost, settle } from '../http/settle.js';
 export type { Identity, KeyLookup } from '../identity/identity.js';
 export type {
   LoadRulesOptions,
@@ -23,7 +24,6 @@ export type {
   RuleUsage,
 } from '../rules/public-types.js';
 export type { HeaderDialect } from '../rules/settings.js';
-export { type ActualCost, settle } from '../rules/settle.js';
 export { type Mistake, RulesError } from './mistakes.js';
 export type { LimitObject, RuleObject, RulesObject } from './rules-object.js';
 

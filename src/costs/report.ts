@@ -1,5 +1,5 @@
 import { JsonScanner, parseJson } from '../common/json-scanner.js';
-import { countIn, type Json, type Progress, type Usage } from './formats/format.js';
+import { amountIn, type Json, type Progress, type Usage } from './formats/format.js';
 import { readEvent, readUsage } from './formats/index.js';
 import type { CostSource, Metering } from './metering.js';
 import type { ModelCall } from './model-call.js';
@@ -16,10 +16,6 @@ export interface MeteredCharge {
 
 /** Where a whole response has the model's text. */
 const TEXT_FIELDS = new Set(['content', 'text', 'thinking', 'reasoning_content', 'refusal', 'arguments']);
-
-/** A number, or the digits of one. */
-const amountIn = (value: unknown): number | undefined =>
-  countIn(typeof value === 'string' && /^\d+(?:\.\d+)?$/.test(value) ? Number(value) : value);
 
 /**
  * Most answers come in one piece, with their usage last, and need no scan. If what follows the name closes exactly

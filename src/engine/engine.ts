@@ -1,3 +1,4 @@
+import type { Ending } from '../algorithms/adaptive/controller.js';
 import { andThen, type MaybePromise } from '../common/promises.js';
 import type { Charge } from '../model/charge.js';
 import type { EngineDecision } from '../model/decision.js';
@@ -8,23 +9,21 @@ import { adjustmentFor, type Settlement, type Ticket, UNDO } from '../model/tick
 import { type Usage, usageOf } from '../model/usage.js';
 import { type Backend, backendOf, isLocal, type LocalBackend, type Store } from '../stores/store.js';
 import { AdaptiveLimits, hasAdaptive, withoutAdaptive } from './adaptive/index.js';
-import { stopwatchOf } from './adaptive/stopwatch.js';
 import { withoutRepeats } from './repeats.js';
-import { HeldSlot } from './slots.js';
+import { type Correction, Reservation, type Settler } from './reservation.js';
 import { StoreAccess } from './store-access.js';
+import { StoredSlot } from './stored-slot.js';
 import { WaitingRoom, type WaitOptions } from './waiting/room.js';
 
 const engines = new WeakMap<Store, Engine>();
 
 /** Turns charges into one decision. Everything that limits goes through it. There is one for each store. */
-export class Engine {
+export class Engine implements Settler {
   readonly store: Backend;
   readonly adaptive: AdaptiveLimits;
   readonly waitingRoom: WaitingRoom;
   readonly #local: LocalBackend | undefined;
   readonly #access: StoreAccess;
-  readonly #slots = new WeakMap<EngineDecision, HeldSlot[]>();
-  readonly #settled = new WeakMap<EngineDecision, Set<Charge>>();
 
   static of(store: Store): Engine {
     if (!engines.has(store)) engines.set(store, new Engine(backendOf(store)));
@@ -42,7 +41,7 @@ export class Engine {
       now,
       consume: (charges) => this.consume(charges),
       peek: (charges) => this.peek(charges),
-      undo: (decision) => this.undo(decision),
+      undo: (decision) => Reservation.of(this, decision).cancel(),
     });
   }
 
@@ -86,21 +85,15 @@ export class Engine {
     return (struck?.reason === 'blocked' ? struck : decision).answers(charges);
   }
 
-  /**
-   * Charges or gives back the difference to the actual cost, once for each of an admitted decision's charges.
-   * A charge for which `actualCostOf` gives nothing stays open. A failure of the store loses the difference.
-   */
-  async settle(decision: EngineDecision, actualCostOf: (charge: Charge) => number | undefined): Promise<void> {
-    if (!decision.allowed) return;
-    const settled = this.#settled.get(decision) ?? new Set();
-    this.#settled.set(decision, settled);
-    const settling = decision.storedResults.map(({ charge, ticket }) => {
-      const cost = ticket && !settled.has(charge) ? actualCostOf(charge) : undefined;
-      if (cost === undefined) return undefined;
-      settled.add(charge);
-      return this.settleTicket(ticket!, charge.policy, { cost });
+  /** A `Reservation` sees that each correction is made once. */
+  async settle(decision: EngineDecision, corrections: ReadonlyMap<string, Correction>): Promise<boolean> {
+    if (!decision.allowed) return true;
+    const settling = decision.storedResults.map(({ charge: { policy }, ticket }) => {
+      const correction = corrections.get(policy.scope);
+      if (!ticket || !correction) return true;
+      return this.settleTicket(correction.wasRefunded ? { ...ticket, cost: 0 } : ticket, policy, correction);
     });
-    await Promise.all(settling);
+    return !(await Promise.all(settling)).includes(false);
   }
 
   /** Settles by the limits that `policy` has now. The caller sees that it happens once. False if the store failed. */
@@ -116,23 +109,11 @@ export class Engine {
     return true;
   }
 
-  /** Frees the decision's concurrency slots, once. Adaptive limits learn from how long it held them, or that it failed. */
-  async release(decision: EngineDecision, hasFailed = false): Promise<void> {
-    stopwatchOf(decision)?.release(hasFailed ? 'failed' : 'answered');
-    await Promise.all(this.#takeSlots(decision).map((slot) => slot.release()));
-  }
-
-  /** Leaves the decision's slots where they are, to be freed through `settleTicket`, perhaps elsewhere, or to expire. */
-  handOver(decision: EngineDecision): void {
-    // This process may never hear of the end.
-    stopwatchOf(decision)?.release('unused');
-    for (const slot of this.#takeSlots(decision)) slot.stopRenewing();
-  }
-
-  /** Makes it as if the call had not been admitted. */
-  async undo(decision: EngineDecision): Promise<void> {
-    stopwatchOf(decision)?.stop('unused');
-    await Promise.all([this.settle(decision, () => 0), this.release(decision)]);
+  /** Frees the decision's slots, or only those of one scope. Adaptive limits learn from how the call ended. */
+  async release(decision: EngineDecision, ending: Ending, scope?: string): Promise<void> {
+    const slots = decision.slots.filter((slot) => (scope ?? slot.scope) === slot.scope);
+    for (const slot of slots) slot.stopTiming?.(ending);
+    await Promise.all(slots.map((slot) => slot.release()));
   }
 
   /** Applies the charges' own adjustments, for a change that no ticket stands behind. */
@@ -183,8 +164,7 @@ export class Engine {
 
   #followAdmission(decision: EngineDecision): void {
     const { charges, limits } = decision;
-    if (charges.some(({ policy }) => policy.holdsSlots))
-      this.#slots.set(decision, HeldSlot.allOf(decision, this.#adjustSlot));
+    if (charges.some(({ policy }) => policy.holdsSlots)) decision.hold(StoredSlot.allOf(decision, this.#adjustSlot));
     let next = 0;
     for (const charge of charges) {
       for (const limit of charge.policy.limits) reportCrossings(charge, limit, limits[next++]!, charge.cost);
@@ -193,12 +173,6 @@ export class Engine {
 
   // A field, since a closure made beside a decision would keep it alive for as long as the renewal timer.
   readonly #adjustSlot = (charges: readonly Charge[]): Promise<Outcome> => this.adjust(charges);
-
-  #takeSlots(decision: EngineDecision): HeldSlot[] {
-    const slots = this.#slots.get(decision) ?? [];
-    this.#slots.delete(decision);
-    return slots;
-  }
 }
 
 function needsFollowUp(charges: readonly Charge[]): boolean {

@@ -5,6 +5,7 @@ import { andThen, type MaybePromise } from '../common/promises.js';
 import { parseDuration } from '../common/units.js';
 import type { Warn } from '../common/warnings.js';
 import { builtInOf } from '../limiter/limiter.js';
+import { settlerFor } from '../limiter/settler.js';
 import type { CallOptions, Limiter } from '../limiter/types.js';
 import type { Charge } from '../model/charge.js';
 import { Policy } from '../model/policy.js';
@@ -116,14 +117,6 @@ function chargerFor(limiter: Limiter, warn: Warn): Charger {
   const own = policyOf(limiter, undefined);
   const callOf = ({ policy, cost }: Charge): CallOptions =>
     policy.signature === own.signature ? { cost } : { cost, limits: policy.limits };
-  // The response has gone, so there is nobody to throw to.
-  const afterResponse = async (call: () => unknown): Promise<void> => {
-    try {
-      await call();
-    } catch (error) {
-      warn(`The limiter failed after a response had ended: ${(error as Error)?.message}`);
-    }
-  };
   return {
     consume(charges) {
       const charge = charges[0]!;
@@ -134,8 +127,7 @@ function chargerFor(limiter: Limiter, warn: Warn): Charger {
       return Promise.resolve(limiter.consume(charge.key, call.limits ? call : call.cost));
     },
     wait: async ([charge], options) => limiter.wait(charge!.key, { ...callOf(charge!), ...options }),
-    // A rule only ever settles at 0.
-    settle: (decision) => afterResponse(() => limiter.refund(decision)),
-    release: (decision) => afterResponse(() => limiter.release?.(decision)),
+    // The response has gone, so there is nobody to throw to.
+    ...settlerFor(limiter, (error) => warn(`The limiter failed after a response had ended: ${error?.message}`)),
   };
 }

@@ -1,10 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import type { BodySource } from '../request/facts.js';
-import type { Finish } from '../rules/types.js';
 import { hasBody, peekBody, readAhead } from './body.js';
 import { whenClosed } from './closing.js';
-import { timeToFirstByte } from './first-byte.js';
 import { FLAG_HEADER, isFlagHeader, markRequest } from './flag.js';
 import { addHeaders } from './merge.js';
 import { PROBLEM_JSON } from './problem.js';
@@ -78,11 +76,6 @@ export function sendRefusal(
     response.writeHead(status);
   }
   response.end(body);
-}
-
-export function finishWith(response: ServerResponse, finish: Finish): void {
-  if (finish.timing) timeToFirstByte(response, finish.timing);
-  whenClosed(response, () => finish(response.headersSent ? response.statusCode : undefined));
 }
 
 /** Sets the flag on the request, and drops any that the client sent. */

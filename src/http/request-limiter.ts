@@ -5,14 +5,12 @@ import { storedPartOf } from '../engine/adaptive/index.js';
 import type { Decision } from '../model/decision.js';
 import { parseAddress, TRUSTS_EVERYONE, TrustedProxies } from '../request/address.js';
 import { ABANDONED } from '../rules/admission.js';
-import { attachBill, Bill } from '../rules/bill.js';
 import { enforce } from '../rules/enforce.js';
 import type { Terms } from '../rules/rule.js';
 import type { RuleSet } from '../rules/rule-set.js';
 import type { RuleSettings } from '../rules/settings.js';
 import { type Cors, DEFAULT_API_KEY_HEADER, parseCors, parseDialects } from '../rules/settings.js';
 import { isDelayed } from '../rules/stages.js';
-import { Timing } from '../rules/timing.js';
 import type { Admission, Demand, Enforcement, RuleCharge } from '../rules/types.js';
 import { headerNamesOf, headerWriter } from './headers.js';
 import { limiterNameOf, safeName } from './labels.js';
@@ -22,6 +20,7 @@ import { EXPOSE_HEADERS } from './merge.js';
 import { knownOptions, optionalText, type RequestLimitOptions, type RulesOptions } from './options.js';
 import { llmRefusalWriter, refusalWriter } from './refusal.js';
 import { type HttpRequest, isPreflight } from './request.js';
+import { attachTrail, type Trail } from './trail.js';
 import type { Answer } from './types.js';
 
 const WARNINGS = {
@@ -91,15 +90,16 @@ export class RequestLimiter<Native> {
 
   /** It answers at once when the engine and the user's functions do. It throws or rejects only if those functions do. */
   decide(request: HttpRequest, native: Native): MaybePromise<Answer> {
-    const { peerAddress } = request;
+    const { peerAddress, trail } = request;
+    if (trail && this.#rules.config) attachTrail(native as object, trail).files.push(this.#rules.config.rules);
     // Otherwise hanging up would be a way round blocks and bans, and a way to pass for a proxy on a Unix socket.
     if (peerAddress === undefined && request.hasLostPeer) return this.#answer(request, ABANDONED);
     const doubt = this.#findClient(request, peerAddress === undefined ? undefined : parseAddress(peerAddress));
     request.isPreflight = request.method === 'OPTIONS' && isPreflight(request, this.#apiKeyHeader);
     const demand =
       this.#skip || this.#identify ? this.#askApplication(request, native) : this.#rules.chargesFor(request, native);
-    if (demand instanceof Promise) return demand.then((known) => this.#enforce(request, native, known, doubt));
-    return this.#enforce(request, native, demand, doubt);
+    if (demand instanceof Promise) return demand.then((known) => this.#enforce(request, known, doubt));
+    return this.#enforce(request, demand, doubt);
   }
 
   /** Sets the client's address. Gives a warning if that is probably not the client's. */
@@ -132,22 +132,19 @@ export class RequestLimiter<Native> {
     });
   }
 
-  #enforce(request: HttpRequest, native: Native, demand: Demand, doubt: string | undefined): MaybePromise<Answer> {
+  #enforce(request: HttpRequest, demand: Demand, doubt: string | undefined): MaybePromise<Answer> {
     if (!Array.isArray(demand)) return this.#answer(request, enforce(this.#rules, demand, request) as Admission);
     if (doubt && this.#rules.usesAddress(demand, request)) this.warn(doubt);
-    const charges = request.charged?.length ? unpaid(demand, request.charged) : demand;
+    const charges = request.trail?.charges.length ? unpaid(demand, request.trail.charges) : demand;
     const admission = enforce(this.#rules, charges, request);
-    if (admission instanceof Promise) return admission.then((known) => this.#answer(request, known, charges, native));
-    return this.#answer(request, admission, charges, native);
+    if (admission instanceof Promise) return admission.then((known) => this.#answer(request, known, charges));
+    return this.#answer(request, admission, charges);
   }
 
-  #answer(request: HttpRequest, admission: Admission, charges?: readonly RuleCharge[], native?: Native): Answer {
-    const { allowed, decision, flags, finish, refusedBy, abandoned } = admission;
-    if (request.charged?.length) excuseServer(request.charged, allowed, charges);
-    if (allowed && charges) request.charged?.push(...charges);
-    const bill = finish && Bill.of(this.#rules, charges!, admission);
-    if (bill && native) attachBill(native, bill);
-    const headers = decision ? this.headersFor(finish?.timing ? storedPartOf(decision) : decision) : [];
+  #answer(request: HttpRequest, admission: Admission, charges?: readonly RuleCharge[]): Answer {
+    const { allowed, decision, flags, reservation, refusedBy, abandoned } = admission;
+    if (request.trail) extend(request.trail, admission, charges);
+    const headers = decision ? this.headersFor(reservation?.isTimed ? storedPartOf(decision) : decision) : [];
     const refusal = allowed ? undefined : this.refusalFor(admission);
     const origin = decision && this.#cors ? request.header('origin') : undefined;
     if (origin !== undefined) {
@@ -156,7 +153,7 @@ export class RequestLimiter<Native> {
     }
     const flag =
       flags.length > 0 ? flags.map((name) => safeName(name || limiterNameOf(decision!))).join(', ') : undefined;
-    return { request, refusal, headers, decision, flag, finish, bill, refusedBy, abandoned };
+    return { request, refusal, headers, decision, flag, reservation, refusedBy, abandoned };
   }
 
   /** A refusal never reaches the application's own CORS handling, so a page could not otherwise read it. */
@@ -167,12 +164,14 @@ export class RequestLimiter<Native> {
   }
 }
 
-/** Our refusal, or our queue, is not the latency of the server that earlier middleware is timing. */
-function excuseServer(charged: readonly RuleCharge[], allowed: boolean, charges: readonly RuleCharge[] = []): void {
-  for (const timing of Timing.allOf(charged)) {
-    if (!allowed) timing.cancel();
-    else if (charges.some(isDelayed)) timing.restart();
+function extend(trail: Trail, { allowed, reservation }: Admission, charges: readonly RuleCharge[] = []): void {
+  // Our refusal, or our queue, is not the latency of the server that earlier middleware is timing.
+  for (const earlier of trail.reservations) {
+    if (!allowed) earlier.stopTiming('unused');
+    else if (charges.some(isDelayed)) earlier.restartTiming();
   }
+  if (allowed) trail.charges.push(...charges);
+  if (reservation) trail.reservations.push(reservation);
 }
 
 /** A charge that may only flag, or be given back, must not stand in for one that may not. */

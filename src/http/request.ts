@@ -1,6 +1,6 @@
 import type { Identity } from '../identity/identity.js';
 import type { BodySource, RequestBody, RequestFacts } from '../request/facts.js';
-import type { RuleCharge } from '../rules/types.js';
+import type { Trail } from './trail.js';
 
 /** A request as any framework has it. Members are read only when needed, so getters are welcome. */
 export abstract class HttpRequest implements RequestFacts {
@@ -12,8 +12,8 @@ export abstract class HttpRequest implements RequestFacts {
   abstract readonly peerAddress: string | undefined;
   /** Whether there is no `peerAddress` only because the connection is dead. */
   abstract readonly hasLostPeer: boolean;
-  /** What earlier middleware has charged for this request, so that no limit is charged twice. */
-  charged: RuleCharge[] | undefined = undefined;
+  /** Only middleware has one. */
+  trail: Trail | undefined = undefined;
 
   // The request limiter works these out.
   address: string | undefined = undefined;

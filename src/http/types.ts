@@ -1,6 +1,6 @@
+import type { Reservation } from '../engine/reservation.js';
 import type { Decision } from '../model/decision.js';
-import type { Bill } from '../rules/bill.js';
-import type { Finish, RuleCharge } from '../rules/types.js';
+import type { RuleCharge } from '../rules/types.js';
 import type { HttpRequest } from './request.js';
 
 /** Lower-case names and their values in turn, as `writeHead` takes them. */
@@ -36,10 +36,8 @@ export interface Answer {
   readonly decision: Decision | undefined;
   /** The request's `X-RateLimit-Exceeded`. Whatever the client sent under that name is dropped either way. */
   readonly flag: string | undefined;
-  /** If there is one, call it when the response ends or the client leaves. */
-  readonly finish: Finish | undefined;
-  /** What the request has reserved, if a rule learns its cost from the response. Settle it before `finish`. */
-  readonly bill: Bill | undefined;
+  /** If there is one, end it when the response ends or the client leaves. */
+  readonly reservation: Reservation<RuleCharge> | undefined;
   readonly refusedBy: RuleCharge | undefined;
   /** The client has left, and was charged nothing. */
   readonly abandoned: boolean;

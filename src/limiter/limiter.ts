@@ -4,6 +4,7 @@ import { ArgumentError, checkedName, checkOptions, oneOf, optionalFunction, whol
 import { andThen, type MaybePromise } from '../common/promises.js';
 import { type Duration, MAX_PERIOD_MS, parseDuration } from '../common/units.js';
 import { Engine } from '../engine/engine.js';
+import { Reservation } from '../engine/reservation.js';
 import type { Charge } from '../model/charge.js';
 import { type Decision, EngineDecision } from '../model/decision.js';
 import { Policy } from '../model/policy.js';
@@ -38,6 +39,9 @@ const METHODS = [
 ];
 
 let unnamedLimiters = 0;
+/** Callers hold a decision, and get its reservation only when they first settle it. */
+const reservations = new WeakMap<Decision, Reservation>();
+
 const builtIns = new WeakMap<object, EngineLimiter>();
 
 /** The limiter that `createLimiter` made, if this is it, or a copy or a proxy that has kept its `consume`. */
@@ -159,7 +163,9 @@ export class EngineLimiter implements MemoryLimiter {
 
   async settle(decision: Decision, actualCost: number): Promise<void> {
     wholeNumber('actualCost', actualCost, 0);
-    await this.engine.settle(this.#own(decision), (charge) => (this.#owns(charge) ? actualCost : undefined));
+    const reservation = reservations.get(this.#own(decision)) ?? Reservation.of(this.engine, this.#own(decision));
+    reservations.set(decision, reservation);
+    await reservation.settle((charge) => (this.#owns(charge) ? actualCost : undefined));
   }
 
   refund(decision: Decision): Promise<void> {
@@ -169,7 +175,7 @@ export class EngineLimiter implements MemoryLimiter {
   async release(decision: Decision, options?: ReleaseOptions): Promise<void> {
     // `forEach(limiter.release)` passes an index.
     if (typeof options === 'object') checkOptions('release', options, ['failed']);
-    await this.engine.release(this.#own(decision), Boolean(options?.failed));
+    await this.engine.release(this.#own(decision), options?.failed ? 'failed' : 'answered', this.policy.scope);
   }
 
   async block(key: string, duration: Duration): Promise<void> {

@@ -71,7 +71,7 @@ export interface Limiter {
   settle(decision: Decision, actualCost: number): Promise<void>;
   /** Settles at 0. */
   refund(decision: Decision): Promise<void>;
-  /** Frees the slots that the decision took from concurrency limits, fixed or adaptive. */
+  /** Frees the slots that the decision took from this limiter's concurrency limits, fixed or adaptive. */
   release(decision: Decision, options?: ReleaseOptions): Promise<void>;
   /** Refuses the key for a time, in place of any earlier block. Rejects if the store fails. */
   block(key: string, duration: Duration): Promise<void>;

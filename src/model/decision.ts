@@ -1,6 +1,7 @@
 import type { Meter } from '../algorithms/limit.js';
 import { type LimitStatus, StampedStatus } from '../algorithms/status.js';
 import { type Charge, countId } from './charge.js';
+import type { Slot } from './slot.js';
 import type { Ticket } from './ticket.js';
 
 export type RefusalReason = 'limit' | 'blocked' | 'overloaded' | 'unavailable';
@@ -55,6 +56,7 @@ export class EngineDecision implements Decision {
   /** A single charge gets its list only if that is asked for. */
   #charges: readonly Charge[] | Charge;
   #given: readonly Charge[] | undefined;
+  #slots: readonly Slot[] | undefined;
 
   constructor(
     charges: readonly Charge[] | Charge,
@@ -78,6 +80,15 @@ export class EngineDecision implements Decision {
   get charges(): readonly Charge[] {
     if ('policy' in this.#charges) this.#charges = [this.#charges];
     return this.#charges;
+  }
+
+  /** What it holds under concurrency limits. */
+  get slots(): readonly Slot[] {
+    return this.#slots ?? [];
+  }
+
+  hold(slots: readonly Slot[]): void {
+    this.#slots = [...this.slots, ...slots];
   }
 
   /** One for each of `charges`. */
@@ -156,5 +167,10 @@ function share(stored: readonly ChargeResult[], given: readonly Charge[]): Charg
   });
 }
 
-/** A limiter that was wrapped may give decisions of its own making, which say nothing of their charges. */
-export const chargesOf = (decision: Decision): readonly Charge[] | undefined => (decision as EngineDecision).charges;
+// A limiter that was wrapped may give decisions of its own making, which say nothing of their charges or slots.
+
+export const chargesOf = (decision: Decision): readonly Charge[] | undefined =>
+  decision instanceof EngineDecision ? decision.charges : undefined;
+
+export const slotsOf = (decision: Decision): readonly Slot[] =>
+  decision instanceof EngineDecision ? decision.slots : [];

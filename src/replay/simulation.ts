@@ -131,7 +131,7 @@ export class Simulation {
   #conclude(
     request: LoggedRequest,
     caller: Caller | undefined,
-    { allowed, finish }: Admission,
+    { allowed, reservation }: Admission,
     wasLetPass: boolean,
   ): void {
     if (!allowed) this.timeline.add(this.now, 0, 1);
@@ -139,9 +139,9 @@ export class Simulation {
       this.overLimit.add(this.now, 0, 1);
       if (caller) caller.isAffected = true;
     }
-    if (finish && request.durationMs)
-      this.#scheduler.after(Math.ceil(request.durationMs), () => finish(request.status));
-    else finish?.(request.status);
+    if (reservation && request.durationMs)
+      this.#scheduler.after(Math.ceil(request.durationMs), () => reservation.end(request.status));
+    else void reservation?.end(request.status);
   }
 
   async #delay(request: LoggedRequest, caller: Caller | undefined, charges: readonly RuleCharge[]): Promise<void> {

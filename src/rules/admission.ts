@@ -1,5 +1,5 @@
 import { type Decision, EngineDecision } from '../model/decision.js';
-import type { Admission, Demand, Finish, RuleCharge } from './types.js';
+import type { Admission, Demand, RuleCharge } from './types.js';
 
 export const NONE: readonly never[] = [];
 
@@ -7,10 +7,10 @@ export function admission(
   decision: Decision | undefined,
   decisions: Admission['decisions'],
   refusedBy?: RuleCharge,
-  finish?: Finish,
+  reservation?: Admission['reservation'],
 ): Admission {
   const allowed = decision?.allowed ?? true;
-  return { allowed, decision, decisions, refusedBy, flags: NONE, abandoned: false, finish };
+  return { allowed, decision, decisions, refusedBy, flags: NONE, abandoned: false, reservation };
 }
 
 /** For a request that meets no rule. */

@@ -1,14 +1,15 @@
 import { andThen, type MaybePromise } from '../common/promises.js';
 import type { Engine } from '../engine/engine.js';
+import { Reservation } from '../engine/reservation.js';
 import type { Charge } from '../model/charge.js';
-import { type ChargeResult, type Decision, EngineDecision } from '../model/decision.js';
+import { chargesOf, type Decision, EngineDecision } from '../model/decision.js';
 import type { RequestFacts } from '../request/facts.js';
 import { isRejection } from '../request/rejection.js';
 import { ABANDONED, admission, BLOCKED, NONE, OUTRIGHT, UNLIMITED } from './admission.js';
-import { finisher, mayHoldSlots, needsFinish, undo } from './finish.js';
 import type { Action } from './rule.js';
+import { isFree } from './rule.js';
 import { isDelayed, stagesOf, waitOptionsFor } from './stages.js';
-import type { Admission, Demand, Enforcement, RuleCharge, RuleOutcome } from './types.js';
+import type { Admission, Charger, Demand, Enforcement, RuleCharge, RuleOutcome } from './types.js';
 
 // Middleware on a bare limiter runs this too, so it imports nothing that reads files.
 
@@ -16,6 +17,15 @@ const STRICTNESS: Record<Action, number> = { reject: 3, stale: 2, delay: 1, flag
 
 export const canRefuse = ({ rule }: Pick<RuleCharge, 'rule'>): boolean => !rule.shadow && rule.action !== 'flag';
 const refusesAtOnce = (charge: RuleCharge): boolean => canRefuse(charge) && !isDelayed(charge);
+
+export const staysOpen = ({ rule, policy }: RuleCharge): boolean =>
+  policy.holdsSlots || rule.countStatuses !== undefined || rule.metering !== undefined;
+
+export const mayHoldSlots = (decision: Decision): boolean =>
+  chargesOf(decision)?.some(({ policy }) => policy.holdsSlots) ?? true;
+
+const reserve = (engine: Charger, charges: readonly RuleCharge[], decisions: Admission['decisions']) =>
+  new Reservation(engine, charges, decisions, ({ rule }, status) => isFree(rule, status));
 
 /** Puts a request's charges through the engine, as their rules' actions ask. It answers at once when the engine does. */
 export function enforce(
@@ -48,16 +58,7 @@ function admit(
 /** What `enforce` would give, without charging, waiting or reporting. */
 export async function peek(engine: Engine, charges: Readonly<Demand>): Promise<Admission> {
   const ask = (group: readonly Charge[]): Promise<Decision> => engine.peek(group);
-  const nothing = async (): Promise<void> => {};
-  return admit({ engine: { consume: ask, wait: ask, settle: nothing, release: nothing } }, charges);
-}
-
-/** What became of each charge behind the engine's decisions, once shadow rules have their answers too. */
-export async function resultsOf(
-  decisions: Admission['decisions'],
-): Promise<{ result: ChargeResult; decision: EngineDecision }[]> {
-  const known = (await Promise.all(decisions)) as EngineDecision[];
-  return known.flatMap((decision) => decision.results.map((result) => ({ result, decision })));
+  return admit({ engine: { consume: ask, wait: ask, settle: async () => true, release: async () => {} } }, charges);
 }
 
 /** For charges that pass or fail together. */
@@ -74,16 +75,17 @@ function conclude(
   }
   if (!decision.allowed)
     return admission(decision, decisions, over.reduce<RuleCharge | undefined>(stricter, undefined));
-  const isOpen = charges.some(needsFinish) || mayHoldSlots(decision);
-  return admission(decision, decisions, undefined, isOpen ? finisher(engine, charges, decisions) : undefined);
+  const isOpen = charges.some(staysOpen) || mayHoldSlots(decision);
+  return admission(decision, decisions, undefined, isOpen ? reserve(engine, charges, decisions) : undefined);
 }
 
 const stricter = (a: RuleCharge | undefined, b: RuleCharge): RuleCharge =>
   a && STRICTNESS[a.rule.action] >= STRICTNESS[b.rule.action] ? a : b;
 
 function chargesOverLimit(charges: readonly RuleCharge[], refusal: Decision): readonly RuleCharge[] {
-  if (charges.length === 1) return charges;
-  return (refusal as EngineDecision).results.flatMap(({ charge, allowed }) => (allowed ? [] : (charge as RuleCharge)));
+  if (charges.length === 1 || !(refusal instanceof EngineDecision)) return charges;
+  const over = new Set(refusal.results.flatMap(({ charge, allowed }) => (allowed ? [] : charge)));
+  return charges.filter((charge) => over.has(charge));
 }
 
 /** Shadow and flag rules are each decided on their own, so that they neither stop the others nor depend on them. */
@@ -108,16 +110,16 @@ function enforceInGroups(
   const join = ([main, ...flagged]: [Admission, ...Decision[]]): Admission => {
     const others = [...flagged, ...shadows];
     const decisions = [...main.decisions, ...others];
-    if (main.abandoned) for (const each of others) void andThen(each, (decision) => undo(engine, decision));
-    else if (!main.allowed) finisher(engine, charges, others)(429);
+    if (main.abandoned) void reserve(engine, charges, others).cancel();
+    else if (!main.allowed) void reserve(engine, charges, others).end(429);
     if (!main.allowed) return { ...main, decisions };
-    const isOpen = main.finish || charges.some(needsFinish) || flagged.some(mayHoldSlots);
+    const isOpen = main.reservation || charges.some(staysOpen) || flagged.some(mayHoldSlots);
     return {
       ...main,
       decision: combined(main.decision ? [main.decision, ...flagged] : flagged),
       decisions,
       flags: flagging.filter((_, i) => !flagged[i]!.allowed).map(({ rule }) => rule.name),
-      finish: isOpen ? finisher(engine, charges, decisions) : undefined,
+      reservation: isOpen ? reserve(engine, charges, decisions) : undefined,
     };
   };
   const all = [main, ...flagged] as const;
@@ -137,7 +139,7 @@ async function delay(rules: Enforcement, charges: readonly RuleCharge[], signal?
       ? engine.wait(stage, optionsFor(stage)).catch(unlessAborted)
       : engine.consume(stage));
     if (!decision?.allowed) {
-      await Promise.all(passed.map((each) => undo(engine, each)));
+      await reserve(engine, charges, passed).cancel();
       return decision ? conclude(rules, charges, decision) : ABANDONED;
     }
     passed.push(decision);

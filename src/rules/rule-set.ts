@@ -17,9 +17,9 @@ import { needsKnownCaller, needsWholeOwner } from './callers.js';
 import { CompiledRule, MAX_KEYS } from './compiled-rule.js';
 import { canRefuse } from './enforce.js';
 import { withReservations } from './estimates.js';
-import { isFree, isUncounted } from './finish.js';
 import { holdsAddress } from './keys.js';
 import type { Rule } from './rule.js';
+import { isFree, isUncounted } from './rule.js';
 import type { RuleSettings } from './settings.js';
 import type {
   AdmissionHook,

@@ -32,6 +32,15 @@ export interface Terms {
   readonly maxQueue: number;
 }
 
+export const isUncounted = ({ countStatuses }: Terms, status: number | undefined): boolean =>
+  status !== undefined && countStatuses?.has(status) === false;
+
+export const isFailure = (status: number | undefined): boolean => status !== undefined && status >= 400;
+
+/** For a request that has reported no cost. What it reserved is given back if it failed. */
+export const isFree = (rule: Terms, status: number | undefined): boolean =>
+  isUncounted(rule, status) || (rule.metering !== undefined && isFailure(status));
+
 /** It fits a caller who is on each of its lists. No limits means unlimited. */
 export interface Override {
   readonly tier?: readonly string[] | undefined;

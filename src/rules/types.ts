@@ -1,5 +1,6 @@
 import type { MaybePromise } from '../common/promises.js';
 import type { ModelCall } from '../costs/model-call.js';
+import type { Reservation, Settler } from '../engine/reservation.js';
 import type { WaitOptions } from '../engine/waiting/room.js';
 import type { Sharing } from '../engine/waiting/waiter.js';
 import type { ClientPlan, Listing } from '../identity/identity.js';
@@ -9,7 +10,6 @@ import type { ThresholdEvent } from '../model/thresholds.js';
 import type { RequestFacts } from '../request/facts.js';
 import type { Rejection } from '../request/rejection.js';
 import type { Rule, Terms } from './rule.js';
-import type { Timing } from './timing.js';
 
 /** Its key is safe to show and to log: `client:acme`, `ip:203.0.113.7`, `global`, `param:id=42`. */
 export interface RuleCharge extends Charge {
@@ -35,14 +35,6 @@ export type OutcomeHook = (charge: RuleCharge, outcome: RuleOutcome, decision: D
 /** Hears what a request finally cost under a rule with `metering`, in the rule's unit. It must not throw. */
 export type CostHook = (rule: Terms, cost: number) => void;
 
-/** Frees slots and refunds what is not counted. Call it once the response ends, with no status if none was sent. */
-export interface Finish {
-  /** Resolves once the store has answered. */
-  (status: number | undefined): Promise<unknown>;
-  /** Under an adaptive limit, tell it sooner when the response begins. */
-  timing?: Timing | undefined;
-}
-
 /** What became of a request's charges. */
 export interface Admission {
   /** Whether the request goes on. A flagged one does. */
@@ -62,28 +54,25 @@ export interface Admission {
   /** The client left while it was delayed or before its address was read, and was charged nothing. */
   readonly abandoned: boolean;
   /** Undefined if nothing remains to be done. */
-  readonly finish: Finish | undefined;
+  readonly reservation: Reservation<RuleCharge> | undefined;
 }
 
 /** Hears each request once, whatever rules it met. It must not throw. */
 export type AdmissionHook = (
   demand: Readonly<Demand>,
-  admission: Omit<Admission, 'flags' | 'finish'>,
+  admission: Omit<Admission, 'flags' | 'reservation'>,
   request?: Partial<RequestFacts>,
 ) => void;
 
 /** What charges are sent to: the engine, or a limiter that stands in front of one and takes a single charge. */
-export interface Charger {
+export interface Charger extends Settler {
   consume(charges: readonly Charge[]): MaybePromise<Decision>;
   wait(charges: readonly Charge[], options: WaitOptions): Promise<Decision>;
-  settle(decision: Decision, actualCostOf: (charge: Charge) => number | undefined): Promise<void>;
-  release(decision: Decision): Promise<void>;
 }
 
 export interface Enforcement {
   readonly engine: Charger;
   readonly onOutcome?: OutcomeHook | undefined;
-  readonly onCost?: CostHook | undefined;
   readonly onAdmission?: AdmissionHook | undefined;
 }
 

@@ -5,6 +5,7 @@ import Fastify from 'fastify';
 import { Hono } from 'hono';
 import Koa from 'koa';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { accountOf } from '../../src/accounts/account.js';
 import { rateLimit as forExpress } from '../../src/adapters/express.js';
 import { rateLimit as forFastify } from '../../src/adapters/fastify.js';
 import { rateLimit as forFetch } from '../../src/adapters/fetch.js';
@@ -15,6 +16,7 @@ import { rateLimit as forNode } from '../../src/adapters/node.js';
 import { loadRules, settle } from '../../src/config/index.js';
 import { decorate, nestApp } from '../adapters/frameworks.js';
 import { listen } from '../support/listen.js';
+import { eventually } from '../support/processes.js';
 import { fileWith, START } from '../support/rules.js';
 import { startService } from '../support/service.js';
 import { CHAT, NOTHING, RESERVED, RULES } from './setup.js';
@@ -24,9 +26,10 @@ const CHARGED = { tokens: 120, budget: 600 };
 const POST = { method: 'POST', headers: { 'content-type': 'application/json' }, body: JSON.stringify(CHAT) };
 
 async function usedIn(rules) {
-  const entries = rules
-    .lookUp('ada')
-    .map(async (charge) => [charge.rule.name, (await rules.engine.peek([charge])).limits[0].used]);
+  const entries = accountOf(rules, 'ada').counts.map(async (charge) => [
+    charge.rule.name,
+    (await rules.engine.peek([charge])).limits[0].used,
+  ]);
   return Object.fromEntries(await Promise.all(entries));
 }
 
@@ -105,11 +108,85 @@ describe.each(Object.entries(APPS))('a handler in %s', (_, app) => {
     expect(await used()).toEqual(CHARGED);
   });
 
+  test('that fails and settles afterwards is charged what it settles', async () => {
+    let seen;
+    const { used } = await serve(app, (request) => {
+      seen = request;
+      return 502;
+    });
+    await eventually(async () => expect(await used()).toEqual(NOTHING));
+    await settle(seen, { cost: 1000, rule: 'tokens' });
+    await settle(seen, { cost: 5, rule: 'tokens' });
+    expect(await used()).toEqual({ ...NOTHING, tokens: 1000 });
+  });
+
+  test('hears of a rule that is misspelt, and of the wrong object', async () => {
+    let seen;
+    const { used } = await serve(app, (request) => {
+      seen = request;
+      return 200;
+    });
+    await expect(settle(seen, { cost: 1, rule: 'tokns' })).rejects.toThrow(/"tokns".*Use one of: tokens, budget\./);
+    for (const wrong of [{}, undefined, seen.res ?? seen.headers ?? seen.req])
+      await expect(settle(wrong, { cost: 1 })).rejects.toThrow('It has met no rules.');
+    expect(await used()).toEqual(RESERVED);
+  });
+
   test('that fails is charged only what it has settled', async () => {
     const { status, used } = await serve(app, (request) =>
       settle(request, { cost: 77, rule: 'tokens' }).then(() => 500),
     );
     expect([status, await used()]).toEqual([500, { ...NOTHING, tokens: 77 }]);
+  });
+});
+
+test('settling is no mistake for a client to whom no rule applied', async () => {
+  const rules = await loadRules(fileWith(`exempt: ada\nrules: ${RULES}`));
+  const handle = (request) => settle(request, { usage: USAGE, rule: 'tokens' }).then(() => 200);
+  expect(await APPS.fetch({ rules, identify: () => ({ id: 'ada' }) }, handle)).toBe(200);
+});
+
+describe('a cost in a header of the response', () => {
+  const withCost = () => new Response(null, { headers: { 'X-Cost': '6.5' } });
+  const onNode = (answer) => (options) => {
+    const limit = forNode(options);
+    return served(createServer((request, response) => limit(request, response, () => answer(response))));
+  };
+
+  test.each([
+    ['Express', (options) => served(express().use(forExpress(options), (_, res) => res.set('X-Cost', '7').end()))],
+    ['writeHead with an object', onNode((response) => response.writeHead(200, 'OK', { 'X-COST': 7 }).end())],
+    ['writeHead with a list', onNode((response) => response.writeHead(200, ['a', 'x-cost', 'X-Cost', '7']).end())],
+    [
+      'a trailer',
+      onNode((response) => response.write('a', () => [response.addTrailers({ 'x-cost': '7' }), response.end()])),
+    ],
+    [
+      'Fastify',
+      async (options) => {
+        const app = Fastify().register(forFastify, options);
+        app.post('/', (_, reply) => reply.code(500).header('X-Cost', 7).send());
+        return served((await app.ready()).server);
+      },
+    ],
+    [
+      'Koa',
+      (options) =>
+        served(
+          new Koa()
+            .use(forKoa(options))
+            .use((context) => context.set('X-Cost', '7'))
+            .callback(),
+        ),
+    ],
+    ['Hono', (options) => new Hono().use(forHono(options)).post('/', withCost).request('/', POST)],
+    ['fetch', (options) => forFetch(options)(withCost)(new Request('http://app/', POST))],
+  ])('is read in %s', async (_, app) => {
+    const rules = await loadRules(
+      fileWith('rules: { name: query, cost: { actual: "header:X-Cost", reserve: 50 }, limits: 100/h }'),
+    );
+    await app({ rules, headers: false, identify: () => ({ id: 'ada' }) });
+    await eventually(async () => expect(await usedIn(rules)).toEqual({ query: 7 }));
   });
 });
 

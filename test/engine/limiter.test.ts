@@ -1,5 +1,5 @@
 import { afterEach, expect, it, vi } from 'vitest';
-import { concurrency, consumeAll, createLimiter, memoryStore } from '../../src/index.js';
+import { adaptiveConcurrency, concurrency, consumeAll, createLimiter, memoryStore } from '../../src/index.js';
 
 afterEach(() => {
   vi.useRealTimers();
@@ -115,4 +115,18 @@ it('renews a slot for as long as its holder lives, and can still release it', as
   await limiter.release(decision);
   await vi.advanceTimersByTimeAsync(2000);
   expect(await limiter.peek('a')).toMatchObject({ allowed: true, resetAfterMs: 0 });
+});
+
+it.each([
+  ['fixed', () => concurrency({ limit: 1 })],
+  ['adaptive', () => adaptiveConcurrency({ min: 1, max: 1 })],
+])("releases only the limiter's own %s slot of a call to several", async (_, limit) => {
+  const store = memoryStore();
+  const [a, b] = ['a', 'b'].map((name) => createLimiter({ name, store, limits: limit() }));
+  const decision = await consumeAll([a, b].map((limiter) => ({ limiter, key: 'k' })));
+  const haveRoom = () => Promise.all([a, b].map(async (limiter) => (await limiter.peek('k')).allowed));
+  await a.release(decision);
+  expect(await haveRoom()).toEqual([true, false]);
+  await b.release(decision);
+  expect(await haveRoom()).toEqual([true, true]);
 });

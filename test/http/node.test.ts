@@ -1,8 +1,9 @@
 import { connect } from 'node:net';
 import { chromium } from 'playwright-core';
 import { expect, onTestFinished, test } from 'vitest';
+import { endWith } from '../../src/http/ending.js';
 import { addHeaders } from '../../src/http/merge.js';
-import { finishWith, flagRequest, NodeRequest, sendRefusal } from '../../src/http/node.js';
+import { flagRequest, NodeRequest, sendRefusal } from '../../src/http/node.js';
 import { RequestLimiter } from '../../src/http/request-limiter.js';
 import { concurrency, createLimiter, slidingLog } from '../../src/index.js';
 import { listen } from '../support/listen.js';
@@ -16,7 +17,7 @@ function behind(options, handler) {
     if (answer.refusal) return sendRefusal(response, answer);
     addHeaders(response, answer.headers);
     flagRequest(request, answer.flag);
-    if (answer.finish) finishWith(response, answer.finish);
+    if (answer.reservation) endWith(response, answer.reservation);
     return handler(request, response);
   };
 }

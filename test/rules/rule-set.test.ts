@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { accountOf } from '../../src/accounts/account.js';
 import { loadRules } from '../../src/config/index.js';
 import { parseConfig } from '../../src/config/read.js';
 import { explain } from '../../src/reports/explain.js';
@@ -211,7 +212,7 @@ describe('several rules', () => {
     const { decide } = ruleSetOf(
       'rules: [{ name: all, limits: 9/min }, { name: bad, countStatuses: 4xx, limits: 9/min }]',
     );
-    for (const status of [200, 404, undefined]) decide().finish(status);
+    for (const status of [200, 404, undefined]) decide().reservation.end(status);
     expect(decide().decision.limits.map(({ remaining }) => remaining)).toEqual([5, 6]);
   });
 
@@ -283,9 +284,12 @@ rules:
     ['client:acme ip:198.51.100.1', ['pair client:acme ip:198.51.100.1 1/1']],
     ['global', ['all global 1/1']],
     ['2001:DB8::5', ['api ip:2001:db8::/56 2/10', 'login ip:2001:db8::/56 1/1', 'org ip:2001:db8::/56 1/1']],
-  ])('an operator looks up %s', (text, charges) => expect(rules.lookUp(text).map(brief)).toEqual(charges));
+  ])('an operator looks up %s', (text, charges) => expect(accountOf(rules, text).counts.map(brief)).toEqual(charges));
 
   test('an API key that an operator pastes is never made into a key', () => {
-    expect(rules.lookUp('acme-key').map(brief)).toEqual(['api client:acme 2/20', 'org header:x-org=acme 1/1']);
+    expect(accountOf(rules, 'acme-key').counts.map(brief)).toEqual([
+      'api client:acme 2/20',
+      'org header:x-org=acme 1/1',
+    ]);
   });
 });

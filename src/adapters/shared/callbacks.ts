@@ -26,7 +26,8 @@ export function decideThen<Native, Request extends RequestOnNode>(
   else {
     answer.then(
       // Something else, such as a timeout, may have answered in the meantime.
-      (known) => (request.response.headersSent ? known.finish?.(undefined) : act(middleware, request, known, next)),
+      (known) =>
+        request.response.headersSent ? known.reservation?.end(undefined) : act(middleware, request, known, next),
       (error) => next(asError(error)),
     );
   }

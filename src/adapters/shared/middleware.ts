@@ -3,7 +3,6 @@ import { type Warn, warner } from '../../common/warnings.js';
 import { PROBLEM_JSON } from '../../http/problem.js';
 import { RequestLimiter } from '../../http/request-limiter.js';
 import type { Answer, Refusal } from '../../http/types.js';
-import type { RuleCharge } from '../../rules/types.js';
 import type { MiddlewareOptions, RespondOption } from './options.js';
 
 /** Its headers replace any of the same name. */
@@ -45,13 +44,4 @@ const isSender = (value: { getHeader?: unknown }): boolean => typeof value.getHe
 /** To a `next` callback, anything else that is thrown could mean "go on". */
 export function asError(thrown: unknown): Error {
   return typeof thrown === 'object' && thrown !== null ? (thrown as Error) : new Error(String(thrown));
-}
-
-const CHARGED = Symbol('sluicegate.charged');
-
-/** The list that every middleware on a request shares. `owner` is whatever lives exactly as long as the request. */
-export function chargedTo(owner: object): RuleCharge[] {
-  const holder = owner as { [CHARGED]?: RuleCharge[] };
-  holder[CHARGED] ??= [];
-  return holder[CHARGED];
 }

@@ -5,13 +5,14 @@ import type { Request } from 'express';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { Warn } from '../../common/warnings.js';
 import { BODY_TAKEN, hasBody } from '../../http/body.js';
+import { endWith } from '../../http/ending.js';
 import { FLAG_HEADER } from '../../http/flag.js';
 import { addHeaders, keepExposed } from '../../http/merge.js';
-import { finishWith, flagRequest, NodeRequest } from '../../http/node.js';
+import { flagRequest, NodeRequest } from '../../http/node.js';
+import { attachTrail } from '../../http/trail.js';
 import type { Answer, HeaderList, HeaderTarget } from '../../http/types.js';
 import type { Decision } from '../../model/decision.js';
 import type { BodySource } from '../../request/facts.js';
-import { chargedTo } from './middleware.js';
 
 export const trustsEveryProxy = (setting: string, remedy: string): string =>
   `${setting} trusts every proxy, so a client can choose its own address with X-Forwarded-For and escape its limit. ` +
@@ -24,7 +25,7 @@ const FASTIFY_TRUSTS_ALL = trustsEveryProxy("Fastify's trustProxy", 'Set it to t
 export class RequestOnNode extends NodeRequest implements HeaderTarget {
   constructor(request: IncomingMessage, response: ServerResponse, target?: string) {
     super(request, response, target);
-    this.charged = chargedTo(request);
+    this.trail = attachTrail(request);
   }
 
   /** What the framework's parser made of the body. */
@@ -41,8 +42,8 @@ export class RequestOnNode extends NodeRequest implements HeaderTarget {
   }
 
   /** Does what an answer asks of any request, refused or not. The handler reads `holder.rateLimit`. */
-  apply({ headers, refusal, decision, flag, finish }: Answer, holder: { rateLimit?: Decision }): void {
-    if (finish) finishWith(this.response, finish);
+  apply({ headers, refusal, decision, flag, reservation }: Answer, holder: { rateLimit?: Decision }): void {
+    if (reservation) endWith(this.response, reservation);
     if (flag !== undefined || this.header(FLAG_HEADER) !== undefined) flagRequest(this.request, flag);
     if (decision) holder.rateLimit = decision;
     addHeaders(this, headers);

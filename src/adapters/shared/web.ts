@@ -1,13 +1,15 @@
 import { ArgumentError } from '../../common/arguments.js';
 import type { Warn } from '../../common/warnings.js';
 import { peekWebBody, READ_AHEAD_BYTES } from '../../http/body.js';
+import { readsCostHeader, settleFromHeaders } from '../../http/cost-headers.js';
 import { FLAG_HEADER, markRequest } from '../../http/flag.js';
 import { addHeaders, keepExposed } from '../../http/merge.js';
 import type { RequestLimitOptions } from '../../http/options.js';
 import { HttpRequest } from '../../http/request.js';
+import type { KeepAlive } from '../../http/trail.js';
 import type { Answer, HeaderList } from '../../http/types.js';
 import type { BodySource } from '../../request/facts.js';
-import { mayHoldSlots } from '../../rules/finish.js';
+import { mayHoldSlots } from '../../rules/enforce.js';
 import type { OwnRefusal } from './middleware.js';
 
 const END_UNSEEN =
@@ -121,30 +123,29 @@ export function asRefusal(response: Response, { headers, refusal }: Answer, own:
 const passesOn = ({ headers }: Response): boolean =>
   headers.has('x-middleware-next') || headers.has('x-middleware-rewrite');
 
-/** A Cloudflare Worker drops a request's I/O once it has responded, but for what is given to `waitUntil`. */
-export type KeepAlive = (work: Promise<unknown>) => void;
-
-/** Finishes the answer: at once, unless it holds a concurrency slot, which is kept until the body has been sent. */
-export function finishing<Sent extends Response | undefined>(
+/** Ends the reservation: at once, unless it holds a concurrency slot, which is kept until the body has been sent. */
+export function ending<Sent extends Response | undefined>(
   response: Sent,
   request: Request,
-  { finish, decision }: Answer,
+  { reservation, decision }: Answer,
   warn: Warn,
   keepAlive: KeepAlive,
 ): Sent | Response {
-  if (!finish) return response;
+  if (!reservation) return response;
   if (!response || passesOn(response)) {
     warn(END_UNSEEN);
-    keepAlive(finish(undefined));
+    keepAlive(reservation.end(undefined));
     return response;
   }
+  if (readsCostHeader(reservation))
+    keepAlive(settleFromHeaders(reservation, response.status, (name) => response.headers.get(name)));
   if (!decision || !mayHoldSlots(decision) || request.method === 'HEAD' || !response.body) {
-    keepAlive(finish(response.status));
+    keepAlive(reservation.end(response.status));
     return response;
   }
-  finish.timing?.stop(response.status);
+  reservation.responseBegan(response.status);
   const { readable, writable } = new TransformStream();
-  const done = (): Promise<unknown> => finish(response.status);
+  const done = (): Promise<unknown> => reservation.end(response.status);
   keepAlive(response.body.pipeTo(writable, { signal: request.signal }).then(done, done));
   return new Response(readable, response);
 }

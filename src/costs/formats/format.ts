@@ -38,6 +38,10 @@ export interface Format {
 export const countIn = (value: unknown): number | undefined =>
   typeof value === 'number' && value >= 0 && value < Infinity ? Math.min(Math.ceil(value), MAX_COUNT) : undefined;
 
+/** A number, or the digits of one. */
+export const amountIn = (value: unknown): number | undefined =>
+  countIn(typeof value === 'string' && /^\d+(?:\.\d+)?$/.test(value) ? Number(value) : value);
+
 export const lengthOf = (text: unknown): number => (typeof text === 'string' ? text.length : 0);
 
 /** For OpenAI's formats, in which cached tokens are a part of the input. Parts that exceed it earn no discount. */

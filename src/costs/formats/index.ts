@@ -18,3 +18,9 @@ export function readUsage(usage: Json): Usage | undefined {
 export function readEvent(event: Json, progress: Progress): void {
   if (typeof event === 'object' && event !== null) for (const format of FORMATS) format.readEvent?.(event, progress);
 }
+
+/** For a usage that the application vouches for, so one with no word of output had none. Undefined if it is unsound. */
+export function givenUsage(given: Json): Usage | undefined {
+  const usage = readUsage(given?.prompt_tokens === undefined ? given : { completion_tokens: 0, ...given });
+  return usage?.input === undefined || usage.output === undefined ? undefined : usage;
+}

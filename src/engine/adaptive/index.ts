@@ -5,7 +5,7 @@ import { type Charge, countId } from '../../model/charge.js';
 import { type Decision, EngineDecision, type RefusalReason } from '../../model/decision.js';
 import type { Policy } from '../../model/policy.js';
 import { Pool } from './pool.js';
-import { Stopwatch } from './stopwatch.js';
+import { AdaptiveSlot } from './slot.js';
 
 /** From this many keys on, the idle ones are forgotten. */
 const MAX_IDLE_POOLS = 10_000;
@@ -47,6 +47,13 @@ export function storedPartOf(decision: Decision): Decision {
   return new EngineDecision(withoutAdaptive(charges), stored, reason, source);
 }
 
+/** A decision that was dropped can never be released. */
+let dropped: FinalizationRegistry<readonly AdaptiveSlot[]> | undefined;
+
+function releaseAll(slots: readonly AdaptiveSlot[]): void {
+  for (const slot of slots) slot.release();
+}
+
 const isStored = ({ policy }: Charge): boolean => !policy.limits.every(isAdaptive);
 
 /** Decides adaptive limits in this process, and leaves a call's other limits to the store. */
@@ -74,17 +81,19 @@ export class AdaptiveLimits {
   /** The slots are taken first, so that a call that is shed never reaches the store. */
   consume(charges: readonly Charge[], ask: AskStore): MaybePromise<EngineDecision> {
     const stored = withoutAdaptive(charges);
-    const { pools, statuses, reason } = this.#read(charges, 1);
+    const { taken, statuses, reason } = this.#read(charges, 1);
     if (reason) return merged(charges, statuses, EngineDecision.untouched(stored, 'store'), reason);
-    const stopwatch = new Stopwatch(pools, this.#now, () => this.#onRoom(charges));
+    const slots = taken.map(({ pool, charge }) => new AdaptiveSlot(pool, this.#now, this.#wakerFor(charge)));
     return andThen(askAbout(stored, ask), (answer) => {
       if (!answer.allowed) {
-        stopwatch.release('unused');
+        releaseAll(slots);
         return merged(charges, this.#read(charges, 0).statuses, answer);
       }
       const decision = merged(charges, statuses, answer);
-      stopwatch.restart();
-      stopwatch.belongsTo(decision);
+      for (const slot of slots) slot.restartTiming();
+      decision.hold(slots);
+      dropped ??= new FinalizationRegistry(releaseAll);
+      dropped.register(decision, slots);
       return decision;
     });
   }
@@ -108,19 +117,24 @@ export class AdaptiveLimits {
   #read(
     charges: readonly Charge[],
     taking: 0 | 1,
-  ): { pools: Pool[]; statuses: StampedStatus[]; reason?: RefusalReason } {
+  ): { taken: { pool: Pool; charge: Charge }[]; statuses: StampedStatus[]; reason?: RefusalReason } {
     const now = this.#now();
     if (this.#pools.size >= this.#sweepAt) this.#sweep(now);
-    const pools: Pool[] = [];
+    const taken: { pool: Pool; charge: Charge }[] = [];
     const statuses = charges.flatMap((charge) =>
       charge.policy.limits.filter(isAdaptive).map((limit) => {
         const pool = this.#poolOf(charge, limit, now);
-        pools.push(pool);
+        taken.push({ pool, charge });
         return pool.status(limit, taking, now);
       }),
     );
-    if (statuses.every(({ allowed }) => allowed)) return { pools, statuses };
-    return { pools, statuses, reason: pools.some((pool) => pool.blockedUntil > now) ? 'blocked' : 'overloaded' };
+    if (statuses.every(({ allowed }) => allowed)) return { taken, statuses };
+    return { taken, statuses, reason: taken.some(({ pool }) => pool.blockedUntil > now) ? 'blocked' : 'overloaded' };
+  }
+
+  // A closure made beside the decision would keep that alive, and it could then never be seen to be dropped.
+  #wakerFor(charge: Charge): () => void {
+    return () => this.#onRoom([charge]);
   }
 
   /** A limit whose bounds have changed keeps what it has learned. */

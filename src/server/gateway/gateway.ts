@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Config } from '../../config/config.js';
-import { timeToFirstByte } from '../../http/first-byte.js';
+import { statusOf, timeToFirstByte } from '../../http/ending.js';
 import { NodeRequest, sendRefusal } from '../../http/node.js';
 import type { Answer } from '../../http/types.js';
 import { type SendError, sendLlmError, sendProblem } from '../problem.js';
@@ -8,7 +8,7 @@ import type { Runtime } from '../runtime.js';
 import type { AccessLog } from './access-log.js';
 import { readableEncodings } from './decoding.js';
 import { Forwarding, withChanges } from './headers.js';
-import { ResponseMeter } from './metering.js';
+import { isMetered, ResponseMeter } from './metering.js';
 import { Relay } from './relay.js';
 import { routeFinder } from './routes.js';
 import { screen } from './screen.js';
@@ -64,19 +64,21 @@ export class Gateway {
 
   #act(request: IncomingMessage, response: ServerResponse, answer: Answer, start: number | undefined): void {
     const hasLeft = request.socket.destroyed || answer.abandoned;
-    const meter = answer.bill && new ResponseMeter(answer.bill, answer.request.body, response);
-    if (answer.finish || start !== undefined) {
+    const { reservation } = answer;
+    const meter = reservation?.charges.some(isMetered)
+      ? new ResponseMeter(reservation, answer.request.body, response)
+      : undefined;
+    if (reservation || start !== undefined) {
       const onEnd = (): void => {
-        const status = response.headersSent ? response.statusCode : undefined;
-        meter?.settle(status);
-        answer.finish?.(status);
+        meter?.settle(statusOf(response), this.#runtime.rules.onCost);
+        void reservation?.end(statusOf(response));
         if (start !== undefined) this.#accessLog.write(request, response, answer, start, meter);
       };
       if (hasLeft) onEnd();
       else response.on('close', onEnd);
     }
     if (hasLeft) return;
-    if (answer.finish?.timing) timeToFirstByte(response, answer.finish.timing);
+    if (reservation?.isTimed) timeToFirstByte(response, reservation);
     if (!answer.refusal) this.#relay(request, response, answer, meter);
     else if (!(answer.refusal.mayServeStale && this.#serveStale(request, response, answer)))
       sendRefusal(response, answer);
@@ -86,7 +88,7 @@ export class Gateway {
     const sendError = this.#sendError;
     const route = this.#routeFor(request);
     if (!route || (route.headers && request.method === 'TRACE')) {
-      answer.finish?.timing?.cancel();
+      answer.reservation?.stopTiming('unused');
       if (route) sendError(response, 501, "TRACE would show the upstream's own headers.", answer.headers);
       else sendError(response, 404, 'No upstream server is set for this request.', answer.headers);
       return;

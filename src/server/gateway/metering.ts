@@ -4,14 +4,17 @@ import { JsonScanner } from '../../common/json-scanner.js';
 import { chatCompletions } from '../../costs/formats/chat-completions.js';
 import type { Json, Usage } from '../../costs/formats/format.js';
 import { Report } from '../../costs/report.js';
+import type { Reservation } from '../../engine/reservation.js';
 import type { RequestBody } from '../../request/facts.js';
-import type { Bill } from '../../rules/bill.js';
-import { isFailure, isUncounted } from '../../rules/finish.js';
+import { isFailure, isUncounted } from '../../rules/rule.js';
+import type { CostHook, RuleCharge } from '../../rules/types.js';
 import { afterDecoding, type BodySink, decoderFor, readableEncodings } from './decoding.js';
 import { EventStream } from './event-stream.js';
 import type { HeaderChanges } from './headers.js';
 
 const NOT_JSON = /^(?:audio|image|video)\//i;
+
+export const isMetered = ({ rule }: RuleCharge): boolean => rule.metering !== undefined;
 
 /** The body with `stream_options.include_usage` set. The rest stays as it was written, large integers included. */
 function askingForUsage(text: string, { stream_options: given }: Json): string {
@@ -35,19 +38,24 @@ export class ResponseMeter implements BodySink {
   /** Whether the request has gone to the upstream. */
   wasSent = false;
   readonly report: Report;
-  readonly #bill: Bill;
+  readonly #reservation: Reservation<RuleCharge>;
+  /** Those of its charges whose rules have `metering`. */
+  readonly #charges: readonly RuleCharge[];
+  /** What they came to, by the rule's name. */
+  readonly #costs = new Map<string, number>();
   readonly #response: ServerResponse;
   readonly #utf8 = new StringDecoder();
   #events: EventStream | undefined;
   #hidesUsage = false;
   #readsBody = false;
 
-  constructor(bill: Bill, body: RequestBody | undefined, response: ServerResponse) {
-    this.#bill = bill;
+  constructor(reservation: Reservation<RuleCharge>, body: RequestBody | undefined, response: ServerResponse) {
+    this.#reservation = reservation;
+    this.#charges = reservation.charges.filter(isMetered);
     this.#response = response;
-    this.report = new Report(bill.charges);
+    this.report = new Report(this.#charges);
     const json: Json = body?.json;
-    const isChat = bill.charges.some(({ call }) => call?.format === chatCompletions);
+    const isChat = this.#charges.some(({ call }) => call?.format === chatCompletions);
     if (isChat && json?.stream === true && json.stream_options?.include_usage !== true)
       this.body = Buffer.from(askingForUsage(body!.text!, json));
   }
@@ -110,15 +118,21 @@ export class ResponseMeter implements BodySink {
   }
 
   /** Call it once the response has ended or the client has left. */
-  settle(status: number | undefined): void {
+  settle(status: number | undefined, onCost: CostHook | undefined): void {
     const hasFailed = !this.wasSent || isFailure(status);
-    void this.#bill.settle((charge) => (isUncounted(charge.rule, status) ? 0 : this.report.costOf(charge, hasFailed)));
+    for (const charge of this.#charges) {
+      const { rule } = charge;
+      if (this.#costs.has(rule.name)) continue;
+      this.#costs.set(rule.name, isUncounted(rule, status) ? 0 : this.report.costOf(charge, hasFailed));
+      onCost?.(rule, this.#costs.get(rule.name)!);
+    }
+    void this.#reservation.settle(({ rule }) => this.#costs.get(rule.name));
   }
 
   /** For the access log. */
   get summary(): { model?: string | undefined; usage?: Usage | undefined; costs: Record<string, number> } {
-    const charge = this.#bill.charges.find(({ call }) => call);
-    const costs = Object.fromEntries(this.#bill.costs);
+    const charge = this.#charges.find(({ call }) => call);
+    const costs = Object.fromEntries(this.#costs);
     return { model: charge?.call?.model, usage: charge && this.report.wholeUsageOf(charge), costs };
   }
 

@@ -1,11 +1,9 @@
+import { readUsage } from '../../accounts/usage.js';
+import { Reservation } from '../../engine/reservation.js';
 import type { NodeRequest } from '../../http/node.js';
 import { PROBLEM_JSON } from '../../http/problem.js';
 import type { Listing } from '../../identity/identity.js';
-import type { Charge } from '../../model/charge.js';
-import type { Ticket } from '../../model/ticket.js';
-import { enforce, peek, resultsOf } from '../../rules/enforce.js';
-import { needsFinish } from '../../rules/finish.js';
-import type { RuleSet } from '../../rules/rule-set.js';
+import { enforce, peek, staysOpen } from '../../rules/enforce.js';
 import type { Admission, RuleCharge } from '../../rules/types.js';
 import { CallError } from '../call-error.js';
 import type { Runtime } from '../runtime.js';
@@ -19,14 +17,17 @@ export async function check({ rules, limiter }: Runtime, body: unknown, caller: 
   const admission = await enforce(rules, together(charges), caller);
   const decision = decisionOf(limiter, admission);
   // Without a receipt, the caller could neither free a slot nor report a status.
-  const wanted = charges.map((charge, i) => checks[i]!.wantsReceipt || (isCharge(charge) && needsFinish(charge)));
+  const wanted = charges.map((charge, i) => checks[i]!.wantsReceipt || (isCharge(charge) && staysOpen(charge)));
   if (!admission.allowed || !wanted.includes(true)) return decision;
 
-  const tickets = await handOver(rules, admission);
+  const reservation = admission.reservation ?? new Reservation(rules.engine, [], admission.decisions);
+  const tickets = await reservation.tickets();
   const issuing = charges.map(async (charge, i) => {
-    const ticket = wanted[i] ? tickets.get(charge as RuleCharge) : undefined;
-    const receipt = ticket && (await issueReceipt(rules, ticket, (charge as RuleCharge).policy));
-    if (ticket && (receipt === undefined || caller.response.closed)) await rules.settle(ticket, {});
+    const taken = wanted[i] && isCharge(charge) && tickets.get(charge);
+    if (!taken) return null;
+    const ticket = rules.portable(taken, charge.policy);
+    const receipt = await issueReceipt(rules, ticket, charge.policy);
+    if (receipt === undefined || caller.response.closed) await rules.settle(ticket, {});
     return receipt ?? null;
   });
   const receipts = await Promise.all(issuing);
@@ -45,9 +46,10 @@ export async function usage({ rules }: Runtime, body: unknown): Promise<object> 
   // A client on the blocked list may still owe for what it used.
   const charge = rules.chargeFor(call.rule, call, { heedsLists: false });
   if (!isCharge(charge)) return [];
-  return rules.engine.usage(charge.policy, charge.key).catch((error) => {
+  const rows = await readUsage(rules, charge, call).catch((error) => {
     throw new CallError(503, `The store did not answer, so try again. ${error.message}`);
   });
+  return rows.map(([usage]) => usage);
 }
 
 /** POST /v1/settle */
@@ -61,20 +63,6 @@ const isCharge = (charge: RuleCharge | Listing): charge is RuleCharge => typeof 
 
 const together = (charges: readonly (RuleCharge | Listing)[]): RuleCharge[] | Listing =>
   charges.includes('blocked') ? 'blocked' : charges.filter(isCharge);
-
-/** Slots pass to whoever holds the tickets. What was counted while the store was down has none, and is freed here. */
-async function handOver(rules: RuleSet, { decisions }: Admission): Promise<Map<Charge, Ticket | undefined>> {
-  const { engine } = rules;
-  const tickets = new Map<Charge, Ticket | undefined>();
-  for (const { result, decision } of await resultsOf(decisions)) {
-    if (decision.source === 'fallback') void engine.release(decision);
-    else {
-      engine.handOver(decision);
-      tickets.set(result.charge, result.ticket && rules.portable(result.ticket, result.charge.policy));
-    }
-  }
-  return tickets;
-}
 
 function decisionOf(limiter: Runtime['limiter'], admission: Admission): object {
   const { allowed, decision, flags } = admission;

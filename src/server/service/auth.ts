@@ -78,9 +78,9 @@ export class AuthRoute {
   }
 
   #send(response: ServerResponse, answer: Answer, refusesWith403: boolean): undefined {
-    const { refusal, flag, finish } = answer;
-    if (finish) {
-      finish(undefined);
+    const { refusal, flag, reservation } = answer;
+    if (reservation) {
+      void reservation.end(undefined);
       this.#warnOfUnseenResponses();
     }
     if (!refusal) {

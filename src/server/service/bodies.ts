@@ -1,9 +1,9 @@
 import { ArgumentError, isMapping, wholeNumber } from '../../common/arguments.js';
 import { nearest, suggest } from '../../common/suggest.js';
+import { givenUsage } from '../../costs/formats/index.js';
 import { costOfUsage } from '../../costs/pricing.js';
 import type { Rule } from '../../rules/rule.js';
 import type { RuleSet } from '../../rules/rule-set.js';
-import { givenUsage } from '../../rules/settle.js';
 import type { NamedCall, WorkResult } from '../../rules/types.js';
 import { MAX_LIST_LENGTH } from './bounds.js';
 import { ruleNameIn } from './receipts.js';

@@ -1,8 +1,10 @@
 // What Envoy's protocol adds to enforcing a rule: probes, refunds, quota mode, and refusals that are charged.
+
 import type { Stamp, StampedStatus } from '../../../algorithms/status.js';
 import type { Engine } from '../../../engine/engine.js';
-import type { EngineDecision } from '../../../model/decision.js';
-import { enforce, peek, resultsOf } from '../../../rules/enforce.js';
+import { Reservation } from '../../../engine/reservation.js';
+import { EngineDecision } from '../../../model/decision.js';
+import { enforce, peek } from '../../../rules/enforce.js';
 import type { RuleCharge } from '../../../rules/types.js';
 import type { EnvoyLimit } from './matching.js';
 
@@ -43,7 +45,7 @@ async function admit(engine: Engine, hits: readonly Hit[]): Promise<boolean> {
   const hadRoom = await Promise.all(quotas.map((hit) => ask(engine, [hit], allowed)));
   if (!allowed || hadRoom.includes(true)) return allowed;
   const taken = charges.filter(({ rule }) => !rule.shadow);
-  if (taken.length > 0) await engine.undo(taken[0]!.decision!);
+  if (taken.length > 0) await Reservation.of(engine, taken[0]!.decision!).cancel();
   await ask(engine, taken, false);
   return false;
 }
@@ -53,8 +55,9 @@ async function ask(engine: Engine, hits: readonly Hit[], mayCharge: boolean): Pr
   const isCharged = ({ cost, rule }: Hit): boolean => cost > 0 && (mayCharge || rule.shadow);
   const unpaid = hits.filter((hit) => !isCharged(hit));
   const admissions = await Promise.all([enforce({ engine }, hits.filter(isCharged)), peek(engine, unpaid)]);
-  for (const { result, decision } of await resultsOf(admissions.flatMap(({ decisions }) => decisions))) {
-    Object.assign(result.charge, { decision, status: result.limits[0] });
+  for (const decision of await Promise.all(admissions.flatMap(({ decisions }) => decisions))) {
+    if (!(decision instanceof EngineDecision)) continue;
+    for (const { charge, limits } of decision.results) Object.assign(charge, { decision, status: limits[0] });
   }
   return admissions.every(({ allowed }) => allowed);
 }

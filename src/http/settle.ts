@@ -1,10 +1,9 @@
 import { ArgumentError, checkOptions, wholeNumber } from '../common/arguments.js';
-import type { Json, Usage } from '../costs/formats/format.js';
-import { readUsage } from '../costs/formats/index.js';
+import { givenUsage } from '../costs/formats/index.js';
 import { costOfUsage, noPriceFor } from '../costs/pricing.js';
-import { billsOf } from './bill.js';
-import { unitOf } from './rule.js';
-import type { RuleCharge } from './types.js';
+import { type Terms, unitOf } from '../rules/rule.js';
+import type { RuleCharge } from '../rules/types.js';
+import { trailOn } from './trail.js';
 
 /** What a request turned out to cost. */
 export interface ActualCost {
@@ -18,25 +17,26 @@ export interface ActualCost {
   rule?: string | undefined;
 }
 
-/** For a usage that the application vouches for, so one with no word of output had none. Undefined if it is unsound. */
-export function givenUsage(given: Json): Usage | undefined {
-  const usage = readUsage(given?.prompt_tokens === undefined ? given : { completion_tokens: 0, ...given });
-  return usage?.input === undefined || usage.output === undefined ? undefined : usage;
-}
+const MAX_RULES_NAMED = 20;
 
 /**
  * Replaces what middleware reserved for a request with what it cost. Pass the request or the context that your
  * handler was given, before or after the response ends. Each rule is settled once.
  */
 export async function settle(request: object, actual: ActualCost): Promise<void> {
-  if (typeof request !== 'object' || request === null)
-    throw new ArgumentError('request', request, 'Pass the request or the context that your handler was given.');
+  const trail = request && trailOn(request);
+  if (!trail?.files.length) {
+    const remedy =
+      'It has met no rules. Pass the request or the context that your handler was given after rateLimit({ rules }).';
+    throw new ArgumentError('request', request, remedy);
+  }
   checkOptions('settle', actual, ['usage', 'model', 'cost', 'rule']);
+  if (actual.rule !== undefined) checkRuleName(actual.rule, trail.files.flat());
   const usage = givenUsage(actual.usage);
   const cost = actual.cost === undefined ? undefined : wholeNumber('cost', actual.cost, 0);
-  const bills = billsOf(request);
-  const isChosen = ({ rule }: RuleCharge): boolean => (actual.rule ?? rule.name) === rule.name;
-  const units = new Set(bills.flatMap(({ charges }) => charges.filter(isChosen)).map(({ rule }) => unitOf(rule)));
+  const isChosen = ({ rule }: RuleCharge): boolean =>
+    Boolean(rule.metering) && (actual.rule ?? rule.name) === rule.name;
+  const units = new Set(trail.charges.filter(isChosen).map(({ rule }) => unitOf(rule)));
   if (cost !== undefined && !usage && units.size > 1)
     throw new ArgumentError('cost', cost, `The request's rules count ${[...units].join(' and ')}. Name one in rule.`);
 
@@ -49,5 +49,15 @@ export async function settle(request: object, actual: ActualCost): Promise<void>
     if (priced === undefined) throw new ArgumentError('model', model, `${noPriceFor(model)} Add one to the rule.`);
     return priced;
   }
-  await Promise.all(bills.map((bill) => bill.settle(costOf)));
+  const settling = Promise.all(trail.reservations.map((reservation) => reservation.settle(costOf)));
+  trail.keepAlive?.(settling.catch(() => {}));
+  await settling;
+}
+
+/** A rule that did not apply to this request, as for an exempt client, is no mistake. */
+function checkRuleName(name: string, rules: readonly Terms[]): void {
+  const names = [...new Set(rules.filter(({ metering }) => metering).map((rule) => rule.name))];
+  if (names.includes(name)) return;
+  const known = names.length > 0 ? `Use one of: ${names.slice(0, MAX_RULES_NAMED).join(', ')}.` : 'There is none.';
+  throw new ArgumentError('rule', name, `Name a rule whose cost has tokens, prices or actual. ${known}`);
 }

@@ -3,33 +3,37 @@ import { inBackground } from '../common/timers.js';
 import type { Charge } from '../model/charge.js';
 import { EngineDecision } from '../model/decision.js';
 import type { Outcome } from '../model/outcome.js';
+import type { Slot } from '../model/slot.js';
 
 /** Renewing this often within a slot's life lets one renewal fail. */
 const RENEWALS_PER_TTL = 3;
 
 type Adjust = (charges: readonly Charge[]) => Promise<Outcome>;
 
-/** One concurrency slot of an admitted call, kept alive until it is released. */
-export class HeldSlot {
+/** A call's slot under a fixed concurrency limit. It is renewed in the store until it is released. */
+export class StoredSlot implements Slot {
+  readonly scope: string;
   readonly #charge: Charge;
   readonly #adjust: Adjust;
-  readonly #timer: ReturnType<typeof setInterval>;
+  /** Undefined once the slot is no longer this process's. */
+  #timer: ReturnType<typeof setInterval> | undefined;
   #stamp: Stamp;
   #renewal: Promise<void> | undefined;
 
-  static allOf(decision: EngineDecision, adjust: Adjust): HeldSlot[] {
+  static allOf(decision: EngineDecision, adjust: Adjust): StoredSlot[] {
     const holder = new WeakRef(decision);
     return decision.storedResults.flatMap(({ charge, limits }) =>
       charge.policy.limits.flatMap((limit, i) => {
         const stamp = limit.isHeld && limits[i]!.stamp;
         return stamp
-          ? new HeldSlot({ ...charge, policy: charge.policy.with({ limits: [limit] }) }, stamp, holder, adjust)
+          ? new StoredSlot({ ...charge, policy: charge.policy.with({ limits: [limit] }) }, stamp, holder, adjust)
           : [];
       }),
     );
   }
 
   private constructor(charge: Charge, stamp: Stamp, holder: WeakRef<EngineDecision>, adjust: Adjust) {
+    this.scope = charge.policy.scope;
     this.#charge = charge;
     this.#stamp = stamp;
     this.#adjust = adjust;
@@ -37,12 +41,14 @@ export class HeldSlot {
     this.#timer = inBackground(setInterval(() => this.#renewFor(holder), everyMs));
   }
 
-  stopRenewing(): void {
+  handOver(): void {
     clearInterval(this.#timer);
+    this.#timer = undefined;
   }
 
   async release(): Promise<void> {
-    this.stopRenewing();
+    if (this.#timer === undefined) return;
+    this.handOver();
     // A renewal moves the slot, and only its reply says where to.
     if (this.#renewal) await this.#renewal;
     await this.#giveBackAndTake(0);
@@ -51,7 +57,7 @@ export class HeldSlot {
   // A decision that was dropped can never be released, so its slot is left to expire.
   #renewFor(holder: WeakRef<EngineDecision>): void {
     if (holder.deref()) this.#renewal ??= this.#renew();
-    else this.stopRenewing();
+    else this.handOver();
   }
 
   async #renew(): Promise<void> {

@@ -1,0 +1,141 @@
+import type { Ending } from '../algorithms/adaptive/controller.js';
+import { andThen, type MaybePromise } from '../common/promises.js';
+import type { Charge } from '../model/charge.js';
+import { type Decision, EngineDecision, slotsOf } from '../model/decision.js';
+import type { Ticket } from '../model/ticket.js';
+import { hasAdaptive } from './adaptive/index.js';
+
+/** The new cost under one limiter or rule. */
+export interface Correction {
+  readonly cost: number;
+  /** Whether what was charged at first has been given back already. */
+  readonly wasRefunded: boolean;
+}
+
+/** Where a reservation's changes go: the engine, or a limiter that stands in front of one. */
+export interface Settler {
+  /** The corrections are by scope. False if the store failed. */
+  settle(decision: Decision, corrections: ReadonlyMap<string, Correction>): Promise<boolean>;
+  release(decision: Decision, ending: Ending): Promise<void>;
+}
+
+/** By a response's HTTP status, of which there is none if the client left first. */
+export function endingOf(status: number | undefined): Ending {
+  if (status === undefined) return 'abandoned';
+  // A limiter's refusal is quick, however busy the server is.
+  if (status === 429) return 'unused';
+  return status >= 502 && status <= 504 ? 'failed' : 'answered';
+}
+
+/**
+ * The one owner of a call that was admitted and has not ended: its slots, its timing, and which of its costs are
+ * settled. Its methods may be called in any order, and more than once. A cost that is never settled stands.
+ */
+export class Reservation<Charged extends Charge = Charge> {
+  readonly charges: readonly Charged[];
+  readonly #settler: Settler;
+  readonly #decisions: readonly MaybePromise<Decision>[];
+  readonly #isFree: (charge: Charged, status: number) => boolean;
+  /** By scope. A refund can still be corrected, and a settlement is final. */
+  readonly #closed = new Map<string, 'refunded' | 'settled'>();
+
+  /**
+   * @param decisions Those that admitted the charges. Nothing waits for a shadow rule, so its decision may be pending.
+   * @param isFree Whether a response with this status gives the charge back.
+   */
+  constructor(
+    settler: Settler,
+    charges: readonly Charged[],
+    decisions: readonly MaybePromise<Decision>[],
+    isFree: (charge: Charged, status: number) => boolean = () => false,
+  ) {
+    this.charges = charges;
+    this.#settler = settler;
+    this.#decisions = decisions;
+    this.#isFree = isFree;
+    // Any wait for the other limits is over.
+    this.restartTiming();
+  }
+
+  static of(settler: Settler, decision: EngineDecision): Reservation {
+    return new Reservation(settler, decision.charges, [decision]);
+  }
+
+  /** Whether an adaptive limit wants to hear when the response begins. */
+  get isTimed(): boolean {
+    const timesServer = (pending: MaybePromise<Decision>): boolean =>
+      !(pending instanceof Promise) && slotsOf(pending).some((slot) => slot.stopTiming);
+    return hasAdaptive(this.charges) || this.#decisions.some(timesServer);
+  }
+
+  /** The time so far was the client's or ours, and not the server's. */
+  restartTiming(): void {
+    void this.#forEach((decision) => {
+      for (const slot of slotsOf(decision)) slot.restartTiming?.();
+    });
+  }
+
+  /** Only the first ending counts. With `unused`, the call says nothing of the server. */
+  stopTiming(ending: Ending): void {
+    void this.#forEach((decision) => {
+      for (const slot of slotsOf(decision)) slot.stopTiming?.(ending);
+    });
+  }
+
+  responseBegan(status: number): void {
+    this.stopTiming(endingOf(status));
+  }
+
+  /** Charges or gives back the difference, once for each scope. False if the store failed. */
+  settle(costOf: (charge: Charged) => number | undefined): Promise<boolean> {
+    return this.#close('settled', costOf);
+  }
+
+  /**
+   * Frees the slots, and refunds what the status makes free, until a later `settle` says otherwise. With no status
+   * every charge stands, or a client could try passwords for free by hanging up.
+   */
+  async end(status: number | undefined): Promise<void> {
+    const refundOf = (charge: Charged): 0 | undefined => (status && this.#isFree(charge, status) ? 0 : undefined);
+    await Promise.all([this.#close('refunded', refundOf), this.release(endingOf(status))]);
+  }
+
+  /** Makes it as if the call had not been admitted. */
+  async cancel(): Promise<void> {
+    await Promise.all([this.settle(() => 0), this.release('unused')]);
+  }
+
+  async release(ending: Ending): Promise<void> {
+    this.stopTiming(ending);
+    await Promise.all(this.#forEach((decision) => this.#settler.release(decision, ending)));
+  }
+
+  /** Hands the call over to whoever gets the tickets. What the store never counted has none, and is released. */
+  async tickets(): Promise<Map<Charge, Ticket | undefined>> {
+    const tickets = new Map<Charge, Ticket | undefined>();
+    for (const decision of await Promise.all(this.#decisions)) {
+      if (decision instanceof EngineDecision && decision.source !== 'fallback') {
+        for (const slot of decision.slots) slot.handOver();
+        for (const { charge, ticket } of decision.results) tickets.set(charge, ticket);
+      } else void this.#settler.release(decision, 'unused');
+    }
+    return tickets;
+  }
+
+  async #close(state: 'refunded' | 'settled', costOf: (charge: Charged) => number | undefined): Promise<boolean> {
+    const corrections = new Map<string, Correction>();
+    for (const charge of this.charges) {
+      const before = this.#closed.get(charge.policy.scope);
+      const cost = before === 'settled' || before === state ? undefined : costOf(charge);
+      if (cost !== undefined) corrections.set(charge.policy.scope, { cost, wasRefunded: before === 'refunded' });
+    }
+    if (corrections.size === 0) return true;
+    for (const scope of corrections.keys()) this.#closed.set(scope, state);
+    const results = await Promise.all(this.#forEach((decision) => this.#settler.settle(decision, corrections)));
+    return !results.includes(false);
+  }
+
+  #forEach<Result>(act: (decision: Decision) => MaybePromise<Result>): MaybePromise<Result>[] {
+    return this.#decisions.map((pending) => andThen(pending, act));
+  }
+}
