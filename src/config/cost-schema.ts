@@ -3,7 +3,17 @@ import { warnIfAmbiguous } from '../common/ambiguity.js';
 import { MILLION, type Unit } from '../common/amounts.js';
 import { isMapping, MAX_COUNT } from '../common/arguments.js';
 import type { CostSource, Metering, Price } from '../costs/metering.js';
-import { choice, either, field, readHeaderName, readText, refuse, reporting, wholeNumber } from './fields.js';
+import {
+  choice,
+  either,
+  field,
+  readHeaderName,
+  readText,
+  readTextWithColon,
+  refuse,
+  reporting,
+  wholeNumber,
+} from './fields.js';
 
 const DEFAULT_OUTPUT_RESERVED = 1000;
 const MAX_PRICES = 1000;
@@ -43,9 +53,7 @@ const prices = z.record(z.string(), price).transform(
 );
 
 const actual = field({ type: ['string', 'object'], examples: ['header:X-Query-Cost', 'body:cost'] }, (value) => {
-  // With a space after its colon, YAML reads `header: X-Cost` as a key and a value.
-  const typed = isMapping(value) ? Object.entries(value).flat().map(readText).join(':') : readText(value);
-  const [, place, name] = /^(header|body) *: *([^\s.]+(?:\.[^\s.]+)*)$/i.exec(typed) ?? [];
+  const [, place, name] = /^(header|body) *: *([^\s.]+(?:\.[^\s.]+)*)$/i.exec(readTextWithColon(value)) ?? [];
   if (!place) refuse('Write header:NAME, or body:FIELD with dots for depth.');
   const source: CostSource =
     place.toLowerCase() === 'body' ? { field: name!.split('.') } : { header: readHeaderName(name) };

@@ -95,6 +95,10 @@ export function readText(value: unknown): string {
   return refuse(typeof value === 'object' && value !== null ? 'Write one value, as text.' : 'Give it a value.');
 }
 
+/** Text such as `header:X-Tenant`. With a space after its colon, YAML reads that as a key and a value. */
+export const readTextWithColon = (value: unknown): string =>
+  typeof value === 'object' && value !== null ? Object.entries(value).flat().map(readText).join(':') : readText(value);
+
 export const text: z.ZodType<string> = field({ type: ['string', 'number'] }, readText);
 
 const DIGITS = /^(?:\d[\d_]*(?:\.0+)?(?:e\+?\d+)?|[1-9]\d{0,2}(?:,\d{3})+)$/;

@@ -20,6 +20,7 @@ import {
   oneOrMany,
   readHeaderName,
   readText,
+  readTextWithColon,
   refuse,
   text,
   wholeNumber,
@@ -43,12 +44,7 @@ const KEY_PARTS = [
 const MAX_BODY_BYTES = 128 * 1024 * 1024;
 
 const keyPart = field({ type: ['string', 'object'], examples: KEY_PARTS }, (value): KeyPart => {
-  // With a space after its colon, YAML reads `header: X-Tenant` as a key and a value.
-  const typed =
-    typeof value === 'object' && value !== null
-      ? Object.entries(value).flat().map(readText).join(':')
-      : readText(value);
-  const [, word = '', partName] = /^([^:]*)(?::(.*))?$/s.exec(typed)!;
+  const [, word = '', partName] = /^([^:]*)(?::(.*))?$/s.exec(readTextWithColon(value))!;
   const kind = word.trim().toLowerCase();
   if (partName === undefined && (kind === 'client' || kind === 'ip' || kind === 'global')) return { kind };
   if (partName && kind === 'header') return { kind, name: readHeaderName(partName) };

@@ -1,19 +1,10 @@
 import { z } from 'zod';
 import { type ListenAddress, listenAddress, noneOrMany, text, token, yesOrNo } from '../fields.js';
 
-export interface ServiceSettings {
-  readonly listen?: ListenAddress | undefined;
-  readonly grpc?: ListenAddress | undefined;
-  readonly token?: string | undefined;
-  /** As written, which may be relative to the rules file. */
-  readonly envoy: readonly string[];
-  readonly mergeEnvoyDomains: boolean;
-}
-
 const DEFAULT_LISTEN: ListenAddress = { host: '127.0.0.1', port: 8081 };
 const DEFAULT_GRPC: ListenAddress = { host: '127.0.0.1', port: 8082 };
 
-export const serviceSection: z.ZodType<ServiceSettings> = z
+export const serviceSection = z
   .strictObject({
     listen: listenAddress
       .optional()
