@@ -4,6 +4,7 @@ export { type ConcurrencyOptions, concurrency } from './algorithms/concurrency.j
 export { fixedWindow } from './algorithms/fixed-window.js';
 export type { Limit } from './algorithms/limit.js';
 export type { Limits } from './algorithms/parse-limits.js';
+export { rollingWindow } from './algorithms/rolling-window.js';
 export { slidingLog } from './algorithms/sliding-log.js';
 export { type SlidingWindowOptions, slidingWindow } from './algorithms/sliding-window.js';
 export type { LimitStatus } from './algorithms/status.js';

@@ -2,6 +2,7 @@ import { calendarQuota } from './calendar-quota.js';
 import { concurrency } from './concurrency.js';
 import { fixedWindow } from './fixed-window.js';
 import type { Limit, Meter } from './limit.js';
+import { rollingWindowFrom } from './rolling-window.js';
 import { slidingLog } from './sliding-log.js';
 import { slidingWindow } from './sliding-window.js';
 import { tokenBucket } from './token-bucket.js';
@@ -11,6 +12,7 @@ export type LimitDescription = Pick<Meter, 'algorithm' | 'name' | 'options'>;
 
 const ALGORITHMS: Record<string, (options: never) => Limit> = {
   'token-bucket': tokenBucket,
+  'rolling-window': rollingWindowFrom,
   'sliding-window': slidingWindow,
   'sliding-log': slidingLog,
   'fixed-window': fixedWindow,

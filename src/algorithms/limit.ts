@@ -5,6 +5,7 @@ import type { Stamp, StampedStatus } from './status.js';
 
 export type AlgorithmName =
   | 'token-bucket'
+  | 'rolling-window'
   | 'sliding-window'
   | 'sliding-log'
   | 'fixed-window'
@@ -12,7 +13,7 @@ export type AlgorithmName =
   | 'concurrency'
   | 'adaptive-concurrency';
 
-/** What `tokenBucket`, `slidingWindow` and the other algorithms return. It holds no counts, so reuse it freely. */
+/** What `rollingWindow`, `tokenBucket` and the other algorithms return. It holds no counts, so reuse it freely. */
 export interface Limit {
   readonly name: string;
   readonly algorithm: AlgorithmName;
@@ -38,6 +39,8 @@ interface MeterOptions {
   readonly name: string | undefined;
   /** The period in its one spelling. With the algorithm and the name, it identifies the count. */
   readonly period: string;
+  /** What identifies the count instead, for an algorithm that keeps another's. */
+  readonly count?: string | undefined;
   readonly quota: number;
   readonly allowance?: number;
   readonly windowMs: number;
@@ -64,13 +67,14 @@ export abstract class Meter implements Limit {
   /** It changes only how amounts are worded. */
   unit: Unit = 'requests';
 
-  protected constructor({ algorithm, name, period, quota, allowance = quota, windowMs, settings = '' }: MeterOptions) {
+  protected constructor(options: MeterOptions) {
+    const { algorithm, name, period, count, quota, allowance = quota, windowMs, settings = '' } = options;
     this.name = name === undefined ? (period ? `${algorithm}-${period}` : algorithm) : checkedName(name);
     this.algorithm = algorithm;
     this.quota = quota;
     this.allowance = allowance;
     this.windowMs = windowMs;
-    this.id = hash48(`${algorithm} ${period} ${this.name}`);
+    this.id = hash48(count ?? `${algorithm} ${period} ${this.name}`);
     this.signature = `${this.id} ${quota} ${settings}`;
   }
 
@@ -134,7 +138,7 @@ export abstract class Meter implements Limit {
   /** With the name, what its algorithm's function takes to make it again. */
   abstract get options(): object;
 
-  /** The limit in plain words, such as "100 per 1m (sliding window)". */
+  /** The limit in plain words, such as "100 per 1m (rolling window)". */
   abstract describe(): string;
 
   protected amount(units: number): string {

@@ -10,12 +10,18 @@ export interface LuaForm {
   readonly numbers: readonly string[];
   /** Sets `used`, or leaves it nil if it cannot tell. It may leave `a` and `b` for `charge`. */
   readonly used: string;
-  /** Takes `units` and sets `keepUntil`. If each charge makes the state live longer, it also sets `longestLife`. */
+  /**
+   * Takes `units`, for calls of `cost` each, and sets `keepUntil`. If each charge makes the state live longer, it also
+   * sets `longestLife`.
+   */
   readonly charge: string;
   /** Gives back up to `units` of `charged`, which were stamped with `at` and `mark`. It may set `keepUntil`. */
   readonly giveBack: string;
   /** For a state that can grow: the same steps for when it has just four numbers. */
-  readonly short?: Pick<LuaForm, 'numbers' | 'used' | 'charge'>;
+  readonly short?: Pick<LuaForm, 'numbers' | 'used' | 'charge'> & {
+    /** Whether they also take a longer state, whose other numbers are packed in the string `tail`. */
+    readonly takesTail?: boolean;
+  };
   /** Whether the state has a list of entries, which the store keeps apart. */
   readonly hasEntries?: boolean;
 }

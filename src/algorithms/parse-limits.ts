@@ -3,6 +3,7 @@ import { ArgumentError } from '../common/arguments.js';
 import { BoundedMap } from '../common/bounded-map.js';
 import { parseRate } from '../common/units.js';
 import { type Limit, Meter } from './limit.js';
+import { withOwnCounts } from './rolling-window.js';
 import { slidingWindow } from './sliding-window.js';
 
 /** One limit or a list. Text such as `'100/min'` is short for a sliding window. */
@@ -39,5 +40,5 @@ export function parseLimits(value: unknown): Meter[] {
   const limits = value.map(parseLimit);
   const repeated = limits.find(({ name }, index) => limits.findIndex((other) => other.name === name) < index);
   if (repeated) throw new ArgumentError('limits', repeated.name, 'Two limits have this name. Give each its own name.');
-  return limits;
+  return withOwnCounts(limits);
 }

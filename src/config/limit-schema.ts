@@ -6,6 +6,7 @@ import { limitFrom } from '../algorithms/descriptions.js';
 import { fixedWindow } from '../algorithms/fixed-window.js';
 import { type AlgorithmName, type Limit, Meter } from '../algorithms/limit.js';
 import { MAX_LIMITS, parseLimit } from '../algorithms/parse-limits.js';
+import { rollingWindow } from '../algorithms/rolling-window.js';
 import { slidingLog } from '../algorithms/sliding-log.js';
 import { slidingWindow } from '../algorithms/sliding-window.js';
 import { tokenBucket } from '../algorithms/token-bucket.js';
@@ -79,6 +80,7 @@ function makersIn(unit: Unit): Record<AlgorithmName, ReturnType<typeof form>> {
   });
   return {
     'token-bucket': form({ capacity: amount.describe('The largest burst.'), refill }, tokenBucket),
+    'rolling-window': form({ limit, window }, rollingWindow),
     'sliding-window': form({ limit, window, segments: wholeNumber(1).optional() }, slidingWindow),
     'sliding-log': form({ limit, window }, slidingLog),
     'fixed-window': form({ limit, window }, fixedWindow),

@@ -1,6 +1,7 @@
 import { calendarQuota } from '../algorithms/calendar-quota.js';
 import { concurrency } from '../algorithms/concurrency.js';
 import { fixedWindow } from '../algorithms/fixed-window.js';
+import { rollingWindow } from '../algorithms/rolling-window.js';
 import { slidingLog } from '../algorithms/sliding-log.js';
 import { slidingWindow } from '../algorithms/sliding-window.js';
 import { tokenBucket } from '../algorithms/token-bucket.js';
@@ -114,6 +115,7 @@ async function decidesExactly(trial: Trial): Promise<void> {
   const window = { limit: 8, window: '1m' } as const;
   const limits = [
     tokenBucket({ capacity: 8, refill: '3/min' }),
+    rollingWindow(window),
     slidingWindow({ ...window, segments: 6 }),
     slidingLog(window),
     fixedWindow(window),

@@ -3,6 +3,7 @@ import type { StampedStatus } from '../../algorithms/status.js';
 import { GUARD_ID } from '../../model/apply.js';
 import type { Charge } from '../../model/charge.js';
 import { EngineDecision } from '../../model/decision.js';
+import { Column, remainingAfter, WIDTH } from './column.js';
 
 export const PAGE_BITS = 10;
 export const PAGE_SIZE = 1 << PAGE_BITS;
@@ -10,13 +11,14 @@ export const PAGE_SIZE = 1 << PAGE_BITS;
 /** How much a row is worth keeping. Eviction takes the lowest first. */
 export const Rank = { free: 0, neverRefused: 1, refused: 2, blocked: 3 } as const;
 
-const WIDTH = 4;
 const MAX_COLUMNS = 6;
 const guardScratch = emptyState();
 /** What `#admitAll` restores if a later limit has no room. */
 const backups = new Float64Array(MAX_COLUMNS * WIDTH);
+/** What `#admitAll` will leave of each limit whose state is long. */
+const leftovers = new Float64Array(MAX_COLUMNS);
 
-/** A row has one or two, so they are a linked list. */
+/** A state whose limit has no column. A row has one or two, so they are a linked list. */
 interface LooseState {
   readonly id: number;
   state: State;
@@ -26,7 +28,7 @@ interface LooseState {
 
 /**
  * The records of up to `PAGE_SIZE` keys, as rows of typed arrays: no object per key, and nothing for the
- * garbage collector to trace. A state of four numbers is packed in its limit's column. Others are kept loose.
+ * garbage collector to trace. A limit gets a column with its first state of four numbers, which a log never has.
  */
 export class Page {
   readonly keys: (string | undefined)[];
@@ -39,8 +41,7 @@ export class Page {
   /** When each row's counts expire. Its guard says for itself how long it matters. */
   readonly #countsEnd: Float64Array;
   readonly #storeTally: number[];
-  readonly #columnIds: number[] = [];
-  readonly #columns: Float64Array[] = [];
+  readonly #columns: Column[] = [];
   #loose: (LooseState | undefined)[] | undefined;
   /** No row before this one is free. */
   #firstFree = 0;
@@ -60,42 +61,31 @@ export class Page {
 
   /** A packed state is copied into `scratch`, which is then returned. */
   read(row: number, id: number, scratch: State): State | undefined {
-    const loose = this.#looseOf(row, id);
-    if (loose) return loose.state;
-    const column = this.#columnOf(id);
-    if (!column) return undefined;
-    const at = row * WIDTH;
-    scratch[0] = column[at]!;
-    scratch[1] = column[at + 1]!;
-    scratch[2] = column[at + 2]!;
-    scratch[3] = column[at + 3]!;
-    return scratch;
+    return this.#looseOf(row, id)?.state ?? this.#columnOf(id)?.read(row, scratch);
   }
 
-  /** Returns whether it kept the array itself, and not a copy. */
+  /** Unless the state has four numbers and a column, it may keep the array itself. Returns whether that is so. */
   write(row: number, id: number, state: State, keepUntil: number, now: number): boolean {
-    if (id !== GUARD_ID && keepUntil > this.#countsEnd[row]!) this.#countsEnd[row] = keepUntil;
-    const column = state.length === WIDTH ? (this.#columnOf(id) ?? this.#addColumn(id)) : undefined;
+    if (id !== GUARD_ID) this.#keep(row, keepUntil);
+    const column = this.#columnOf(id) ?? (state.length === WIDTH ? this.#addColumn(id) : undefined);
     if (!column) {
       this.#writeLoose(row, id, state, keepUntil, now);
       return true;
     }
-    const at = row * WIDTH;
-    column[at] = state[0];
-    column[at + 1] = state[1];
-    column[at + 2] = state[2];
-    column[at + 3] = state[3];
+    column.write(row, state);
     if (this.#looseOf(row, id)) this.#loose![row] = filter(this.#loose![row], (other) => other.id !== id);
-    return false;
+    return state.length > WIDTH;
   }
 
-  /** Admits the charge by `Meter.admitInPlace`. If that gives nothing, nothing has changed. */
+  /** Admits the charge by `Column.admit`. If that gives nothing, nothing has changed. */
   admit(row: number, charge: Charge, now: number): EngineDecision | undefined {
     const { limits } = charge.policy;
     if (this.ranks[row] === Rank.blocked || charge.cost === 0) return undefined;
     if (limits.length !== 1) return this.#admitAll(row, charge, now);
-    const status = this.#admitUnder(limits[0]!, row, now, charge.cost);
-    return status && new EngineDecision(charge, [status], undefined, 'store', status);
+    const status = this.#columnFor(row, limits[0]!)?.admit(row, limits[0]!, now, charge.cost);
+    if (!status) return undefined;
+    this.#keep(row, now + status.resetAfterMs);
+    return new EngineDecision(charge, [status], undefined, 'store', status);
   }
 
   /** When the row's block ends, if it has one, and else when the row expires. A block that is over loses its rank. */
@@ -121,7 +111,7 @@ export class Page {
     this.keys[row] = undefined;
     this.#countsEnd[row] = 0;
     this.setRank(row, Rank.free);
-    for (const column of this.#columns) for (let i = 0; i < WIDTH; i++) column[row * WIDTH + i] = 0;
+    for (const column of this.#columns) column.clear(row);
     if (this.#loose) this.#loose[row] = undefined;
   }
 
@@ -133,29 +123,40 @@ export class Page {
     this.ranks[row] = rank;
   }
 
-  #admitUnder(limit: Meter, row: number, now: number, units: number): StampedStatus | undefined {
-    const column = this.#loose && this.#looseOf(row, limit.id) ? undefined : this.#columnOf(limit.id);
-    const status = column && limit.admitInPlace(column, row * WIDTH, now, units);
-    if (status && now + status.resetAfterMs > this.#countsEnd[row]!) this.#countsEnd[row] = now + status.resetAfterMs;
-    return status;
+  #keep(row: number, until: number): void {
+    if (until > this.#countsEnd[row]!) this.#countsEnd[row] = until;
   }
 
+  // A packed state is charged at once, and restored if need be. A long one is charged once all have room.
   #admitAll(row: number, charge: Charge, now: number): EngineDecision | undefined {
     const { limits } = charge.policy;
+    if (limits.length > MAX_COLUMNS) return undefined;
     const statuses = new Array<StampedStatus>(limits.length);
-    const countsEnd = this.#countsEnd[row]!;
     for (let i = 0; i < limits.length; i++) {
-      const column = i + 1 < limits.length && this.#columnOf(limits[i]!.id);
-      if (column) copyState(column, row, backups, i);
-      const status = this.#admitUnder(limits[i]!, row, now, charge.cost);
-      if (!status) {
-        while (i-- > 0) copyState(backups, i, this.#columnOf(limits[i]!.id)!, row);
-        this.#countsEnd[row] = countsEnd;
-        return undefined;
+      const limit = limits[i]!;
+      const column = this.#columnFor(row, limit);
+      const long = column?.longAt(row);
+      if (long) {
+        leftovers[i] = remainingAfter(limit, long, now, charge.cost);
+        if (leftovers[i]! >= 0) continue;
+      } else if (column) {
+        if (i + 1 < limits.length) copyState(column.cells, row, backups, i);
+        statuses[i] = limit.admitInPlace(column.cells, row * WIDTH, now, charge.cost)!;
+        if (statuses[i]) continue;
       }
-      statuses[i] = status;
+      while (i-- > 0) if (statuses[i]) copyState(backups, i, this.#columnOf(limits[i]!.id)!.cells, row);
+      return undefined;
+    }
+    for (let i = 0; i < limits.length; i++) {
+      statuses[i] ??= this.#columnOf(limits[i]!.id)!.charge(row, limits[i]!, now, charge.cost, leftovers[i]!);
+      this.#keep(row, now + statuses[i]!.resetAfterMs);
     }
     return new EngineDecision(charge, statuses, undefined);
+  }
+
+  /** The column that holds the row's state under this limit. */
+  #columnFor(row: number, { id }: Meter): Column | undefined {
+    return this.#loose && this.#looseOf(row, id) ? undefined : this.#columnOf(id);
   }
 
   #looseOf(row: number, id: number): LooseState | undefined {
@@ -164,15 +165,14 @@ export class Page {
     return loose;
   }
 
-  #columnOf(id: number): Float64Array | undefined {
-    for (let i = 0; i < this.#columnIds.length; i++) if (this.#columnIds[i] === id) return this.#columns[i];
+  #columnOf(id: number): Column | undefined {
+    for (let i = 0; i < this.#columns.length; i++) if (this.#columns[i]!.id === id) return this.#columns[i];
     return undefined;
   }
 
-  #addColumn(id: number): Float64Array | undefined {
+  #addColumn(id: number): Column | undefined {
     if (this.#columns.length === MAX_COLUMNS) return undefined;
-    this.#columnIds.push(id);
-    this.#columns.push(new Float64Array(this.rows * WIDTH));
+    this.#columns.push(new Column(id, this.rows));
     return this.#columns.at(-1);
   }
 
@@ -185,8 +185,6 @@ export class Page {
     }
     this.#loose ??= new Array(this.rows);
     this.#loose[row] = { id, state, keepUntil, next: filter(this.#loose[row], (other) => other.keepUntil > now) };
-    // The packed copy is out of date from here on, and must not show again when the loose one goes.
-    this.#columnOf(id)?.fill(0, row * WIDTH, (row + 1) * WIDTH);
   }
 }
 

@@ -24,6 +24,9 @@ const cache = new BoundedMap<string, EncodedPolicy>(4096);
 
 export const hasEntries = (limit: Meter): boolean => LUA_FORMS[limit.luaForm]!.hasEntries === true;
 
+const hasShortForm = (limit: Meter): boolean =>
+  limit.maxStateLength === 4 || LUA_FORMS[limit.luaForm]!.short?.takesTail === true;
+
 /** @param now About what the script's clock will say. */
 export function encodePolicy({ signature, limits, ban }: Policy, now: number): EncodedPolicy {
   const known = cache.get(signature);
@@ -38,7 +41,7 @@ export function encodePolicy({ signature, limits, ban }: Policy, now: number): E
     return [formCode(limit.luaForm), limit.id, limit.allowance, ...settings, limits.length, ...banning];
   });
   const hasLogs = limits.some(hasEntries);
-  const isShort = !hasLogs && limits.length <= MAX_SHORT_LIMITS && limits.every((limit) => limit.maxStateLength === 4);
+  const isShort = !hasLogs && limits.length <= MAX_SHORT_LIMITS && limits.every(hasShortForm);
   const encoded = { order, numbers, isShort, hasLogs, encodedAt: now };
   cache.set(signature, encoded);
   return encoded;

@@ -20,7 +20,7 @@ export const LIMIT_FIELDS: readonly string[] = [
 /** The most limits of one policy that a short call may have. */
 export const MAX_SHORT_LIMITS = 3;
 
-/** `shortConsume` is a `consume` whose states are all of four numbers, with no entries. */
+/** `shortConsume` is a `consume` that short-calls.lua.ts is written for. */
 export const OPERATION_CODES: Readonly<Record<Operation | 'shortConsume', number>> = {
   shortConsume: 0,
   consume: 1,

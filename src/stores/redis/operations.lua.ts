@@ -13,7 +13,7 @@ local function usedBy(limit, state, now)
   return used, a, b
 end
 
-local function charge(limit, state, now, units, a, b)
+local function charge(limit, state, now, units, cost, a, b)
   local keepUntil, longestLife
   ${step('charge')}
   return keepUntil, longestLife
@@ -67,7 +67,7 @@ local function consume(wanted, struck, items, index, start, units, at)
   if items > 1 then wanted = consume(wanted, struck, items - 1, read('<ddd', input, at)) end
 
   if wanted > 0 then
-    keep(index, state, charge(limit, state, now, wanted * units, a, b))
+    keep(index, state, charge(limit, state, now, wanted * units, units, a, b))
   elseif struck and limit.banAfter > 0 and fitting < 1 and not blockedUntil[index] and not struck[index] then
     struck[index] = true
     strike(index, limit)
@@ -85,7 +85,7 @@ local function adjust(items, index, start, charged, at)
 
   local keepUntil, longestLife = returned > 0 and giveBack(limit, state, now, returned, charged, chargedAt, mark) or 0
   local _, a, b = usedBy(limit, state, now)
-  if taken > 0 then keepUntil, longestLife = charge(limit, state, now, taken, a, b) end
+  if taken > 0 then keepUntil, longestLife = charge(limit, state, now, taken, taken, a, b) end
   keep(index, state, keepUntil, longestLife)
 end
 

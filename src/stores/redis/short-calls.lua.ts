@@ -1,9 +1,10 @@
+import { LUA_FORMS } from '../../algorithms/lua.js';
 import { bind } from '../../algorithms/lua-form.js';
 import { FORMAT_VERSION, stateBytes } from '../../model/record-format.js';
-import { byForm } from './forms.lua.js';
+import { byForm, formCode } from './forms.lua.js';
 import { doubles, LIMIT_FIELDS, MAX_SHORT_LIMITS, OPERATION_CODES } from './input.js';
 
-// Nearly every call charges a few limits of four numbers each, on records that hold just those counts. For them this
+// Nearly every call charges a few limits with short states, on records that hold just those counts. For them this
 // file writes straight-line Lua that makes no table and no function, at a third of the general path's cost. Each limit
 // of a policy has its own set of local variables, whose names end in its place: `id_1`, `id_2`.
 
@@ -19,7 +20,7 @@ function step(name: 'used' | 'charge', place: number): string {
     const steps = form.short ?? form;
     return form.hasEntries ? undefined : bind(steps[name], 'state', steps.numbers, (i) => `number${i}_${place}`);
   });
-  const own = lua.replace(/\b(now|a|b)\b/g, `$1_${place}`);
+  const own = lua.replace(/\b(now|a|b|tail)\b/g, `$1_${place}`);
   return bind(own, 'limit', LIMIT_FIELDS, (index) => `${LIMIT_FIELDS[index - 1]}_${place}`);
 }
 
@@ -42,6 +43,18 @@ const charge = (place: number): string => `
     end
   end`;
 
+const TAILED_FORMS = Object.keys(LUA_FORMS).filter((name) => LUA_FORMS[name]!.short?.takesTail);
+
+/** Reads the state that starts at `from`, with its tail, and moves `from` past it. */
+const readWithTail = (place: number): string => `
+    if from + ${stateBytes(4) - 1} > #bytes then break end
+    ${variables(STORED_FIELDS, place)}, from = read('<ddI4dddd', bytes, from)
+    if length_${place} ~= 4 then
+      if length_${place} < 4 or length_${place} % 2 == 1 or ${TAILED_FORMS.map((name) => `form_${place} ~= ${formCode(name)}`).join(' and ')} then break end
+      local to = from + 8 * (length_${place} - 4)
+      tail_${place}, from = sub(bytes, from, to - 1), to
+    end`;
+
 /** Decides one record of `count` states. It breaks out of the loop around it if the record is not as expected. */
 function decideRecord(count: number): string {
   const places = upTo(count);
@@ -50,21 +63,27 @@ function decideRecord(count: number): string {
   const fields = each((place) => variables(STORED_FIELDS, place), ', ');
   const keptUntil = count === 1 ? 'keptUntil_1' : `math.max(${each((place) => `keptUntil_${place}`, ', ')})`;
   return `
-  local version, ${fields}
+  local ${each((place) => `tail_${place}`, ', ')}, version, ${fields} = ${each(() => `''`, ', ')}
   if not bytes then
     version, ${fields} = ${FORMAT_VERSION}, ${each((place) => `id_${place}, 0, 4, 0, 0, 0, 0`, ', ')}
   elseif #bytes == ${1 + count * stateBytes(4)} then
     version, ${fields} = read(${format}, bytes)
+    if ${each((place) => `length_${place} ~= 4`, ' or ')} then break end
+  else
+    local from = 2
+    ${each(readWithTail)}
+    version = from == #bytes + 1 and byte(bytes)
   end
-  if version ~= ${FORMAT_VERSION} or ${each((place) => `storedId_${place} ~= id_${place} or length_${place} ~= 4`, ' or ')} then
-    break
-  end
+  if version ~= ${FORMAT_VERSION} or ${each((place) => `storedId_${place} ~= id_${place}`, ' or ')} then break end
   ${each(narrowCopies)}
   if copies > 0 then
     local units, expiryMoves = copies * cost, CLOCK_IS_INJECTED
     ${each(charge)}
-    latest[index] = pack(${format}, version, ${fields})
-    if expiryMoves then expiries[index] = ${keptUntil} end
+    ${each((place) => `length_${place} = 4 + #tail_${place} / 8`)}
+    local changed = pack('<B${'ddI4ddddc0'.repeat(count)}', version, ${each((place) => variables([...STORED_FIELDS, 'tail'], place), ', ')})
+    latest[index] = changed
+    -- SETRANGE cannot shorten a value, and doubles the room of one that it lengthens.
+    if expiryMoves or #changed ~= #bytes then expiries[index] = ${keptUntil} end
   end`;
 }
 
@@ -80,6 +99,7 @@ const readLimit = (place: number): string =>
 export const SHORT_CALLS_LUA: string = `
 local admitted, latest = 0, {}
 do
+  local sub, byte = string.sub, string.byte
   local expiries, policy, ${PLACES.map((place) => variables(READ_FIELDS, place)).join(', ')} = {}
   while position <= inputLength do
     local length, operation, copies, items, index, limit, cost, at = read(${doubles(7)}, input, position)
