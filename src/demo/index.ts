@@ -7,6 +7,7 @@ import { startServer } from '../server/index.js';
 import { logDestination } from '../server/log.js';
 import type { Runtime } from '../server/runtime.js';
 import { OVERLOAD_SECONDS, Overload, REPORTS_PATH, Reports } from './overload.js';
+import { demoPanel } from './panel.js';
 
 const LOOPBACK = '127.0.0.1';
 const PATH = '/api/hello';
@@ -40,7 +41,7 @@ rules:
     share: { by: client, weights: { pro: 4 } }
 `;
 
-/** They give the dashboard something to show. One is greedy, and one is guessing passwords. */
+/** Clients that give the dashboard something to show. One is greedy, and one is guessing passwords. */
 const SAMPLE_CLIENTS = [
   { perSecond: 5, path: '/api/orders', headers: { 'x-client-id': 'acme', 'x-client-tier': 'pro' } },
   { perSecond: 3, path: '/api/search', headers: { 'x-client-id': 'globex', 'x-client-tier': 'pro' } },
@@ -61,9 +62,9 @@ export interface RunningDemo {
 export async function startDemo(): Promise<RunningDemo> {
   const reports = new Reports();
   const apiPort = await startSampleApi(reports);
-  const startOverload = (): number => {
+  const startOverload = (): { seconds: number } => {
     void overload.run();
-    return OVERLOAD_SECONDS;
+    return { seconds: OVERLOAD_SECONDS };
   };
   const start = (gatewayPort: number, adminPort: number): Promise<Runtime> =>
     startServer({
@@ -71,7 +72,7 @@ export async function startDemo(): Promise<RunningDemo> {
       text: rules(apiPort, gatewayPort, adminPort),
       output: logDestination(),
       logLevel: 'warn',
-      demo: { path: PATH, rule: 'api', startOverload },
+      panel: demoPanel(PATH, 'api', startOverload),
     });
   // If a usual port is taken, any free ones will do.
   const runtime = await start(8080, 9090).catch(() => start(0, 0));

@@ -12,7 +12,7 @@ const TICK_MS = 10;
 
 export const OVERLOAD_SECONDS: number = PHASES.length * PHASE_SECONDS;
 
-/** The sample API's slow route, whose workers share one queue. */
+/** The sample API's slow route, whose workers have one queue. */
 export class Reports {
   workers: number = PHASES[0]!;
   #busy = 0;
@@ -47,7 +47,7 @@ export class Overload {
     this.#reports = reports;
   }
 
-  /** Resolves at its end. It joins one that is under way. */
+  /** Starts a flood, or joins the one under way, and resolves at its end. */
   run(): Promise<void> {
     this.#running ??= this.#flood().finally(() => (this.#running = undefined));
     return this.#running;

@@ -1,33 +1,18 @@
 import { isAdaptive } from '../algorithms/adaptive/index.js';
 import type { Meter } from '../algorithms/limit.js';
 import { formatAmount } from '../common/amounts.js';
-import { withSeparators } from '../common/text.js';
-import { formatDuration } from '../common/units.js';
 import type { Price } from '../costs/metering.js';
-import { describePercents } from '../model/thresholds.js';
 import type { Match } from '../request/match.js';
 import type { KeyPart, Override, Rule } from '../rules/rule.js';
-import type { HeaderDialect, RuleSettings } from '../rules/settings.js';
-import { parseDialects } from '../rules/settings.js';
-import { describeCost, describeStatuses, describeValues } from './describe.js';
+import { type HeaderDialect, parseDialects, type RuleSettings } from '../rules/settings.js';
+import { describeValues, spelledOut } from './describe.js';
+import { termsOf } from './terms.js';
 
 const oneLine = (text: string): string => text.replace(/\s+/g, ' ');
 const plain = (text: string): string => oneLine(text).replace(/[\\`*_[\]<>|#&~]|^[-+=]/g, '\\$&');
 const code = (text: string): string => `\`${oneLine(text).replaceAll('`', '%60')}\``;
 const table = (rows: readonly (readonly string[])[]): string =>
   [rows[0]!, rows[0]!.map(() => '---'), ...rows.slice(1)].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
-
-const UNITS: Record<string, string> = { ms: 'millisecond', s: 'second', m: 'minute', h: 'hour', d: 'day', w: 'week' };
-
-/** `10000 per 1h` becomes `10,000 per hour`. */
-function spelledOut(text: string): string {
-  const inWords = text.replace(/(per )?\b(\d+)(ms|[smhdw])\b/g, (_, per = '', count, unit) =>
-    count === '1' ? `${per || '1 '}${UNITS[unit]}` : `${per}${count} ${UNITS[unit]}s`,
-  );
-  return withSeparators(inWords);
-}
-
-const timeOf = (ms: number): string => spelledOut(formatDuration(ms));
 
 function limitsOf(limits: readonly Meter[]): string {
   // Customers need a calendar's time zone, but not the name of an algorithm.
@@ -70,7 +55,7 @@ function pricesOf(prices: readonly Price[]): string {
 }
 
 function sectionOf(rule: Rule): string {
-  const { name, description, match, by, limits, cost, metering, countStatuses, action, maxWaitMs, ban } = rule;
+  const { name, description, match, by, limits, metering } = rule;
   // Terms agreed with one client are not for the others to read.
   const overrides = rule.overrides.filter(({ client }) => !client);
   const plans = overrides.map((override) => [audienceOf(override), limitsOf(override.limits)]);
@@ -79,17 +64,8 @@ function sectionOf(rule: Rule): string {
   const notes = [
     exceptions.length > 0 && `It leaves out ${exceptions.map(scopeOf).join(', and ')}.`,
     overrides.some(({ region }) => region) && 'The first row that fits you applies.',
-    (cost > 1 || metering) && `Each request counts as ${plain(describeCost(rule))}.`,
-    countStatuses && `Only responses with status ${describeStatuses(countStatuses)} count.`,
-    action === 'delay' &&
-      `Over the limit, a request waits its turn for up to ${timeOf(maxWaitMs)} before it is refused.`,
-    rule.share && 'Those who wait take turns, so sending more does not get more through.',
+    ...termsOf(rule).map(({ notice }) => notice && plain(notice)),
     limits.some(isAdaptive) && 'When the service is too busy, the answer is 503 with `Retry-After`.',
-    action === 'stale' && 'Over the limit, you may get an earlier copy of the response in place of a refusal.',
-    action === 'flag' && 'Over the limit, requests still succeed, but the response may be reduced.',
-    rule.notify && `We are alerted when you reach ${describePercents(rule.notify.at)} of a quota.`,
-    ban &&
-      `After ${ban.after} refusals within ${timeOf(ban.withinMs)}, these requests are blocked for ${timeOf(ban.forMs)}.`,
   ];
   return [
     `### ${plain(name)}`,

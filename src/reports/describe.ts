@@ -1,7 +1,7 @@
+import { withSeparators } from '../common/text.js';
 import { formatDuration } from '../common/units.js';
 import type { Match } from '../request/match.js';
-import type { KeyPart, Override, Rule, Share } from '../rules/rule.js';
-import { labelOf } from '../rules/rule.js';
+import { type KeyPart, labelOf, type Override, type Rule } from '../rules/rule.js';
 
 type Quote = (text: string) => string;
 
@@ -58,17 +58,14 @@ export function describeCost({ cost, metering }: Rule): string {
   return `the ${counted} that the response reports, with ${reserved} reserved until then`;
 }
 
-/** Such as `by client; first tier internal; weight 4 for tier pro`. */
-export function describeShare({ by, priority, weights }: Share): string {
-  const first = priority.length > 0 ? [`first tier ${priority.join(', then ')}`] : [];
-  const weighted = Array.from(weights, ([tier, weight]) => `weight ${weight} for tier ${tier}`);
-  return [`by ${describeBy(by)}`, ...first, ...weighted].join('; ');
+const UNITS: Record<string, string> = { ms: 'millisecond', s: 'second', m: 'minute', h: 'hour', d: 'day', w: 'week' };
+
+/** `10000 per 1h` becomes `10,000 per hour`. */
+export function spelledOut(text: string): string {
+  const inWords = text.replace(/(per )?\b(\d+)(ms|[smhdw])\b/g, (_, per = '', count, unit) =>
+    count === '1' ? `${per || '1 '}${UNITS[unit]}` : `${per}${count} ${UNITS[unit]}s`,
+  );
+  return withSeparators(inWords);
 }
 
-/** What becomes of a request that is over the limit. */
-export function describeAction({ action, shadow, maxWaitMs, maxQueue }: Rule): string {
-  if (shadow) return 'only reported (shadow)';
-  if (action === 'delay') return `delayed for up to ${formatDuration(maxWaitMs)}, with at most ${maxQueue} waiting`;
-  if (action === 'stale') return 'served a cached copy by the gateway, or else refused';
-  return action === 'flag' ? 'let through with X-RateLimit-Exceeded' : 'refused';
-}
+export const durationInWords = (ms: number): string => spelledOut(formatDuration(ms));

@@ -1,7 +1,5 @@
-import { formatDuration } from '../common/units.js';
 import type { Sharing } from '../engine/waiting/waiter.js';
 import type { Caller } from '../identity/clients.js';
-import { describePercents, takesThresholds } from '../model/thresholds.js';
 import { surelyFits, valuesFit } from '../request/conditions.js';
 import type { RequestFacts } from '../request/facts.js';
 import { Matcher } from '../request/matcher.js';
@@ -10,16 +8,8 @@ import type { CompiledRule } from '../rules/compiled-rule.js';
 import type { Rule } from '../rules/rule.js';
 import type { RuleSet } from '../rules/rule-set.js';
 import type { RuleSettings } from '../rules/settings.js';
-import {
-  describeAction,
-  describeBy,
-  describeCost,
-  describeMatch,
-  describeOverride,
-  describeShare,
-  describeStatuses,
-  describeValues,
-} from './describe.js';
+import { describeBy, describeMatch, describeOverride, describeValues } from './describe.js';
+import { termsOf } from './terms.js';
 
 const MAX_MISSES_SHOWN = 20;
 
@@ -55,7 +45,6 @@ function describeMeeting(compiled: CompiledRule, facts: RequestFacts, caller: Ca
   const own = caller.limits?.has(rule.name) ? "the client's own, from the lookup" : usual;
   const plan = row('plan', override ? `the override for ${describeOverride(override)}` : own);
   if (!policy) return [heading, plan, row('limits', 'none')];
-  const { ban, countStatuses } = rule;
   const keys = compiled.keysFor(facts, caller);
   const sharing = compiled.sharingOf(facts, caller);
   const lacksValue = rule.by.some(({ kind }, i) => kind !== 'ip' && keys[0]!.split(' ')[i]!.startsWith('ip:'));
@@ -67,23 +56,10 @@ function describeMeeting(compiled: CompiledRule, facts: RequestFacts, caller: Ca
     ),
     plan,
     ...policy.limits.map((limit, i) => row(i === 0 ? 'limits' : '', limit.describe())),
-    row(
-      'cost',
-      `${describeCost(rule)}${countStatuses ? `, given back unless the status is ${describeStatuses(countStatuses)}` : ''}`,
+    ...termsOf(rule, policy.limits).map(({ label, text, after }) =>
+      row(label, after ? `${text}, after ${after}` : text),
     ),
-    row('when over', describeAction(rule)),
-    ...(sharing ? [row('shared', describeShare(rule.share!)), row('waits as', describeSharing(sharing))] : []),
-    ...(rule.notify && policy.limits.some(takesThresholds)
-      ? [row('notify', `a webhook at ${describePercents(rule.notify.at)}`)]
-      : []),
-    ...(ban
-      ? [
-          row(
-            'ban',
-            `for ${formatDuration(ban.forMs)}, after ${ban.after} refusals within ${formatDuration(ban.withinMs)}`,
-          ),
-        ]
-      : []),
+    ...(sharing ? [row('waits as', describeSharing(sharing))] : []),
   ];
 }
 

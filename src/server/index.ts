@@ -4,7 +4,7 @@ import { parseConfig } from '../config/read.js';
 import { openStore } from '../config/sections/store.js';
 import { readWithoutStalling } from '../config/threaded-read.js';
 import type { Clock } from '../stores/store.js';
-import type { Demo } from './admin/demo.js';
+import type { AdminPanel } from './admin/assets.js';
 import { createLogger } from './log.js';
 import { Runtime } from './runtime.js';
 import { FileWatcher } from './watch.js';
@@ -17,12 +17,11 @@ export interface ServerOptions {
   readonly output: DestinationStream;
   readonly logLevel?: Level | undefined;
   readonly clock?: Clock | undefined;
-  /** Turns on the dashboard's burst button, which calls this path of the gateway and draws this rule's bucket. */
-  readonly demo?: (Omit<Demo, 'url'> & { readonly path: string }) | undefined;
+  readonly panel?: AdminPanel | undefined;
 }
 
 /** Opens every listener that the rules name. If one cannot be opened, none is left open. */
-export async function startServer({ file, text, output, logLevel, clock, demo }: ServerOptions): Promise<Runtime> {
+export async function startServer({ file, text, output, logLevel, clock, panel }: ServerOptions): Promise<Runtime> {
   const watcher = new FileWatcher();
   if (text === undefined) await watcher.add(file);
   const read = async (): Promise<Config> =>
@@ -48,7 +47,7 @@ export async function startServer({ file, text, output, logLevel, clock, demo }:
     }
     if (config.admin) {
       const { startAdmin } = await import('./admin/index.js');
-      await startAdmin(runtime, demo && { ...demo, url: runtime.urlOf('gateway') + demo.path });
+      await startAdmin(runtime, panel);
     }
   } catch (error) {
     await runtime.stop({ delayMs: 0, timeoutMs: 0 });

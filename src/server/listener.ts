@@ -8,7 +8,7 @@ import { lingerAfter, onClientError } from './linger.js';
 /** Longer than a load balancer's usual minute, so that it never reuses a connection just as we close it. */
 const KEEP_ALIVE_MS = 75_000;
 const CLOSE_IDLE_EVERY_MS = 50;
-/** The kernel caps this at its own limit. Node's default of 511 drops connections in a burst. */
+/** The kernel caps the backlog at its own limit. Node's default of 511 drops connections in a burst. */
 const BACKLOG = 4096;
 
 const REMEDIES: Readonly<Record<string, string>> = {
@@ -35,7 +35,7 @@ export class Listener {
       if (!this.#sockets.has(socket)) this.#sockets.add(socket.once('close', () => this.#sockets.delete(socket)));
     });
     server.prependListener('request', (request, response) => {
-      // It was pipelined behind the connection's last response, so it can get no answer.
+      // A request that was pipelined behind the connection's last response can get no answer.
       if (request.socket.writableEnded) request.socket.destroy();
       if (!this.#keepsAlive) response.shouldKeepAlive = false;
       if (hasBody(request)) lingerAfter(response);

@@ -12,20 +12,20 @@ export interface Reply {
   readonly body: string | Buffer;
 }
 
-/** It gives nothing if it has ended the response itself. */
-type Handler = (
+/** A handler that has ended the response itself gives no reply. */
+type MethodHandler = (
   request: IncomingMessage,
   query: URLSearchParams,
   response: ServerResponse,
 ) => MaybePromise<Reply | undefined>;
 
-export interface Route {
-  /** Whether anyone who can connect may call it. Such a route tells nothing about clients or rules. */
+export interface PathHandlers {
+  /** Whether anyone who can connect may call this path. An open path tells nothing about clients or rules. */
   readonly isOpen?: boolean;
-  /** It answers HEAD too. */
-  readonly GET?: Handler;
-  readonly POST?: Handler;
-  readonly ANY?: Handler;
+  /** `GET` answers HEAD too. */
+  readonly GET?: MethodHandler;
+  readonly POST?: MethodHandler;
+  readonly ANY?: MethodHandler;
 }
 
 interface RouterOptions {
@@ -43,11 +43,13 @@ export const json = (value: unknown, status = 200): Reply => ({
 });
 
 /** Serves routes by their exact paths, and turns what they throw into problems. */
-export function router(routes: ReadonlyMap<string, Route>, { log, guard, notFound }: RouterOptions): RequestListener {
-  function dispatch(request: IncomingMessage, response: ServerResponse): ReturnType<Handler> {
+export function router(routes: Record<string, PathHandlers>, { log, guard, notFound }: RouterOptions): RequestListener {
+  const byPath = new Map(Object.entries(routes));
+
+  function dispatch(request: IncomingMessage, response: ServerResponse): ReturnType<MethodHandler> {
     const { url = '', method } = request;
     const queryAt = url.includes('?') ? url.indexOf('?') : url.length;
-    const route = routes.get(url.slice(0, queryAt));
+    const route = byPath.get(url.slice(0, queryAt));
     if (!route) throw new CallError(404, notFound);
     if (!route.isOpen) guard(request);
     const handler =

@@ -2,8 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Config } from '../config/config.js';
 import { LISTENER_KEYS } from '../config/read.js';
 
-// What a reload cannot change.
-
+/** The settings that a reload cannot change. */
 const startupSettingsOf = ({ store, gateway, service, admin }: Config): Record<string, unknown> => ({
   store,
   'gateway.listen': gateway?.listen,

@@ -1,4 +1,5 @@
 import { expect, it, onTestFinished } from 'vitest';
+import { demoPanel } from '../../src/demo/panel.js';
 import { servePage, startWatchedGateway } from '../support/admin.js';
 import { cutLabels } from '../support/browser.js';
 import { listen } from '../support/listen.js';
@@ -95,7 +96,7 @@ describeWith(['chromium'], 'the dashboard in Chromium', () => {
 
   it("drains the demo's bucket with a burst, and shows it refill", async () => {
     const { url, time } = await startWatchedGateway(RULES, {
-      demo: { path: '/', rule: 'api', startOverload: () => 30 },
+      panel: demoPanel('/', 'api', () => ({ seconds: 30 })),
     });
     const { page, faults, shows } = await open(url('admin'), { colorScheme: 'dark' });
     await shows('#tokens', '10');

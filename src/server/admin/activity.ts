@@ -3,20 +3,28 @@ import type { Config } from '../../config/config.js';
 import { addressGrouper } from '../../request/address.js';
 import type { Terms } from '../../rules/rule.js';
 import type { CostHook, OutcomeHook } from '../../rules/types.js';
+import type { BatchReport, Observer } from '../../stores/observers.js';
+import type { ReloadResult } from '../runtime.js';
 import { SECONDS_KEPT } from './recent.js';
 import { Tally } from './tally.js';
 import { ownerOf, Traffic } from './traffic.js';
 
-/** Far above any rules file. It bounds the rules that Envoy's descriptors bring as they are first used. */
+/** Bounds the rules that Envoy's descriptors bring as they are first used. No rules file comes near it. */
 const MAX_RULES = 10_000;
 /** Under a rule that counts by several things, one client can have any number of keys. */
 const MAX_KEYS_PER_RULE = 20;
+/** How much of the running averages the newest batch makes up. */
+const SMOOTHING = 0.05;
 
-/** What this process has decided, in all and rule by rule, for the metrics and the dashboard. */
-export class Activity {
+/** What this process has decided and reloaded, and how its store has answered, for the metrics and the dashboard. */
+export class Activity implements Observer {
   /** When each of the seconds that are kept ended, in epoch milliseconds. */
   readonly times: number[] = [];
   readonly traffic = new Traffic(String);
+  readonly reloads = { success: 0, failure: 0 };
+  lastReload: { readonly at: number; readonly ok: boolean; readonly error?: string } | undefined;
+  /** Undefined until the first batch, and so always on the memory store. */
+  typicalBatch: { size: number; latencyMs: number } | undefined;
   #tallies = new Map<string, Tally>();
   #seconds = 0;
 
@@ -41,6 +49,18 @@ export class Activity {
     if (tally) tally.settled += cost;
   };
 
+  readonly onBatch = ({ size, latencyMs }: BatchReport): void => {
+    this.typicalBatch ??= { size, latencyMs };
+    this.typicalBatch.size += (size - this.typicalBatch.size) * SMOOTHING;
+    this.typicalBatch.latencyMs += (latencyMs - this.typicalBatch.latencyMs) * SMOOTHING;
+  };
+
+  recordReload(result: ReloadResult, inForce: Config): void {
+    this.reloads[result.ok ? 'success' : 'failure']++;
+    this.lastReload = { at: Date.now(), ok: result.ok, error: result.ok ? undefined : result.error.message };
+    if (result.ok) this.follow(inForce);
+  }
+
   /** Adds what only recent traffic can tell: a tier that came in a header, keys of several parts, Envoy's descriptors. */
   complete(account: Account, client: string): Account {
     const counts = account.counts.map((count) => ({
@@ -59,7 +79,7 @@ export class Activity {
     return { ...account, counts };
   }
 
-  /** After a reload. A rule that stays keeps its counts, and one that is gone takes them with it. */
+  /** Takes the rules in force. A rule that stays keeps its counts, and one that is gone takes them with it. */
   follow({ rules, ipv6Prefix }: Config): void {
     const earlier = this.#tallies;
     this.#tallies = new Map();

@@ -11,12 +11,12 @@ import type { Runtime } from '../runtime.js';
 import type { Activity } from './activity.js';
 import { describeBlock, keysOf, warningsAbout } from './consequences.js';
 
-export interface ClientReport extends Standings {
+export interface AccountReport extends Standings {
   /** Why a change to this client may do less, or more, than it seems to. */
   readonly warnings: string[];
 }
 
-export interface ChangeReport extends ClientReport {
+export interface ChangeReport extends AccountReport {
   /** False if the client's requests will be admitted and refused just as before. */
   readonly hasEffect: boolean;
   readonly message: string;
@@ -42,7 +42,7 @@ export class ClientApi {
     this.#activity = activity;
   }
 
-  lookUp(call: unknown): Promise<ClientReport> {
+  lookUp(call: unknown): Promise<AccountReport> {
     return this.#report(this.#accountOf(call, WHO));
   }
 
@@ -87,7 +87,7 @@ export class ClientApi {
     return { ...(await this.#report(account)), hasEffect: !account.listing && lifted.some(canRefuse), message };
   }
 
-  /** Drops what this instance has cached of the client's lookups. Gives the number of its keys. */
+  /** Drops what this instance has cached of the client's lookups, and says how many API keys that was. */
   forget(call: unknown): { forgotten: number } {
     const client = clientOf(call, ['client']);
     return { forgotten: this.#runtime.rules.clients.forget(clientIn(client) ?? client) };
@@ -101,7 +101,7 @@ export class ClientApi {
     });
   }
 
-  async #report(account: Account): Promise<ClientReport> {
+  async #report(account: Account): Promise<AccountReport> {
     const { rules } = this.#runtime;
     const standings = await readStandings(rules, account.counts);
     return { ...standings, warnings: warningsAbout(account, standings, rules, this.#activity.traffic) };

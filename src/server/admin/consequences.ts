@@ -39,7 +39,7 @@ export function warningsAbout(account: Account, standings: Standings, rules: Rul
   return [...own, ...globalRuleWarnings(account, rules, traffic)];
 }
 
-/** The lists name who met a global limit, though such a rule has no count of theirs to block or reset. */
+/** The dashboard names clients that a global rule refused, though that rule has no count of theirs to change. */
 function globalRuleWarnings({ counts }: Account, rules: RuleSet, traffic: Traffic): string[] {
   const name = traffic.mostRefused.detailOf(ownerOf(counts[0]!.key))?.rule;
   if (name === undefined || !rules.rule(name)?.by.every(({ kind }) => kind === 'global')) return [];

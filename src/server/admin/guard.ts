@@ -16,7 +16,7 @@ const CONTENT_SECURITY_POLICY = [
   "require-trusted-types-for 'script'",
 ].join('; ');
 
-/** For every response. No other page may frame or embed it, and ours loads nothing from elsewhere. */
+/** No other page may frame or embed an admin response, and the dashboard loads nothing from elsewhere. */
 export const PROTECTIVE_HEADERS: Readonly<Record<string, string>> = {
   'content-security-policy': CONTENT_SECURITY_POLICY,
   'x-frame-options': 'DENY',

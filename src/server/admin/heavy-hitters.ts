@@ -5,7 +5,7 @@ const KEPT = 32;
 /** The rules shorten their own keys, but an Envoy descriptor may be as long as its message. */
 const MAX_KEY_LENGTH = 1024;
 
-interface Entry<Detail> {
+interface Hitter<Detail> {
   readonly key: string;
   detail: Detail | undefined;
   /** Sightings since the key was last taken in. */
@@ -20,8 +20,8 @@ interface Entry<Detail> {
  * too low by at most 1/128 of the minute's total, so a flood of one-off keys hides no heavy one.
  */
 export class HeavyHitters<Detail = undefined> {
-  readonly #current = new Map<string, Entry<Detail>>();
-  readonly #finished: Entry<Detail>[][] = [];
+  readonly #current = new Map<string, Hitter<Detail>>();
+  readonly #finished: Hitter<Detail>[][] = [];
   readonly #minutes: number;
 
   /** @param minutes How many minutes count, with the current one. */
@@ -31,11 +31,11 @@ export class HeavyHitters<Detail = undefined> {
 
   add(key: string, detail?: Detail): void {
     if (key.length > MAX_KEY_LENGTH) return;
-    const entry = this.#current.get(key);
-    if (entry) {
-      entry.detail = detail;
-      entry.seen++;
-      entry.weight++;
+    const hitter = this.#current.get(key);
+    if (hitter) {
+      hitter.detail = detail;
+      hitter.seen++;
+      hitter.weight++;
       return;
     }
     if (this.#current.size === CAPACITY) this.#makeRoom();
@@ -51,27 +51,27 @@ export class HeavyHitters<Detail = undefined> {
   /** The heaviest keys, heaviest first. */
   top(howMany: number): { key: string; count: number }[] {
     const totals = new Map<string, number>();
-    for (const { key, seen } of this.#entries()) totals.set(key, (totals.get(key) ?? 0) + seen);
+    for (const { key, seen } of this.#hitters()) totals.set(key, (totals.get(key) ?? 0) + seen);
     return Array.from(totals, ([key, count]) => ({ key, count }))
       .sort((a, b) => b.count - a.count)
       .slice(0, howMany);
   }
 
   has(key: string): boolean {
-    return this.#entries().some((entry) => entry.key === key);
+    return this.#hitters().some((hitter) => hitter.key === key);
   }
 
   /** What came with the key when it was last seen, if it is still held. */
   detailOf(key: string): Detail | undefined {
-    return (this.#current.get(key) ?? this.#finished.flat().findLast((entry) => entry.key === key))?.detail;
+    return (this.#current.get(key) ?? this.#finished.flat().findLast((hitter) => hitter.key === key))?.detail;
   }
 
   forgetDetails(): void {
-    for (const entry of this.#entries()) entry.detail = undefined;
+    for (const hitter of this.#hitters()) hitter.detail = undefined;
   }
 
   /** Oldest minute first. */
-  #entries(): Entry<Detail>[] {
+  #hitters(): Hitter<Detail>[] {
     return [...this.#finished.flat(), ...this.#current.values()];
   }
 
@@ -81,9 +81,9 @@ export class HeavyHitters<Detail = undefined> {
     let next = 0;
     for (const { weight } of this.#current.values()) weights[next++] = weight;
     const median = weights.sort()[CAPACITY / 2]!;
-    this.#current.forEach((entry, key) => {
-      entry.weight -= median;
-      if (entry.weight <= 0) this.#current.delete(key);
+    this.#current.forEach((hitter, key) => {
+      hitter.weight -= median;
+      if (hitter.weight <= 0) this.#current.delete(key);
     });
   }
 }

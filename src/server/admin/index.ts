@@ -2,17 +2,17 @@ import { createServer } from 'node:http';
 import { isLoopback } from '../../config/sections/admin.js';
 import { router } from '../router.js';
 import type { Runtime } from '../runtime.js';
-import type { Demo } from './demo.js';
+import { type AdminPanel, assetRoutes } from './assets.js';
 import { checkCaller, PROTECTIVE_HEADERS } from './guard.js';
-import { createRoutes } from './routes.js';
+import { apiRoutes } from './routes.js';
 
 const REQUEST_TIMEOUT_MS = 30_000;
 
 /** Opens the admin listener: health checks, metrics, the dashboard and the API behind it. */
-export async function startAdmin(runtime: Runtime, demo?: Demo): Promise<void> {
+export async function startAdmin(runtime: Runtime, panel?: AdminPanel): Promise<void> {
   const { listen, metrics } = runtime.config.admin!;
   keepGuarded(runtime, listen.host);
-  const routes = await createRoutes(runtime, metrics, demo);
+  const routes = { ...apiRoutes(runtime, metrics), ...(await assetRoutes(panel)), ...panel?.routes(runtime) };
 
   const serve = router(routes, {
     log: runtime.log,

@@ -12,7 +12,7 @@ export interface RuleLoad {
 
 const adaptiveLimitOf = (rule: Rule) => [rule, ...rule.overrides].flatMap(({ limits }) => limits).find(isAdaptive);
 
-/** For each rule that delays or has an adaptive limit. Of several keys, the lowest limit is given. */
+/** The load of each rule that delays or has an adaptive limit. Of several keys' limits, the lowest is given. */
 export function loadsOf({ rules: { engine, rules } }: Runtime): RuleLoad[] {
   const waiting = engine.waitingRoom.countByScope();
   const loads = rules.flatMap((rule): RuleLoad | [] => {

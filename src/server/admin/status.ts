@@ -1,23 +1,33 @@
 import { hostname } from 'node:os';
+import type { Meter } from '../../algorithms/limit.js';
+import { formatAmount } from '../../common/amounts.js';
 import type { Config } from '../../config/config.js';
+import type { StoreFailurePolicy } from '../../model/policy.js';
+import { describeBy, describeMatch, describeOverride } from '../../reports/describe.js';
+import { termsOf } from '../../reports/terms.js';
+import type { Range } from '../../request/address.js';
+import { type Rule, unitOf } from '../../rules/rule.js';
 import type { MemoryStore } from '../../stores/memory/index.js';
 import type { Runtime } from '../runtime.js';
 import type { Activity } from './activity.js';
-import type { Health } from './health.js';
-import type { HeavyHitters } from './heavy-hitters.js';
 import { loadsOf } from './load.js';
-import { listsOf, summaryOf } from './rule-summary.js';
-import type { Cause } from './traffic.js';
+import type { Tally } from './tally.js';
 
 const CLIENTS_SHOWN = 7;
+const ITEMS_SHOWN = 20;
+const SPARK_SECONDS = 30;
+
+/** Inferred, so that the dashboard's code is checked against what is really sent. */
+export type DashboardStatus = ReturnType<typeof statusOf>;
 
 /** All that the dashboard shows. The timeline is that of the named rule, or else of all requests. */
-export function statusOf(runtime: Runtime, activity: Activity, health: Health, shownRule: string): object {
+export function statusOf(runtime: Runtime, activity: Activity, isCounting: boolean, shownRule: string) {
   const { store, storeWatch, rules, config } = runtime;
   const { tallies, times, traffic } = activity;
-  const withCauses = (ranking: HeavyHitters<Cause>): object[] =>
-    ranking.top(CLIENTS_SHOWN).map((entry) => ({ ...entry, ...ranking.detailOf(entry.key) }));
+  const withCauses = (ranking: typeof traffic.mostRefused) =>
+    ranking.top(CLIENTS_SHOWN).map((client) => ({ ...client, ...ranking.detailOf(client.key) }));
   return {
+    isCounting,
     instance: { host: hostname(), pid: process.pid, uptimeMs: Math.round(process.uptime() * 1000) },
     store: {
       kind: store.kind,
@@ -25,11 +35,11 @@ export function statusOf(runtime: Runtime, activity: Activity, health: Health, s
       hasAnswered: storeWatch.hasAnswered,
       error: storeWatch.outage,
       keys: (store as Partial<MemoryStore>).size,
-      batch: health.typicalBatch,
+      batch: activity.typicalBatch,
       onFailure: runtime.storeIsUp ? undefined : failurePoliciesOf(config),
     },
     lookups: lookupsOf(runtime),
-    reload: health.lastReload,
+    reload: activity.lastReload,
     awaitingRestart: runtime.awaitingRestart,
     totals: traffic.requests.totals(),
     refusals: traffic.refusals.totals(),
@@ -39,20 +49,47 @@ export function statusOf(runtime: Runtime, activity: Activity, health: Health, s
     mostShadowed: withCauses(traffic.mostShadowed),
     rules: tallies.map((tally) => summaryOf(tally, rules.rule(tally.rule.name))),
     loads: loadsOf(runtime).map((load) => ({ ...load, shed: activity.tallyOf(load.rule)?.refusals.overloaded ?? 0 })),
-    lists: listsOf(config),
+    lists: { exempt: listSummaryOf(config.exempt), blocked: listSummaryOf(config.blocked) },
   };
 }
 
-function lookupsOf({ config: { clients }, lookups }: Runtime): object[] {
+function lookupsOf({ config: { clients }, lookups }: Runtime) {
   const sources = (['lookup', 'jwt'] as const).flatMap((key) => (clients[key] ? (`clients.${key}` as const) : []));
   return sources.map((source) => ({ source, ...lookups.counts.get(source), error: lookups.failing.get(source) }));
 }
 
 /** The file's `onStoreFailure`, and the rules that have another. */
-function failurePoliciesOf({ onStoreFailure: usual, rules }: Config): object {
-  const others: Record<string, string[]> = {};
+function failurePoliciesOf({ onStoreFailure: usual, rules }: Config) {
+  const others: Partial<Record<StoreFailurePolicy, string[]>> = {};
   for (const { name, onStoreFailure = usual } of rules) {
     if (onStoreFailure !== usual) others[onStoreFailure] = [...(others[onStoreFailure] ?? []), name];
   }
   return { usual, others };
+}
+
+function listSummaryOf(callers: readonly (Range | string)[]) {
+  const rangeText = ({ address, prefix }: Range): string =>
+    prefix === (address.includes(':') ? 128 : 32) ? address : `${address}/${prefix}`;
+  const first = callers.slice(0, ITEMS_SHOWN).map((each) => (typeof each === 'string' ? each : rangeText(each)));
+  return { size: callers.length, first };
+}
+
+/** @param rule Undefined for an Envoy descriptor, which is not in the rules file. */
+function summaryOf({ rule: { name, action, shadow }, recent, settled }: Tally, rule: Rule | undefined) {
+  const spared = rule?.except ? `, except ${rule.except.map(describeMatch).join('; ')}` : '';
+  const scope = rule ? `${describeMatch(rule.match)}${spared} · by ${describeBy(rule.by)}` : 'Envoy descriptor';
+  const terms = rule ? rowsOf(rule, settled) : [];
+  return { name, action, shadow, scope, terms, totals: recent.totals(), spark: recent.lastSeconds(SPARK_SECONDS) };
+}
+
+function rowsOf(rule: Rule, settled: number): { when?: string; limits: string }[] {
+  const inWords = (limits: readonly Meter[]) => limits.map((limit) => limit.describe()).join(', and ') || 'unlimited';
+  const { overrides } = rule;
+  return [
+    { limits: inWords(rule.limits) },
+    ...overrides.slice(0, ITEMS_SHOWN).map((each) => ({ when: describeOverride(each), limits: inWords(each.limits) })),
+    overrides.length > ITEMS_SHOWN && { when: 'and', limits: `${overrides.length - ITEMS_SHOWN} more overrides` },
+    ...termsOf(rule).map(({ label, text, after, notice }) => notice && { when: after ?? label, limits: text }),
+    rule.metering && { when: 'settled by this process', limits: formatAmount(settled, unitOf(rule)) },
+  ].filter((row) => !!row);
 }

@@ -7,7 +7,7 @@ import { MINUTES_KEPT, RecentCounts } from './recent.js';
 
 /** What the dashboard draws. `shadowed` is whatever was over a limit and let through, by a shadow or a flag rule. */
 export const SERIES = ['admitted', 'refused', 'shadowed'] as const;
-export type Series = (typeof SERIES)[number];
+export type SeriesName = (typeof SERIES)[number];
 
 const SERIES_OF = { allowed: 'admitted', refused: 'refused', flagged: 'shadowed', shadowed: 'shadowed' } as const;
 
@@ -28,8 +28,8 @@ export class Tally {
     spared: noDecisions(),
   };
   readonly refusals: Record<RefusalReason, number> = { limit: 0, blocked: 0, overloaded: 0, unavailable: 0 };
-  readonly recent: RecentCounts<Series> = new RecentCounts(SERIES);
-  /** With the policy that each key last met, which tells its tier or region. */
+  readonly recent: RecentCounts<SeriesName> = new RecentCounts(SERIES);
+  /** The busiest keys, with the policy that each last met, which tells its tier or region. */
   readonly busiest = new HeavyHitters<Policy>(MINUTES_KEPT);
 
   constructor(rule: Terms) {

@@ -4,7 +4,7 @@ import { addressKey, clientKey } from '../../rules/keys.js';
 import type { AdmissionHook, Demand, RuleCharge } from '../../rules/types.js';
 import { HeavyHitters } from './heavy-hitters.js';
 import { MINUTES_KEPT, RecentCounts } from './recent.js';
-import { SERIES, type Series } from './tally.js';
+import { SERIES, type SeriesName } from './tally.js';
 
 /** `listed` is the file's blocked list. A `rejected` request could not be counted, such as one with an unknown key. */
 type Reason = RefusalReason | 'listed' | 'rejected';
@@ -22,9 +22,9 @@ export function ownerOf(key: string): string {
 
 /** The requests that this process has decided. Each counts once, however many rules it meets. */
 export class Traffic {
-  readonly requests: RecentCounts<Series | 'exempt'> = new RecentCounts([...SERIES, 'exempt']);
+  readonly requests: RecentCounts<SeriesName | 'exempt'> = new RecentCounts([...SERIES, 'exempt']);
   readonly refusals: RecentCounts<Reason> = new RecentCounts(REASONS);
-  /** With the address that each last came from. */
+  /** The busiest clients, with the address that each last came from. */
   readonly busiest = new HeavyHitters<string>(MINUTES_KEPT);
   readonly mostRefused = new HeavyHitters<Cause>(MINUTES_KEPT);
   readonly mostShadowed = new HeavyHitters<Cause>(MINUTES_KEPT);

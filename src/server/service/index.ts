@@ -19,7 +19,7 @@ export async function startService(runtime: Runtime): Promise<void> {
     const listener = router(routes, {
       log: runtime.log,
       guard: ({ headers }) => checkToken(runtime.config.service!.token, (name) => headers[name]?.toString()),
-      notFound: `There is no such path. Use one of: ${[...routes.keys()].join(', ')}.`,
+      notFound: `There is no such path. Use one of: ${Object.keys(routes).join(', ')}.`,
     });
     await runtime.listen('service', createServer({ maxHeaderSize: MAX_HEADER_BYTES }, listener), listen);
   }

@@ -13,8 +13,8 @@ export function fill(parent, texts) {
 }
 
 /** Sets how full the meters inside the element are. */
-export function setShare(element, part, whole) {
-  element.style.setProperty('--share', whole > 0 ? part / whole : 0);
+export function setLevel(element, part, whole) {
+  element.style.setProperty('--level', whole > 0 ? part / whole : 0);
 }
 
 /** Makes the list show the items. An item keeps its row, and a row keeps the keyboard's focus when it moves. */

@@ -1,6 +1,5 @@
 import { ApiError, forgetToken, get, savedToken, saveToken } from './api.js';
 import { refreshClient } from './client.js';
-import { watchBucket } from './demo.js';
 import { byId, setText } from './dom.js';
 import { showHealth, showSilence } from './health.js';
 import { showRules } from './rules.js';
@@ -29,7 +28,6 @@ function show(status) {
   byId('dashboard').hidden = false;
   byId('sign-out').hidden = !savedToken();
   showConnection('Live', 'good');
-  if (status.isDemo) watchBucket();
   showHealth(status);
   showTraffic(status);
   showRules(status);

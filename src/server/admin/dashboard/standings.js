@@ -1,4 +1,4 @@
-import { byId, fill, setShare, showRows } from './dom.js';
+import { byId, fill, setLevel, showRows } from './dom.js';
 import { formatAmount, formatSpan } from './format.js';
 import { modeOf } from './rules.js';
 
@@ -21,7 +21,7 @@ function showStanding(row, standing) {
   const isKnown = source !== 'fallback';
   const { count, wait } = isKnown ? figuresOf(standing) : { count: 'Not known', wait: 'The store did not answer' };
   row.className = isKnown && remaining === 0 ? 'refused' : 'admitted';
-  setShare(row, isKnown ? used : 0, limit);
+  setLevel(row, isKnown ? used : 0, limit);
   fill(row, { '.name': rule, '.tag': mode, '.count': count, '.note': description, '.wait': wait });
   fill(row, { '.key': hasSeveralKeys ? key : '' });
 }

@@ -1,6 +1,6 @@
 import { showTimeline } from './chart.js';
 import { chooseClient } from './client.js';
-import { byId, fill, setShare, showRows } from './dom.js';
+import { byId, fill, setLevel, showRows } from './dom.js';
 import { formatCount, formatPercent } from './format.js';
 import { isLenient } from './rules.js';
 
@@ -33,19 +33,19 @@ function showTotals({ totals: { admitted, refused, shadowed, exempt }, refusals 
     '#admitted': formatCount(admitted),
     '#admitted-note': exempt > 0 ? `${formatCount(exempt)} on the exempt list` : '',
     '#refused': formatCount(refused),
-    '#refused-share': refused > 0 ? formatPercent(refused / (admitted + refused)) : '',
+    '#refused-percent': refused > 0 ? formatPercent(refused / (admitted + refused)) : '',
     '#refused-note': reasons.map(([reason, count]) => `${formatCount(count)} ${REASONS[reason]}`).join(', '),
     '#shadowed': formatCount(shadowed),
   });
 }
 
-function showRanking(list, entries, rulesInForce) {
-  const showEntry = (row, { key, count, rule, reason }) => {
+function showRanking(list, clients, rulesInForce) {
+  const showClient = (row, { key, count, rule, reason }) => {
     const name = rule === undefined || rulesInForce.has(rule) ? rule : 'an earlier rule';
     const cause = [name, reason !== 'limit' && REASONS[reason]].filter(Boolean).join(': ');
     fill(row, { '.key': key, '.tag': cause, '.count': formatCount(count) });
-    setShare(row, count, entries[0].count);
+    setLevel(row, count, clients[0].count);
     row.firstElementChild.onclick = () => chooseClient(key);
   };
-  showRows(list, 'ranking-row', entries, ({ key }) => key, showEntry);
+  showRows(list, 'ranking-row', clients, ({ key }) => key, showClient);
 }

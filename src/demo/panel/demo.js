@@ -1,5 +1,5 @@
 import { get, post } from './api.js';
-import { byId, fill, setShare, setText } from './dom.js';
+import { byId, fill, setLevel, setText } from './dom.js';
 
 const BURST_SIZE = 30;
 /** Slow enough for the eye to follow. */
@@ -10,27 +10,18 @@ const button = byId('burst');
 const shots = Array.from({ length: BURST_SIZE }, () => byId('shots').appendChild(document.createElement('span')));
 const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
 let isSending = false;
-let isWatching = false;
 
 function showBucket({ limit, remaining, description }) {
   fill(document, { '#tokens': String(remaining), '#capacity': `of ${limit} tokens`, '#bucket-terms': description });
   byId('tank').style.setProperty('--capacity', limit);
-  setShare(byId('tank'), remaining, limit);
+  setLevel(byId('tank'), remaining, limit);
 }
 
-/** Follows the bucket closely until it is full. */
-export async function watchBucket() {
-  byId('demo').hidden = false;
-  if (isWatching) return;
-  isWatching = true;
-  while (!isSending) {
-    const bucket = await get('demo').catch(() => undefined);
-    if (bucket && !isSending) showBucket(bucket);
-    if (!bucket || bucket.remaining === bucket.limit) break;
-    await pause(REFILL_POLL_MS);
-  }
-  isWatching = false;
-}
+setInterval(async () => {
+  if (isSending || document.hidden) return;
+  const bucket = await get('demo').catch(() => undefined);
+  if (bucket && !isSending) showBucket(bucket);
+}, REFILL_POLL_MS);
 
 async function sendBurst() {
   let admitted = 0;
@@ -54,7 +45,6 @@ button.addEventListener('click', async () => {
   setText(byId('burst-result'), await sendBurst().catch((error) => error.message));
   isSending = false;
   button.ariaDisabled = 'false';
-  watchBucket();
 });
 
 byId('overload').addEventListener('click', async () => {
