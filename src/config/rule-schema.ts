@@ -140,7 +140,7 @@ const ruleKeys = z.strictObject({
     .optional()
     .describe('Only these responses count, such as 401 or 4xx.'),
   ban: ban.optional().describe('Shuts out a client that keeps being refused.'),
-  notify: notifySection.optional().describe('Posts a signed webhook when a client reaches a share of a quota.'),
+  notify: notifySection.optional().describe('Posts a signed webhook when a client reaches a percentage of a quota.'),
   lease: wholeNumber().optional().describe('The most units that a process may charge ahead for a key. Default: 0.'),
   onStoreFailure: onStoreFailure.optional(),
 });
