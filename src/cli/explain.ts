@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError } from 'commander';
 
 type Pairs = [name: string, value: string][];
 
-interface Flags {
+interface ExplainFlags {
   address: string;
   key?: string;
   client?: string;
@@ -49,7 +49,7 @@ function pair(text: string, earlier: Pairs = []): Pairs {
   return [...earlier, [name.trim(), value!.trim()]];
 }
 
-async function run(file: string, method: string, target: string, flags: Flags): Promise<void> {
+async function run(file: string, method: string, target: string, flags: ExplainFlags): Promise<void> {
   const { LIVE_KEYS, readConfig, SERVER_KEYS, WEBHOOK_KEYS } = await import('../config/read.js');
   const { parseAddress } = await import('../request/address.js');
   const { explain } = await import('../reports/explain.js');

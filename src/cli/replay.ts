@@ -3,7 +3,7 @@ import { writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { type Command, InvalidArgumentError } from 'commander';
 
-interface Flags {
+interface ReplayFlags {
   format?: string;
   field?: string[];
   compare?: boolean;
@@ -27,29 +27,24 @@ export function register(program: Command): void {
 
 const appended = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
-/** Checked before the replay, which may take minutes. */
+/** The report's file is checked before the replay, which may take minutes. */
 function htmlFile(name: string): string {
   // Otherwise `--html access.log`, with the report's name forgotten, would overwrite the log.
   if (!/\.html?$/i.test(name)) throw new InvalidArgumentError('Name the report to write, such as report.html.');
-  const obstacle = obstacleToWriting(name);
-  if (obstacle) throw new InvalidArgumentError(obstacle);
-  return name;
-}
-
-function obstacleToWriting(name: string): string | undefined {
   try {
     const existing = statSync(name, { throwIfNoEntry: false });
-    if (existing?.isDirectory()) return 'It is a folder. Name a file.';
     accessSync(existing ? name : dirname(name), constants.W_OK);
-    return undefined;
+    if (!existing?.isDirectory()) return name;
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
-    if (code === 'ENOENT' || code === 'ENOTDIR') return `There is no folder ${dirname(name)}. Create it first.`;
-    return `It cannot be written (${code}). Name a file that this user may write.`;
+    const hasNoFolder = code === 'ENOENT' || code === 'ENOTDIR';
+    if (hasNoFolder) throw new InvalidArgumentError(`There is no folder ${dirname(name)}. Create it first.`);
+    throw new InvalidArgumentError(`It cannot be written (${code}). Name a file that this user may write.`);
   }
+  throw new InvalidArgumentError('It is a folder. Name a file.');
 }
 
-async function run(file: string, logs: string[], { format, field, compare, json, html }: Flags): Promise<void> {
+async function run(file: string, logs: string[], { format, field, compare, json, html }: ReplayFlags): Promise<void> {
   if (logs.length === 0 && process.stdin.isTTY) throw new Error('Name an access log, or pipe one in.');
   const { replay, renderHtml, renderText, toJson, replayProgress } = await import('../replay/index.js');
   const files = logs.length > 0 ? logs : ['-'];

@@ -1,13 +1,9 @@
 import { addressGrouper, ipv4Number } from '../request/address.js';
-import type { Client } from './tally.js';
 
 /** Somebody in the log, by id or else by address, whatever the rules count by. */
 export interface Caller {
-  readonly isAnonymous: boolean;
   /** Whether any of its requests was over a limit. */
   isAffected: boolean;
-  /** A list of its figures under the first few rules that count by caller, which saves them a search of their own. */
-  client: Client | undefined;
 }
 
 export class Callers {
@@ -28,7 +24,7 @@ export class Callers {
   /** Undefined for a new caller once there are too many. */
   find(id: string | undefined, address: string | undefined): Caller | undefined {
     const name = id === undefined ? this.#nameOf(address) : `client:${id}`;
-    return this.#byName.get(name) ?? this.#add(name, id === undefined);
+    return this.#byName.get(name) ?? this.#add(name);
   }
 
   /** A map finds a 32-bit integer much faster than a string. */
@@ -37,10 +33,10 @@ export class Callers {
     return ipv4 >= 0 ? ipv4 | 0 : this.#groupOf(address);
   }
 
-  #add(name: string | number, isAnonymous: boolean): Caller | undefined {
+  #add(name: string | number): Caller | undefined {
     this.isIncomplete = this.#byName.size >= this.#most;
     if (this.isIncomplete) return undefined;
-    const caller = { isAnonymous, isAffected: false, client: undefined };
+    const caller = { isAffected: false };
     this.#byName.set(typeof name === 'string' ? detached(name) : name, caller);
     return caller;
   }

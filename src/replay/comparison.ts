@@ -13,12 +13,12 @@ const SEGMENTS = 10;
 
 type Score = { -readonly [Field in keyof AlgorithmReport]: AlgorithmReport[Field] };
 
-/** Undefined for one segment, which is the plain sliding window, and for other algorithms. */
+/** A sliding window's segments. The plain one, which has a single segment, and other algorithms give none. */
 const segmentsOf = (meter: Meter): number | undefined =>
   meter instanceof SlidingWindow && meter.segments > 1 ? meter.segments : undefined;
 
 /** How one client has fared under one algorithm. */
-export interface Trial {
+export interface AlgorithmTrial {
   readonly admitted: Peak;
   wasRefused: boolean;
 }
@@ -65,12 +65,12 @@ export class Comparison {
     }));
   }
 
-  /** What to keep for a new client, and hand to `add`. */
-  newTrials(): Trial[] {
+  /** The trials to keep for a new client, and hand to `add`. */
+  newTrials(): AlgorithmTrial[] {
     return this.scores.map(() => ({ admitted: new Peak(this.#exact), wasRefused: false }));
   }
 
-  add(trials: readonly Trial[], key: string, cost: number, isCharged: boolean): void {
+  add(trials: readonly AlgorithmTrial[], key: string, cost: number, isCharged: boolean): void {
     const now = this.#store.now();
     let exactAllows = false;
     for (let i = 0; i < trials.length; i++) {

@@ -1,6 +1,6 @@
 import { costOfUsage } from '../costs/pricing.js';
 import type { RuleCharge } from '../rules/types.js';
-import type { LoggedCost } from './formats/entry.js';
+import type { LoggedCost } from './formats/parsed-line.js';
 
 /** Usage comes first, since it can be counted by other rules and at other prices than those that logged it. */
 function costIn({ model, usage, byRule }: LoggedCost, { rule: { name, metering }, cost }: RuleCharge): number {

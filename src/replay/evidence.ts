@@ -9,10 +9,10 @@ import type { MissingField } from './report.js';
 
 /** Over a window shorter than this, it matters where in its second a request fell. */
 const SHORT_WINDOW_MS = 10_000;
-/** Even a log of all headers hides these, unless it is told not to. */
+/** Even a log of all headers hides credentials, unless it is told not to. */
 const CREDENTIALS = ['authorization', 'cookie', 'proxy-authorization'];
 
-type Counter = { [Name in keyof Coverage]: Coverage[Name] extends number ? Name : never }[keyof Coverage];
+type CoverageCount = { [Name in keyof Coverage]: Coverage[Name] extends number ? Name : never }[keyof Coverage];
 
 /** The headers that can say who a client is. */
 function idHeadersOf({ keys, apiKeyHeader, idHeader }: Config['clients']): string[] {
@@ -98,19 +98,19 @@ export class Evidence {
     return missing;
   }
 
-  /** What bears on every rule. */
+  /** The notes that bear on every rule. */
   notes(): string[] {
     const { exempt, blocked, trustedProxies, clients, ignored } = this.#config;
     const namesCallers = this.#formats.every(({ hasIdentities }) => hasIdentities);
     const asksOthers = ignored.has('clients.lookup') || ignored.has('clients.jwt');
-    const ofRequests = (counter: Counter, note: string): string | false =>
+    const ofRequests = (counter: CoverageCount, note: string): string | false =>
       this.#total(counter) > 0 && `${counted(this.#total(counter), 'request')} ${note}`;
     return [
       this.#hasWholeSeconds() &&
         'The log has whole seconds, so the requests of each second were replayed at its start.',
       ofRequests('withoutZone', 'had a local time with no zone, which was read as UTC.'),
       ofRequests('withoutAddress', 'had no address in the log, and counted as one client.'),
-      [...exempt, ...blocked].some((entry) => typeof entry === 'string') &&
+      [...exempt, ...blocked].some((client) => typeof client === 'string') &&
         this.#lacksIds() &&
         'The log lacks client ids, so only addresses could be exempt or blocked.',
       asksOthers &&
@@ -129,7 +129,7 @@ export class Evidence {
     ].filter((note) => note !== false);
   }
 
-  #total(counter: Counter): number {
+  #total(counter: CoverageCount): number {
     return this.#formats.reduce((sum, format) => sum + format[counter], 0);
   }
 

@@ -5,23 +5,30 @@ import { Evidence, requestSettingsOf } from './evidence.js';
 import { GIVEN_FORMAT } from './formats/nginx.js';
 import type { FormatOptions } from './formats/parser.js';
 import { nameOf } from './logs/lines.js';
-import type { Progress } from './logs/source.js';
+import type { ReadProgress } from './logs/source.js';
 import { readLogs } from './logs/threaded-reader.js';
 import { skippedLines } from './output/terminal.js';
-import type { Report } from './report.js';
+import type { ReplayReport } from './report.js';
 import { MAX_CLIENTS, Simulation } from './simulation.js';
-import { isoTime } from './tally.js';
+import { isoTime, sum } from './tally.js';
 
 export interface ReplayOptions extends FormatOptions {
   readonly compare?: boolean | undefined;
-  readonly onProgress?: ((progress: Progress) => void) | undefined;
+  readonly onProgress?: ((progress: ReadProgress) => void) | undefined;
   readonly maxClients?: number;
 }
 
 /** Runs the logs through the rules. It never opens the file's store or listeners, nor needs their variables. */
-export async function replay(rulesFile: string, logs: readonly string[], options: ReplayOptions = {}): Promise<Report> {
+export async function replay(
+  rulesFile: string,
+  logs: readonly string[],
+  options: ReplayOptions = {},
+): Promise<ReplayReport> {
   const { format, fields, compare = false, onProgress, maxClients = MAX_CLIENTS } = options;
-  checkDistinct(logs);
+  // Overlapping patterns, such as `access.log access.log*`, would double every request.
+  const paths = logs.map((log) => resolve(log));
+  const repeated = logs.find((_, i) => paths.indexOf(paths[i]!) < i);
+  if (repeated) throw new Error(`${nameOf(repeated)} is named twice. Name each log once.`);
   const config = await readConfig(rulesFile, process.env, LIVE_KEYS);
   const simulation = new Simulation(config, compare, maxClients);
 
@@ -72,15 +79,4 @@ export async function replay(rulesFile: string, logs: readonly string[], options
     skipped,
     notes,
   };
-}
-
-const sum = (counts: readonly number[]): number => counts.reduce((a, b) => a + b);
-
-/** Overlapping patterns, such as `access.log access.log*`, would double every request. */
-function checkDistinct(logs: readonly string[]): void {
-  const seen = new Set<string>();
-  for (const log of logs) {
-    if (seen.has(resolve(log))) throw new Error(`${nameOf(log)} is named twice. Name each log once.`);
-    seen.add(resolve(log));
-  }
 }

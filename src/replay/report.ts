@@ -1,9 +1,9 @@
 import type { Unit } from '../common/amounts.js';
 import type { SkippedLines } from './logs/skipped.js';
-import type { Series } from './timeline.js';
+import type { ReplaySeries } from './timeline.js';
 
 /** What a replay found. `--json` prints it as it is. Times are ISO 8601, in UTC. */
-export interface Report {
+export interface ReplayReport {
   readonly files: readonly string[];
   readonly formats: readonly string[];
   readonly from: string;
@@ -18,9 +18,9 @@ export interface Report {
   readonly overLimit: number;
   /** The callers in the log, by id or else by address. */
   readonly clients: number;
-  /** Those with a request among `overLimit`. */
+  /** The clients with a request among `overLimit`. */
   readonly clientsAffected: number;
-  readonly timeline: Series & { readonly overLimit: number[] };
+  readonly timeline: ReplaySeries & { readonly overLimit: number[] };
   readonly rules: readonly RuleReport[];
   readonly skipped: readonly SkippedLines[];
   /** What the figures cannot be trusted for. */
@@ -48,7 +48,7 @@ export interface RuleReport {
   readonly missing: readonly MissingField[];
   readonly hardestHit: readonly ClientReport[];
   readonly limits: readonly LimitReport[];
-  readonly timeline: Series;
+  readonly timeline: ReplaySeries;
 }
 
 export interface MissingField {
@@ -69,7 +69,7 @@ export interface LimitReport {
   readonly name: string;
   readonly description: string;
   readonly quota: number;
-  /** Left out for requests. Money is in millionths. */
+  /** The unit is left out for requests. Money is in millionths. */
   readonly unit?: Unit | undefined;
   readonly windowMs: number;
   readonly clients: number;

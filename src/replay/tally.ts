@@ -2,21 +2,20 @@ import type { Meter } from '../algorithms/limit.js';
 import type { Rule } from '../rules/rule.js';
 import type { RuleCharge } from '../rules/types.js';
 import type { MemoryBackend } from '../stores/memory/index.js';
-import { type Caller, detached } from './callers.js';
-import { ClientIndex } from './client-index.js';
-import { Comparison, type Trial } from './comparison.js';
-import { covering, Peak } from './peak.js';
+import { detached } from './callers.js';
+import { ClientIndex, type ClientTally, LimitTally } from './client-index.js';
+import { Comparison } from './comparison.js';
+import { covering, type Peak } from './peak.js';
 import { QuotaTally } from './quota-tally.js';
 import type { ClientReport, LimitReport, MissingField, RuleReport } from './report.js';
 import { Timeline } from './timeline.js';
 
 const HARDEST_HIT = 10;
-/** Past this, walking a caller's list would cost more than the search that it saves. */
-const MAX_LISTED = 4;
 
 export const isoTime = (time: number): string => new Date(time).toISOString();
+export const sum = (counts: readonly number[]): number => counts.reduce((a, b) => a + b);
 
-/** What the tallies of one replay share. */
+/** What the tallies of one replay have in common. */
 export interface TallyContext {
   /** How many more clients may have figures of their own. Below 0, some went without. */
   room: number;
@@ -24,70 +23,32 @@ export interface TallyContext {
   readonly comparisonStore: MemoryBackend | undefined;
 }
 
-export interface Client {
-  readonly key: string;
-  readonly tally: RuleTally;
-  slot: number | undefined;
-  /** The same caller's figures under another rule. */
-  next: Client | undefined;
-  matched: number;
-  /** One for each limit that it has met. A change of tier brings other limits. */
-  usage: Usage | undefined;
-}
-
-/** Few clients are ever refused, so this is kept apart. */
-interface Refusals {
-  count: number;
-  readonly first: number;
-  last: number;
-}
-
-/** One client under one limit. It is one object, since reaching into memory is most of what a replay costs. */
-class Usage extends Peak {
-  readonly trials: Trial[] | undefined;
-
-  constructor(
-    meter: Meter,
-    readonly comparison: Comparison | undefined,
-    readonly next: Usage | undefined,
-  ) {
-    super(meter);
-    this.trials = comparison?.newTrials();
-  }
-}
-
 /** The figures of one rule. */
 export class RuleTally {
   readonly rule: Rule;
   readonly quotas: QuotaTally;
-  readonly clients = new ClientIndex<Client>();
+  readonly clients = new ClientIndex();
   delayed = 0;
-  #matched = 0;
-  #refused = 0;
   #banned = 0;
   readonly #context: TallyContext;
-  /** Undefined if it counts by several things. */
-  readonly #countsBy: string | undefined;
   readonly #timeline = new Timeline();
-  readonly #refusals = new Map<Client, Refusals>();
   readonly #limits = new Map<Meter, { peaks: Peak[]; comparison: Comparison | undefined }>();
 
   constructor(rule: Rule, context: TallyContext) {
     this.rule = rule;
     this.quotas = new QuotaTally(rule);
     this.#context = context;
-    this.#countsBy = rule.by.length === 1 ? rule.by[0]!.kind : undefined;
   }
 
   /**
    * A request arrived, whatever becomes of it. Returns the one copy of its key that is kept, since a string is
    * compared with itself several times faster than with an equal one.
    */
-  addRequest(charge: RuleCharge, time: number, status: number | undefined, caller: Caller | undefined): string {
-    this.#matched++;
+  addRequest(charge: RuleCharge, time: number, status: number | undefined, _?: unknown): string {
     this.#timeline.add(time, 1, 0);
-    const isCallersKey = this.#countsBy === 'client' || (this.#countsBy === 'ip' && caller?.isAnonymous);
-    const client = caller && isCallersKey ? this.#clientOf(caller, charge.key) : this.#clientAt(charge.key);
+    // Reading a character joins up a key that was built from parts, which costs a map more to do.
+    charge.key.charCodeAt(0);
+    const client = this.clients.find(charge.key) ?? this.#addClient(charge.key);
     if (!client) return charge.key;
     this.clients.current = client;
     const { key } = client;
@@ -96,77 +57,61 @@ export class RuleTally {
     const isCharged = status === undefined || (this.rule.countStatuses?.has(status) ?? true);
     for (const meter of policy.limits) {
       if (meter.isHeld) continue;
-      const usage = this.#usageOf(client, meter);
-      usage.add(time, cost, isCharged);
-      usage.comparison?.add(usage.trials!, key, cost, isCharged);
+      const tally = this.#limitTallyOf(client, meter);
+      tally.add(time, cost, isCharged);
+      tally.comparison?.add(tally.trials!, key, cost, isCharged);
     }
     return key;
   }
 
   addRefusal({ key }: RuleCharge, time: number, isBanned: boolean): void {
-    this.#refused++;
     if (isBanned) this.#banned++;
     this.#timeline.add(time, 0, 1);
     const client = this.clients.find(key);
     if (!client) return;
-    const refusals = this.#refusals.get(client) ?? { count: 0, first: time, last: time };
-    if (refusals.count++ === 0) this.#refusals.set(client, refusals);
-    refusals.last = time;
+    client.refusals ??= { count: 0, first: time, last: time };
+    client.refusals.count++;
+    client.refusals.last = time;
   }
 
   report(from: number, to: number, missing: readonly MissingField[]): RuleReport {
     const { name, action, shadow } = this.rule;
     const clients = this.clients.all;
-    const refusedClients = clients.filter((client) => this.#refusals.has(client));
-    refusedClients.sort((a, b) => this.#refusals.get(b)!.count - this.#refusals.get(a)!.count);
+    const refusedClients = clients.filter(({ refusals }) => refusals);
+    refusedClients.sort((a, b) => b.refusals!.count - a.refusals!.count);
+    const timeline = this.#timeline.series(from, to);
     return {
       name,
       action,
       shadow,
-      matched: this.#matched,
-      refused: this.#refused,
+      matched: sum(timeline.matched),
+      refused: sum(timeline.refused),
       banned: this.#banned,
       delayed: this.delayed,
       ...this.quotas.report(),
       clients: clients.length,
       clientsRefused: refusedClients.length,
       missing,
-      hardestHit: refusedClients
-        .slice(0, HARDEST_HIT)
-        .map((client) => clientReport(client, this.#refusals.get(client)!)),
+      hardestHit: refusedClients.slice(0, HARDEST_HIT).map(clientReport),
       limits: [...this.#limits].map(([meter, { peaks, comparison }]) => limitReport(meter, peaks, comparison)),
-      timeline: this.#timeline.series(from, to),
+      timeline,
     };
   }
 
-  #clientOf(caller: Caller, key: string): Client | undefined {
-    let listed = 0;
-    for (let client = caller.client; client; client = client.next, listed++) if (client.tally === this) return client;
-    const client = this.#clientAt(key);
-    if (client && listed < MAX_LISTED) [client.next, caller.client] = [caller.client, client];
-    return client;
-  }
-
-  #clientAt(key: string): Client | undefined {
-    // Reading a character joins up a key that was built from parts, which costs a map more to do.
-    key.charCodeAt(0);
-    return this.clients.find(key) ?? this.#addClient(key);
-  }
-
-  #addClient(key: string): Client | undefined {
+  #addClient(key: string): ClientTally | undefined {
     if (--this.#context.room < 0) return undefined;
-    const client = { key: detached(key), tally: this, slot: undefined, next: undefined, matched: 0, usage: undefined };
+    const client = { key: detached(key), slot: undefined, matched: 0, limits: undefined, refusals: undefined };
     this.clients.include(client);
     return client;
   }
 
-  #usageOf(client: Client, meter: Meter): Usage {
-    for (let usage = client.usage; usage; usage = usage.next) if (usage.meter === meter) return usage;
+  #limitTallyOf(client: ClientTally, meter: Meter): LimitTally {
+    for (let tally = client.limits; tally; tally = tally.next) if (tally.meter === meter) return tally;
     if (!this.#limits.has(meter)) this.#limits.set(meter, { peaks: [], comparison: this.#newComparison(meter) });
     const { peaks, comparison } = this.#limits.get(meter)!;
-    client.usage = new Usage(meter, comparison, client.usage);
-    peaks.push(client.usage);
-    return client.usage;
+    client.limits = new LimitTally(meter, comparison, client.limits);
+    peaks.push(client.limits);
+    return client.limits;
   }
 
   #newComparison(meter: Meter): Comparison | undefined {
@@ -176,7 +121,8 @@ export class RuleTally {
   }
 }
 
-function clientReport({ key: client, matched }: Client, { count, first, last }: Refusals): ClientReport {
+function clientReport({ key: client, matched, refusals }: ClientTally): ClientReport {
+  const { count, first, last } = refusals!;
   return { client, matched, refused: count, firstRefused: isoTime(first), lastRefused: isoTime(last) };
 }
 

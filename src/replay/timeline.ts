@@ -1,21 +1,21 @@
 import { alignedStart } from '../algorithms/window-options.js';
 
 const MAX_STEPS = 240;
-// Each divides the next, so steps can be merged exactly. After a day they double.
+// Each step divides the next, so steps can be merged exactly. After a day they double.
 const STEP_SECONDS = [1, 5, 10, 30, 60, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 24 * 3600];
 
 const longerThan = (stepMs: number): number =>
   (STEP_SECONDS.find((seconds) => seconds * 1000 > stepMs) ?? stepMs / 500) * 1000;
 
 /** Counts for equal steps of time. */
-export interface Series {
+export interface ReplaySeries {
   readonly start: string;
   readonly stepMs: number;
   readonly matched: number[];
   readonly refused: number[];
 }
 
-interface Step {
+interface TimeStep {
   readonly start: number;
   matched: number;
   refused: number;
@@ -24,7 +24,7 @@ interface Step {
 /** Requests over time, in bounded memory: the steps lengthen as the log goes on. Time must not go back. */
 export class Timeline {
   #stepMs = 1000;
-  #steps: Step[] = [];
+  #steps: TimeStep[] = [];
 
   add(time: number, matched: number, refused: number): void {
     const last = this.#steps.at(-1);
@@ -41,7 +41,7 @@ export class Timeline {
    * The steps depend only on `from` and `to`, so the series of one log line up. What came later, such as
    * the refusal of a request that was held, falls in the last step.
    */
-  series(from: number, to: number): Series {
+  series(from: number, to: number): ReplaySeries {
     const stepOf = (time: number): number => Math.floor(time / this.#stepMs) - Math.floor(from / this.#stepMs);
     while (stepOf(to) >= MAX_STEPS) this.#lengthenSteps();
     const matched = new Array<number>(stepOf(to) + 1).fill(0);

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { keyOf, Level } from '../../src/server/service/envoy/matching.js';
+import { keyOf, Siblings } from '../../src/server/service/envoy/matching.js';
 import { descriptor } from '../support/grpc.js';
 import { startEnvoyService } from '../support/service.js';
 
@@ -116,8 +116,8 @@ describe('matching descriptors', () => {
   it('lets * stand for any characters, anywhere and repeatedly', () => {
     const word = (letters) => fc.string({ unit: fc.constantFrom(...letters), maxLength: 6 });
     const property = fc.property(word('ab*').filter(Boolean), word('ab'), (pattern, value) => {
-      const level = new Level();
-      level.add('k', { value: pattern, children: new Level() });
+      const level = new Siblings();
+      level.add('k', { value: pattern, children: new Siblings() });
       const expected = new RegExp(`^${pattern.replaceAll('*', '.*')}$`).test(value);
       expect(level.follow([{ key: 'k', value }]) !== undefined).toBe(expected);
     });

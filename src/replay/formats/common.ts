@@ -1,7 +1,7 @@
 import { parseAddress } from '../../request/address.js';
-import type { LogEntry, Unreadable } from './entry.js';
 import { withoutBackslashes } from './escapes.js';
 import { splitRequest, textOf } from './fields.js';
+import type { ParsedLine, Unreadable } from './parsed-line.js';
 import { isRealTime, parseTime } from './time.js';
 
 // Apache writes a quote as \" and nginx as \x22, so a bare quote always ends a field.
@@ -18,16 +18,16 @@ const COMBINED_HEADERS = ['referer', 'user-agent', 'x-forwarded-for'];
 const TRAEFIK_END = /" \d+ "[^"]*" "[^"]*" (\d+)ms$/;
 
 /** Reads the common and combined formats. Most logs are in one of them, so they have a quick reader of their own. */
-export function parseCommonLine(line: string): LogEntry | Unreadable {
+export function parseCommonLine(line: string): ParsedLine | Unreadable {
   const fields = LINE.exec(line);
   if (!fields) return 'unknown-format';
   const time = parseTime(fields[3]!);
   if (!isRealTime(time)) return 'bad-time';
   const request = splitRequest(fields[4]!);
-  return request ? new CommonEntry(line, fields, time, request) : 'not-http';
+  return request ? new CommonLine(line, fields, time, request) : 'not-http';
 }
 
-class CommonEntry implements LogEntry {
+class CommonLine implements ParsedLine {
   readonly format: string;
   time: number;
   readonly hasWholeSeconds = true;

@@ -1,5 +1,5 @@
 import { countIn, type Json, usageWithDetails } from '../../costs/formats/format.js';
-import type { LoggedCost } from './entry.js';
+import type { LoggedCost } from './parsed-line.js';
 
 /** From a line of the gateway's log. What a refused request would have cost is not known, so its reservation stands in. */
 export function loggedCostIn({ model, usage, costs, refusedBy, reserved }: Json): LoggedCost | undefined {

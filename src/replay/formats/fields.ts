@@ -1,12 +1,12 @@
 import { DAY_MS } from '../../common/units.js';
-import type { LogEntry, Unreadable } from './entry.js';
 import { asBytes } from './escapes.js';
+import type { ParsedLine, Unreadable } from './parsed-line.js';
 import { isRealTime, isWholeSecond, timeOfStamp } from './time.js';
 
 /** The named values of one line: a JSON object, a pattern's groups, or columns. */
-export type Values = Readonly<Record<string, unknown>>;
+export type LineValues = Readonly<Record<string, unknown>>;
 
-/** Where a format keeps each fact. The values are as they were logged, and `entryOf` checks them. */
+/** Where a format keeps each fact. The values are as they were logged, and `parsedLineOf` checks them. */
 export interface Fields {
   /** When the request arrived, and when it ended. One is enough. */
   readonly start?: unknown;
@@ -24,23 +24,28 @@ export interface Fields {
   readonly query?: unknown;
   readonly host?: unknown;
   readonly status: unknown;
-  readonly cost?: LogEntry['cost'];
+  readonly cost?: ParsedLine['cost'];
   readonly identity?: { readonly id: unknown; readonly tier: unknown; readonly region: unknown } | undefined;
   readonly hasAllHeaders?: boolean;
   readonly header?: (name: string) => unknown;
 }
 
-export interface Format {
+export interface LogFormat {
   readonly name: string;
-  fields(values: Values): Fields;
+  fields(values: LineValues): Fields;
   /** Undoes the format's escapes in a target or a header. By default the text is taken for UTF-8. */
   readonly decode?: (text: string) => string;
+}
+
+/** A format whose values are the named groups of its pattern. */
+export interface TextFormat extends LogFormat {
+  readonly pattern: RegExp;
 }
 
 const REQUEST = /^([A-Za-z][\w-]*) +((?:\/|\*|https?:\/\/)\S*)(?: +HTTP\/[\d.]+)?$/;
 const METHOD = /^[A-Za-z][\w-]*$/;
 const TARGET = /^(?:\/|\*|https?:\/\/)/;
-/** Opens an HTTP/2 connection, which the server did not expect. */
+/** The method of HTTP/2's preface, which a server that did not expect it logs as a request. */
 const PREFACE = 'PRI';
 
 /** Servers log a dash, or nothing, for what they do not have. */
@@ -60,7 +65,7 @@ export function durationOf(value: unknown, unitMs: number): number | undefined {
   return ms <= DAY_MS ? ms : undefined;
 }
 
-/** The method and the target are at 1 and 2. */
+/** Splits a request line. The method and the target are at 1 and 2 of the match. */
 export function splitRequest(request: string): RegExpExecArray | undefined {
   const parts = REQUEST.exec(request);
   return parts && parts[1] !== PREFACE ? parts : undefined;
@@ -68,13 +73,13 @@ export function splitRequest(request: string): RegExpExecArray | undefined {
 
 /** The value whose key, in any case, is the lower-case `name`. */
 export function valueNamed(values: unknown, name: string): unknown {
-  for (const key in values as Values) {
-    if (key.length === name.length && key.toLowerCase() === name) return (values as Values)[key];
+  for (const key in values as LineValues) {
+    if (key.length === name.length && key.toLowerCase() === name) return (values as LineValues)[key];
   }
   return undefined;
 }
 
-export function entryOf(format: Format, values: Values): LogEntry | Unreadable {
+export function parsedLineOf(format: LogFormat, values: LineValues): ParsedLine | Unreadable {
   const { name, decode = asBytes } = format;
   const fields = format.fields(values);
   const stamp = fields.start ?? fields.end;

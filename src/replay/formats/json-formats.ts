@@ -1,10 +1,10 @@
 import { loggedCostIn } from './cost.js';
-import { durationOf, type Format, numberOf, textOf, type Values, valueNamed } from './fields.js';
+import { durationOf, type LineValues, type LogFormat, numberOf, textOf, valueNamed } from './fields.js';
 import { nginxFields } from './nginx.js';
 import { CLOUDFRONT } from './w3c.js';
 
-interface JsonFormat extends Format {
-  fits(values: Values): boolean;
+interface JsonFormat extends LogFormat {
+  fits(values: LineValues): boolean;
 }
 
 const CADDY_LOGGER = 'http.log.access';
@@ -14,7 +14,7 @@ const CLOUDFLARE_HEADERS = new Map([
   ['x-requested-with', 'ClientXRequestedWith'],
 ]);
 
-/** The first that fits a line reads it. */
+/** The first format that fits a line reads it. */
 export const JSON_FORMATS: readonly JsonFormat[] = [
   {
     name: 'gateway',
@@ -38,9 +38,10 @@ export const JSON_FORMATS: readonly JsonFormat[] = [
     name: 'caddy',
     // Caddy's error log describes failed requests a second time.
     fits: ({ request, logger }) =>
-      (request as Values | undefined)?.remote_ip !== undefined && (textOf(logger)?.startsWith(CADDY_LOGGER) ?? true),
+      (request as LineValues | undefined)?.remote_ip !== undefined &&
+      (textOf(logger)?.startsWith(CADDY_LOGGER) ?? true),
     fields(line) {
-      const request = line.request as Values;
+      const request = line.request as LineValues;
       return {
         end: line.ts,
         hasFractions: typeof line.ts === 'number',
@@ -100,4 +101,4 @@ export const JSON_FORMATS: readonly JsonFormat[] = [
 ];
 
 /** Caddy, Traefik and the gateway mix their own messages in. */
-export const isServerMessage = (line: Values): boolean => 'level' in line && ('msg' in line || 'message' in line);
+export const isServerMessage = (line: LineValues): boolean => 'level' in line && ('msg' in line || 'message' in line);

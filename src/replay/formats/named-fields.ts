@@ -1,4 +1,4 @@
-import { durationOf, type Fields, type Format, type Values } from './fields.js';
+import { durationOf, type Fields, type LineValues, type LogFormat } from './fields.js';
 import { nginxFields } from './nginx.js';
 
 const NAMES = [
@@ -26,14 +26,16 @@ export function parseFieldKeys(settings: readonly string[]): FieldKeys {
 }
 
 /** A key with dots is taken whole if the log has it, and otherwise leads into nested objects. */
-export function valueAt(values: Values, key: string): unknown {
-  return values[key] ?? key.split('.').reduce((inner: unknown, step) => (inner as Values | undefined)?.[step], values);
+export function valueAt(values: LineValues, key: string): unknown {
+  return (
+    values[key] ?? key.split('.').reduce((inner: unknown, step) => (inner as LineValues | undefined)?.[step], values)
+  );
 }
 
 /** Reads the named keys, and takes the other fields from where `fieldsOf` finds them. */
-export function namedFormat(keys: FieldKeys, { name, fields: fieldsOf }: Format = OWN_JSON): Format {
+export function namedFormat(keys: FieldKeys, { name, fields: fieldsOf }: LogFormat = OWN_JSON): LogFormat {
   const has = (...names: string[]): boolean => names.some((name) => keys.has(name));
-  const fields = (values: Values): Fields => {
+  const fields = (values: LineValues): Fields => {
     const named = (name: string): unknown => (keys.has(name) ? valueAt(values, keys.get(name)!) : undefined);
     const usual = fieldsOf(values);
     return {
@@ -57,7 +59,7 @@ export function namedFormat(keys: FieldKeys, { name, fields: fieldsOf }: Format 
 }
 
 /** A key that is already called what its field is, or what nginx calls it, needs no naming. */
-const OWN_JSON: Format = {
+const OWN_JSON: LogFormat = {
   name: 'json',
   fields(values) {
     const nginx = nginxFields(values);

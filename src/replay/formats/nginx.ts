@@ -1,9 +1,8 @@
 import { asBytes, encodedPath, withoutBackslashes } from './escapes.js';
-import { durationOf, type Fields, textOf, type Values } from './fields.js';
-import type { TextFormat } from './text-formats.js';
+import { durationOf, type Fields, type LineValues, type TextFormat, textOf } from './fields.js';
 
 /** Reads values that are named after nginx's variables. */
-export function nginxFields(values: Values): Fields {
+export function nginxFields(values: LineValues): Fields {
   const { request_method: method, request_uri: target, uri } = values;
   const hasParts = method !== undefined && target !== undefined;
   // The realip module puts the client in $remote_addr.
@@ -51,7 +50,7 @@ const SHAPES = new Map([
   ['server_name', HOST],
   ['is_args', String.raw`\??`],
 ]);
-/** These hold spaces, and a format need not quote them. */
+/** These variables hold spaces, and a format need not quote them. */
 const WITH_SPACES = ['request', 'remote_user', 'http_user_agent'];
 
 /** The format that a `log_format` string describes. It may be the whole directive, as it stands in nginx.conf. */

@@ -1,13 +1,13 @@
 import { parseCommonLine } from './common.js';
-import type { LogEntry, Unreadable } from './entry.js';
-import { entryOf, type Format, type Values } from './fields.js';
+import { type LineValues, type LogFormat, parsedLineOf, type TextFormat } from './fields.js';
 import { isServerMessage, JSON_FORMATS } from './json-formats.js';
 import { namedFormat, parseFieldKeys } from './named-fields.js';
 import { nginxFormat } from './nginx.js';
-import { type TextFormat, textFormats } from './text-formats.js';
-import { Columns, W3C_DIRECTIVE } from './w3c.js';
+import type { ParsedLine, Unreadable } from './parsed-line.js';
+import { textFormats } from './text-formats.js';
+import { W3C_DIRECTIVE, w3cParser } from './w3c.js';
 
-/** For logs in none of the known formats. */
+/** Options for logs in none of the known formats. */
 export interface FormatOptions {
   /** An nginx `log_format`. */
   readonly format?: string | undefined;
@@ -20,8 +20,8 @@ export class LineParser {
   readonly #given: TextFormat | undefined;
   readonly #textFormats: readonly TextFormat[];
   readonly #jsonFormats: typeof JSON_FORMATS;
-  readonly #otherJson: Format | undefined;
-  #columns: Columns | undefined;
+  readonly #otherJson: LogFormat | undefined;
+  #parseW3c: ReturnType<typeof w3cParser> | undefined;
 
   constructor({ format, fields = [] }: FormatOptions) {
     const keys = parseFieldKeys(fields);
@@ -36,34 +36,33 @@ export class LineParser {
   /** Takes a line that describes the lines after it, and says whether it was one. */
   takeDirective(line: string): boolean {
     if (line[0] !== '#' || !W3C_DIRECTIVE.test(line)) return false;
-    if (/^#Fields:/i.test(line)) this.#columns = new Columns(line);
+    if (/^#Fields:/i.test(line)) this.#parseW3c = w3cParser(line);
     return true;
   }
 
-  parse(line: string): LogEntry | Unreadable {
+  parse(line: string): ParsedLine | Unreadable {
     const given = this.#given?.pattern.exec(line)?.groups;
-    if (given) return entryOf(this.#given!, given);
+    if (given) return parsedLineOf(this.#given!, given);
     if (line[0] === '{') return this.#parseJson(line);
     const common = parseCommonLine(line);
     if (common !== 'unknown-format') return common;
     for (const format of this.#textFormats) {
       const values = format.pattern.exec(line)?.groups;
-      if (values) return entryOf(format, values);
+      if (values) return parsedLineOf(format, values);
     }
-    const cells = this.#columns?.valuesOf(line);
-    return cells ? entryOf(this.#columns!.format, cells) : 'unknown-format';
+    return this.#parseW3c?.(line) ?? 'unknown-format';
   }
 
-  #parseJson(line: string): LogEntry | Unreadable {
-    let values: Values;
+  #parseJson(line: string): ParsedLine | Unreadable {
+    let values: LineValues;
     try {
       values = JSON.parse(line);
     } catch {
       return 'unknown-format';
     }
     const known = this.#jsonFormats.find((format) => format.fits(values));
-    if (known) return entryOf(known, values);
-    const entry = this.#otherJson ? entryOf(this.#otherJson, values) : 'unknown-format';
-    return entry === 'unknown-format' && isServerMessage(values) ? 'not-a-request' : entry;
+    if (known) return parsedLineOf(known, values);
+    const parsed = this.#otherJson ? parsedLineOf(this.#otherJson, values) : 'unknown-format';
+    return parsed === 'unknown-format' && isServerMessage(values) ? 'not-a-request' : parsed;
   }
 }

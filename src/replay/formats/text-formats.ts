@@ -1,13 +1,8 @@
-import { CLIENT_LEFT } from './entry.js';
 import { asBytes, withoutBackslashes, withoutHex } from './escapes.js';
-import { durationOf, type Format, numberOf, textOf } from './fields.js';
+import { durationOf, numberOf, type TextFormat, textOf } from './fields.js';
 import type { FieldKeys } from './named-fields.js';
+import { CLIENT_LEFT } from './parsed-line.js';
 import { parseTime } from './time.js';
-
-/** Its values are the named groups of its pattern. */
-export interface TextFormat extends Format {
-  readonly pattern: RegExp;
-}
 
 const pattern = (...fields: string[]): RegExp => new RegExp(fields.join(' '));
 const { raw } = String;
@@ -26,7 +21,7 @@ const haproxy = (keys: FieldKeys): TextFormat => ({
   fields(line) {
     const durationMs = durationOf(line.duration, 1);
     const localTime = parseTime(`${line.start} +0000`);
-    // Its time has no zone, but that of syslog's prefix may have. The two then differ by the zone's offset.
+    // HAProxy's own time has no zone, but syslog's prefix may have. The two then differ by the zone's offset.
     const offset = localTime + (durationMs ?? 0) - parseTime(textOf(line.logged) ?? '');
     return {
       start: localTime - (Math.round(offset / QUARTER_HOUR_MS) * QUARTER_HOUR_MS || 0),
@@ -54,7 +49,7 @@ const ENVOY: TextFormat = {
   fields: (line) => ({
     start: line.start,
     durationMs: durationOf(line.duration, 1),
-    // It logs no address, but at the edge it adds its peer to X-Forwarded-For.
+    // Envoy logs no address, but at the edge it adds its peer to X-Forwarded-For.
     address: textOf(line.hops) ?? line.peer,
     request: line.request,
     host: line.host,

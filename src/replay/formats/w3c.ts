@@ -1,10 +1,19 @@
-import { CLIENT_LEFT } from './entry.js';
 import { encodedPath, withoutHex } from './escapes.js';
-import { durationOf, type Fields, type Format, numberOf, textOf, type Values, valueNamed } from './fields.js';
+import {
+  durationOf,
+  type Fields,
+  type LineValues,
+  type LogFormat,
+  numberOf,
+  parsedLineOf,
+  textOf,
+  valueNamed,
+} from './fields.js';
+import { CLIENT_LEFT, type ParsedLine, type Unreadable } from './parsed-line.js';
 
 export const W3C_DIRECTIVE = /^#(?:Version|Fields|Software|Date|Start-Date|End-Date|Remark):/i;
 
-function w3cFields(values: Values): Fields {
+function w3cFields(values: LineValues): Fields {
   const header = (name: string): unknown => valueNamed(values, `cs(${name})`) ?? valueNamed(values, name);
   const status = numberOf(values['sc-status']);
   return {
@@ -22,7 +31,7 @@ function w3cFields(values: Values): Fields {
 /** IIS writes these headers' spaces as plus signs. In a key or a token, a plus sign is one. */
 const WITH_SPACES = ['user-agent', 'x-forwarded-for'];
 
-const IIS: Format = {
+const IIS: LogFormat = {
   name: 'w3c',
   fields(values) {
     const fields = w3cFields(values);
@@ -44,7 +53,7 @@ const IIS: Format = {
 const ESCAPED_TWICE = /%25(?=[\da-f]{2})/gi;
 const ESCAPED = /(?:%|\\x)([\da-f]{2})/gi;
 
-export const CLOUDFRONT: Format = {
+export const CLOUDFRONT: LogFormat = {
   name: 'cloudfront',
   fields(values) {
     const fields = w3cFields(values);
@@ -60,19 +69,13 @@ export const CLOUDFRONT: Format = {
   decode: (text) => text.replace(ESCAPED_TWICE, '%'),
 };
 
-/** The columns of a log in the W3C extended format, as its `#Fields` line names them. */
-export class Columns {
-  readonly format: Format;
-  readonly #names: readonly string[];
-
-  constructor(directive: string) {
-    this.#names = directive.slice('#Fields:'.length).trim().toLowerCase().split(/\s+/);
-    this.format = this.#names.some((name) => /^x-(?:edge-|host-header)/.test(name)) ? CLOUDFRONT : IIS;
-  }
-
-  valuesOf(line: string): Values | undefined {
+/** Reads the lines of a log in the W3C extended format, whose columns its `#Fields` directive names. */
+export function w3cParser(directive: string): (line: string) => ParsedLine | Unreadable {
+  const names = directive.slice('#Fields:'.length).trim().toLowerCase().split(/\s+/);
+  const format = names.some((name) => /^x-(?:edge-|host-header)/.test(name)) ? CLOUDFRONT : IIS;
+  return (line) => {
     const cells = line.split(line.includes('\t') ? '\t' : / +/);
-    if (cells.length !== this.#names.length) return undefined;
-    return Object.fromEntries(this.#names.map((name, i) => [name, cells[i]]));
-  }
+    if (cells.length !== names.length) return 'unknown-format';
+    return parsedLineOf(format, Object.fromEntries(names.map((name, i) => [name, cells[i]])));
+  };
 }

@@ -1,4 +1,4 @@
-import type { LogEntry } from '../formats/entry.js';
+import type { ParsedLine } from '../formats/parsed-line.js';
 import { type FormatOptions, LineParser } from '../formats/parser.js';
 import { bytesOf, LineSplitter, nameOf } from './lines.js';
 import { ReorderBuffer } from './reorder-buffer.js';
@@ -9,20 +9,15 @@ export const REORDER_BYTES = 8 * 1024 * 1024;
 const EXAMPLES_PER_REASON = 3;
 const EXAMPLE_LENGTH = 200;
 
-/** One file, and the chunk of it that was read last. */
-interface Source {
-  readonly name: string;
-  readonly chunks: AsyncGenerator<Buffer>;
-  readonly splitter: LineSplitter;
-  readonly parser: LineParser;
-  lines: number;
-  isFinished: boolean;
-  entries: LogEntry[];
-  bytes: number;
-  earliest: number;
-  /** How many entries its previous chunk had. They may lie far ahead of the other files. */
-  lead: number;
+/** The requests in one piece of a file. */
+class Chunk {
+  readonly lines: ParsedLine[] = [];
+  bytes = 0;
+  earliest = Infinity;
 }
+
+const furthestBehind = (chunks: readonly Chunk[]): number =>
+  chunks.reduce((first, { earliest }, i) => (earliest < chunks[first]!.earliest ? i : first), 0);
 
 /** Reads several logs as one, in time order, and accounts for every line that is not blank. */
 export class LogReader {
@@ -32,99 +27,81 @@ export class LogReader {
   bytes = 0;
   readonly skipped = new Map<SkipReason, SkippedLines>();
 
-  readonly #sources: Source[];
-  readonly #reorderBytes: number;
-  /** The time of the last entry handed out. */
+  readonly #files: AsyncGenerator<Chunk, Chunk>[];
+  readonly #buffer: ReorderBuffer<ParsedLine>;
+  /** The time of the last line handed out. */
   #horizon = 0;
 
   constructor(files: readonly string[], formats: FormatOptions, reorderBytes: number = REORDER_BYTES) {
-    this.#sources = files.map((file) => this.#open(file, formats));
-    this.#reorderBytes = reorderBytes;
+    this.#files = files.map((file) => this.#chunksOf(file, new LineParser(formats)));
+    this.#buffer = new ReorderBuffer(reorderBytes);
   }
 
   /** Always reads on in the file that is furthest behind. */
-  async *batches(): AsyncGenerator<LogEntry[]> {
-    const buffer = new ReorderBuffer<LogEntry>(this.#reorderBytes);
+  async *batches(): AsyncGenerator<ParsedLine[]> {
+    const next: Chunk[] = [];
+    // The lines in each file's previous chunk, which may lie far ahead of the other files.
+    const leads = this.#files.map(() => 0);
     try {
-      for (const source of this.#sources) await this.#readChunk(source);
-      for (let source = this.#furthestBehind(); source; source = this.#furthestBehind()) {
-        source.lead = source.entries.length;
-        if (buffer.add(source.entries, source.bytes)) {
-          const due = buffer.takeDue(this.#sources.reduce((sum, { lead }) => sum + lead, 0));
+      for (const file of this.#files) next.push((await file.next()).value);
+      for (let i = furthestBehind(next); next[i]!.lines.length > 0; i = furthestBehind(next)) {
+        const { lines, bytes } = next[i]!;
+        leads[i] = lines.length;
+        if (this.#buffer.add(lines, bytes)) {
+          const due = this.#buffer.takeDue(leads.reduce((a, b) => a + b));
           this.#horizon = due.at(-1)?.time ?? this.#horizon;
           yield due;
         }
-        await this.#readChunk(source);
+        next[i] = (await this.#files[i]!.next()).value;
       }
-      yield buffer.takeAll();
+      yield this.#buffer.takeAll();
     } finally {
-      await Promise.all(this.#sources.map(({ chunks }) => chunks.return(undefined)));
+      await Promise.all(this.#files.map((file) => file.return(new Chunk())));
     }
   }
 
-  #open(file: string, formats: FormatOptions): Source {
-    const source: Source = {
-      name: nameOf(file),
-      chunks: bytesOf(file, (bytes) => (this.bytes += bytes)),
-      splitter: new LineSplitter((line, isTooLong) => this.#readLine(source, line, isTooLong)),
-      parser: new LineParser(formats),
-      lines: 0,
-      isFinished: false,
-      entries: [],
-      bytes: 0,
-      earliest: Infinity,
-      lead: 0,
-    };
-    return source;
-  }
-
-  #furthestBehind(): Source | undefined {
-    const source = this.#sources.reduce((a, b) => (b.earliest < a.earliest ? b : a));
-    return source.entries.length > 0 ? source : undefined;
-  }
-
-  /** Reads until it has an entry, or the file ends. */
-  async #readChunk(source: Source): Promise<void> {
-    Object.assign(source, { entries: [], bytes: 0, earliest: Infinity });
-    while (source.entries.length === 0 && !source.isFinished) {
-      const chunk = await source.chunks.next();
-      source.isFinished = chunk.done === true;
-      if (chunk.done) source.splitter.end();
-      else source.splitter.write(chunk.value);
+  /** An empty chunk marks the end of the file. */
+  async *#chunksOf(file: string, parser: LineParser): AsyncGenerator<Chunk, Chunk> {
+    let chunk = new Chunk();
+    let number = 0;
+    const splitter = new LineSplitter((raw, isTooLong) => {
+      number++;
+      // Trimming also takes off a byte order mark and a carriage return.
+      const text = raw.trim();
+      if (!isTooLong && (text === '' || parser.takeDirective(text))) return;
+      this.lines++;
+      const line = isTooLong ? 'too-long' : this.#parse(parser, text);
+      if (typeof line === 'string') return this.#skip(line, nameOf(file), number, text);
+      chunk.lines.push(line);
+      chunk.bytes += raw.length + 1;
+      if (line.time < chunk.earliest) chunk.earliest = line.time;
+    });
+    for await (const bytes of bytesOf(file, (size) => (this.bytes += size))) {
+      splitter.write(bytes);
+      if (chunk.lines.length === 0) continue;
+      yield chunk;
+      chunk = new Chunk();
     }
+    splitter.end();
+    if (chunk.lines.length > 0) yield chunk;
+    return new Chunk();
   }
 
-  #readLine(source: Source, raw: string, isTooLong: boolean): void {
-    source.lines++;
-    // This also takes off a byte order mark and a carriage return.
-    const line = raw.trim();
-    if (!isTooLong && (line === '' || source.parser.takeDirective(line))) return;
-    this.lines++;
-    const entry = isTooLong ? 'too-long' : this.#entryOf(source, line);
-    if (typeof entry === 'string') {
-      this.#skip(entry, source, line);
-      return;
-    }
-    source.entries.push(entry);
-    source.bytes += raw.length + 1;
-    if (entry.time < source.earliest) source.earliest = entry.time;
-  }
-
-  #entryOf({ parser }: Source, line: string): LogEntry | SkipReason {
-    if (line.includes('\r')) return 'joined-lines';
-    const entry = parser.parse(line);
-    if (typeof entry === 'string' || entry.time >= this.#horizon) return entry;
+  #parse(parser: LineParser, text: string): ParsedLine | SkipReason {
+    if (text.includes('\r')) return 'joined-lines';
+    const line = parser.parse(text);
+    if (typeof line === 'string' || line.time >= this.#horizon) return line;
     // A request that lasted longer than the buffer reaches is replayed when it ended.
-    entry.time += Math.round(entry.durationMs ?? 0);
-    entry.durationMs &&= 0;
-    return entry.time >= this.#horizon ? entry : 'out-of-order';
+    line.time += Math.round(line.durationMs ?? 0);
+    line.durationMs &&= 0;
+    return line.time >= this.#horizon ? line : 'out-of-order';
   }
 
-  #skip(reason: SkipReason, { name, lines }: Source, line: string): void {
+  #skip(reason: SkipReason, file: string, number: number, line: string): void {
     const skipped = this.skipped.get(reason) ?? { reason, description: SKIP_REASONS[reason], count: 0, examples: [] };
     this.skipped.set(reason, skipped);
     if (skipped.count++ >= EXAMPLES_PER_REASON) return;
     const text = line.length > EXAMPLE_LENGTH ? `${line.slice(0, EXAMPLE_LENGTH)}…` : line;
-    skipped.examples.push({ file: name, line: lines, text });
+    skipped.examples.push({ file, line: number, text });
   }
 }

@@ -2,11 +2,11 @@ import { isPreflight } from '../../http/request.js';
 import { parseAddress, TrustedProxies } from '../../request/address.js';
 import type { RequestBody, RequestFacts } from '../../request/facts.js';
 import { hostIn } from '../../request/target.js';
-import { CLIENT_LEFT, type LogEntry, type LoggedCost, type LoggedIdentity } from '../formats/entry.js';
+import { CLIENT_LEFT, type LoggedCost, type LoggedIdentity, type ParsedLine } from '../formats/parsed-line.js';
 
 /** Looking for X-Forwarded-For in every line would be slow, and a proxy sets it on all of them. */
 const LINES_SAMPLED = 1000;
-/** As nginx, HAProxy and Caddy write it. */
+/** A Unix socket's address, as nginx, HAProxy and Caddy write it. */
 const UNIX_SOCKET = /^(?:unix:?|@)$/;
 
 /** What the rules file says about reading a request. It is plain data, so that another thread can be given it. */
@@ -36,6 +36,24 @@ export class LoggedRequest implements RequestFacts {
     readonly cost: LoggedCost | undefined,
   ) {}
 
+  /** Every request's constructor arguments in one flat list, which passes between threads faster than objects. */
+  static pack(requests: readonly LoggedRequest[]): unknown[] {
+    const values: unknown[] = [];
+    for (const each of requests) {
+      values.push(each.time, each.durationMs, each.status, each.method, each.target, each.host, each.address);
+      values.push(each.viaTrustedProxy, each.isPreflight, each.identity, each.headers, each.cost);
+    }
+    return values;
+  }
+
+  static unpack(values: readonly unknown[]): LoggedRequest[] {
+    const requests: LoggedRequest[] = [];
+    for (let at = 0; at < values.length; at += LoggedRequest.length) {
+      requests.push(Reflect.construct(LoggedRequest, values.slice(at, at + LoggedRequest.length)));
+    }
+    return requests;
+  }
+
   /** Of a body, only the model is ever logged. */
   get body(): RequestBody | undefined {
     const model = this.cost?.model;
@@ -63,13 +81,13 @@ export class Coverage {
   hasCosts = false;
   hasQueries = false;
   hasAllHeaders = false;
-  /** Of those that the rules read, and X-Forwarded-For, the ones that had a value on some line. */
+  /** The headers that had a value on some line, among X-Forwarded-For and those that the rules read. */
   readonly headers = new Set<string>();
 }
 
-/** Turns entries into the requests that a live server would have seen. */
+/** Turns parsed lines into the requests that a live server would have seen. */
 export class RequestBuilder {
-  /** By the name of the format. */
+  /** Each format's coverage, by its name. */
   readonly coverage = new Map<string, Coverage>();
   readonly #settings: RequestSettings;
   readonly #proxies: TrustedProxies;
@@ -79,71 +97,71 @@ export class RequestBuilder {
     this.#proxies = new TrustedProxies(settings.trustedProxies);
   }
 
-  requestOf(entry: LogEntry): LoggedRequest {
-    const { method, target, status } = entry;
-    const host = entry.host ?? hostIn(target);
-    const coverage = this.#count(entry, host);
-    const peer = peerOf(entry.address);
-    const viaTrustedProxy = entry.address !== undefined && this.#proxies.has(peer);
+  requestOf(parsed: ParsedLine): LoggedRequest {
+    const { method, target, status } = parsed;
+    const host = parsed.host ?? hostIn(target);
+    const coverage = this.#count(parsed, host);
+    const peer = peerOf(parsed.address);
+    const viaTrustedProxy = parsed.address !== undefined && this.#proxies.has(peer);
     return new LoggedRequest(
-      entry.time,
-      entry.durationMs,
+      parsed.time,
+      parsed.durationMs,
       status === CLIENT_LEFT ? undefined : status,
       method,
       target,
       host,
-      this.#clientOf(entry, peer, viaTrustedProxy, coverage),
+      this.#clientOf(parsed, peer, viaTrustedProxy, coverage),
       viaTrustedProxy,
-      method === 'OPTIONS' && this.#isPreflight(entry, coverage),
-      entry.identity,
-      this.#headersOf(entry, coverage),
-      entry.cost,
+      method === 'OPTIONS' && this.#isPreflight(parsed, coverage),
+      parsed.identity,
+      this.#headersOf(parsed, coverage),
+      parsed.cost,
     );
   }
 
-  #count(entry: LogEntry, host: string | undefined): Coverage {
-    let coverage = this.coverage.get(entry.format);
+  #count(parsed: ParsedLine, host: string | undefined): Coverage {
+    let coverage = this.coverage.get(parsed.format);
     if (!coverage) {
       coverage = new Coverage();
-      this.coverage.set(entry.format, coverage);
+      this.coverage.set(parsed.format, coverage);
     }
-    if (coverage.requests++ < LINES_SAMPLED && forwardedForOf(entry)) coverage.headers.add('x-forwarded-for');
-    if (entry.address === undefined) coverage.withoutAddress++;
+    if (coverage.requests++ < LINES_SAMPLED && forwardedForOf(parsed)) coverage.headers.add('x-forwarded-for');
+    if (parsed.address === undefined) coverage.withoutAddress++;
     if (host === undefined) coverage.withoutHost++;
-    if (entry.status === undefined) coverage.withoutStatus++;
-    if (entry.durationMs === undefined) coverage.withoutDuration++;
-    if (entry.lacksZone) coverage.withoutZone++;
-    if (entry.status === 429) coverage.alreadyRefused++;
-    coverage.hasFractions ||= !entry.hasWholeSeconds;
-    coverage.hasQueries ||= entry.target.includes('?');
-    coverage.hasCosts ||= entry.cost !== undefined;
-    coverage.hasIdentities ||= entry.identity !== undefined;
-    coverage.hasAllHeaders ||= entry.hasAllHeaders;
+    if (parsed.status === undefined) coverage.withoutStatus++;
+    if (parsed.durationMs === undefined) coverage.withoutDuration++;
+    if (parsed.lacksZone) coverage.withoutZone++;
+    if (parsed.status === 429) coverage.alreadyRefused++;
+    coverage.hasFractions ||= !parsed.hasWholeSeconds;
+    coverage.hasQueries ||= parsed.target.includes('?');
+    coverage.hasCosts ||= parsed.cost !== undefined;
+    coverage.hasIdentities ||= parsed.identity !== undefined;
+    coverage.hasAllHeaders ||= parsed.hasAllHeaders;
     return coverage;
   }
 
-  #clientOf(entry: LogEntry, peer: string | undefined, isTrusted: boolean, coverage: Coverage): string | undefined {
-    const forwardedFor = isTrusted ? forwardedForOf(entry) : undefined;
+  #clientOf(parsed: ParsedLine, peer: string | undefined, isTrusted: boolean, coverage: Coverage): string | undefined {
+    const forwardedFor = isTrusted ? forwardedForOf(parsed) : undefined;
     if (forwardedFor) return this.#proxies.clientBehind(peer, forwardedFor);
-    if (entry.clientAddress !== undefined) return parseAddress(entry.clientAddress) ?? peer;
+    if (parsed.clientAddress !== undefined) return parseAddress(parsed.clientAddress) ?? peer;
     if (isTrusted) coverage.hiddenBehindProxy++;
     return peer;
   }
 
-  #isPreflight(entry: LogEntry, coverage: Coverage): boolean {
+  #isPreflight(parsed: ParsedLine, coverage: Coverage): boolean {
     const { apiKeyHeader } = this.#settings;
-    if (entry.hasAllHeaders) return isPreflight(entry, apiKeyHeader);
-    const hasCredentials = [apiKeyHeader, 'authorization', 'cookie'].some((name) => entry.header(name) !== undefined);
+    if (parsed.hasAllHeaders) return isPreflight(parsed, apiKeyHeader);
+    const hasCredentials = [apiKeyHeader, 'authorization', 'cookie'].some((name) => parsed.header(name) !== undefined);
     // A client is known only by its credentials.
-    if (entry.target === '*' || hasCredentials || entry.identity?.id !== undefined) return false;
+    if (parsed.target === '*' || hasCredentials || parsed.identity?.id !== undefined) return false;
     coverage.assumedPreflights++;
     return true;
   }
 
-  #headersOf(entry: LogEntry, coverage: Coverage): Map<string, string> | undefined {
+  #headersOf(parsed: ParsedLine, coverage: Coverage): Map<string, string> | undefined {
     let headers: Map<string, string> | undefined;
     for (const name of this.#settings.headers) {
-      const value = entry.header(name);
+      const value = parsed.header(name);
       if (!value) continue;
       headers ??= new Map();
       headers.set(name, value);
@@ -160,7 +178,7 @@ function peerOf(hops: string | undefined): string | undefined {
   return parseAddress(last) ?? (UNIX_SOCKET.test(last) ? undefined : last);
 }
 
-function forwardedForOf(entry: LogEntry): string | undefined {
-  const { address } = entry;
-  return address?.includes(',') ? address.slice(0, address.lastIndexOf(',')) : entry.header('x-forwarded-for');
+function forwardedForOf(parsed: ParsedLine): string | undefined {
+  const { address } = parsed;
+  return address?.includes(',') ? address.slice(0, address.lastIndexOf(',')) : parsed.header('x-forwarded-for');
 }

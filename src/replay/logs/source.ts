@@ -8,14 +8,14 @@ export interface Logs extends FormatOptions, RequestSettings {
   readonly files: readonly string[];
 }
 
-export interface Progress {
-  /** Those that are not blank. */
+export interface ReadProgress {
+  /** The lines that are not blank. */
   readonly lines: number;
-  /** As they are stored, so before unpacking. */
+  /** The bytes as they are stored, before unpacking. */
   readonly bytes: number;
 }
 
-export interface Batch extends Progress {
+export interface RequestBatch extends ReadProgress {
   readonly requests: readonly LoggedRequest[];
 }
 
@@ -29,12 +29,12 @@ export interface Findings {
 const BATCH_REQUESTS = 1000;
 
 /** Hands over the requests in time order, and waits for each batch to be taken. */
-export async function readRequests(logs: Logs, take: (batch: Batch) => unknown): Promise<Findings> {
+export async function readRequests(logs: Logs, take: (batch: RequestBatch) => unknown): Promise<Findings> {
   const reader = new LogReader(logs.files, logs);
   const builder = new RequestBuilder(logs);
-  for await (const entries of reader.batches()) {
-    for (let start = 0; start < entries.length; start += BATCH_REQUESTS) {
-      const requests = entries.slice(start, start + BATCH_REQUESTS).map((entry) => builder.requestOf(entry));
+  for await (const parsedLines of reader.batches()) {
+    for (let start = 0; start < parsedLines.length; start += BATCH_REQUESTS) {
+      const requests = parsedLines.slice(start, start + BATCH_REQUESTS).map((parsed) => builder.requestOf(parsed));
       await take({ requests, lines: reader.lines, bytes: reader.bytes });
     }
   }

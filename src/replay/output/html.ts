@@ -2,13 +2,13 @@ import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename } from 'node:path';
-import { count, counted, printable, share } from '../../common/text.js';
+import { count, counted, percentage, printable } from '../../common/text.js';
 import { formatDuration } from '../../common/units.js';
 import type { SkippedLines } from '../logs/skipped.js';
-import type { Report, RuleReport } from '../report.js';
-import type { Series } from '../timeline.js';
+import type { ReplayReport, RuleReport } from '../report.js';
+import type { ReplaySeries } from '../timeline.js';
 import { breakdownOf, modeOf, periodOf, summaryOf, warningsOf } from './sentences.js';
-import { overview, type Table, tablesOf } from './tables.js';
+import { overview, type ReportTable, tablesOf } from './tables.js';
 
 /** Text that is already HTML. Whatever else goes into a template is escaped. */
 class Markup {
@@ -33,7 +33,7 @@ const inline = (...files: string[]): string =>
     .join('\n');
 
 /** One page that needs no other file and no network. */
-export function renderHtml(report: Report): string {
+export function renderHtml(report: ReplayReport): string {
   const script = inline('uplot/dist/uPlot.iife.min.js', './charts.js');
   const digest = createHash('sha256').update(script).digest('base64');
   const { files, requests, overLimit, clients, clientsAffected, lines, rules, timeline } = report;
@@ -53,9 +53,9 @@ export function renderHtml(report: Report): string {
 </header>
 <dl class="figures">
   ${figure('Requests replayed', count(requests))}
-  ${figure('Would be refused', count(overLimit), share(overLimit, requests))}
-  ${figure('Clients affected', count(clientsAffected), `${share(clientsAffected, clients)} of ${count(clients)}`)}
-  ${figure('Lines not used', count(lines - requests), share(lines - requests, lines))}
+  ${figure('Would be refused', count(overLimit), percentage(overLimit, requests))}
+  ${figure('Clients affected', count(clientsAffected), `${percentage(clientsAffected, clients)} of ${count(clients)}`)}
+  ${figure('Lines not used', count(lines - requests), percentage(lines - requests, lines))}
 </dl>
 <section>
   <h2>All traffic</h2>
@@ -75,14 +75,14 @@ const figure = (label: string, value: string, aside?: string): Markup =>
   html`<div><dt>${label}</dt><dd>${value} <small>${aside}</small></dd></div>`;
 
 /** What a figure carries for charts.js. `from` is the time of the first request. */
-export type ChartData = Series & Pick<Report, 'from'>;
+export type ChartData = ReplaySeries & Pick<ReplayReport, 'from'>;
 
-function chart({ start, stepMs, matched, refused }: Series, { from }: Report): Markup {
+function chart({ start, stepMs, matched, refused }: ReplaySeries, { from }: ReplayReport): Markup {
   const series = JSON.stringify({ from, start, stepMs, matched, refused } satisfies ChartData);
   return html`<figure data-series="${series}"><figcaption>Requests in each ${formatDuration(stepMs)}</figcaption></figure>`;
 }
 
-function table({ title, caption, head, rows, legend }: Table): Markup {
+function table({ title, caption, head, rows, legend }: ReportTable): Markup {
   const row = ([name, ...figures]: readonly string[]): Markup =>
     html`<tr><th scope="row">${name}</th>${figures.map((cell, i) => html`<td data-label="${head[i + 1]}">${cell}</td>`)}</tr>`;
   const meaning = ([column, text]: [string, string]): Markup => html`<div><dt>${column}:</dt> <dd>${text}</dd></div>`;
@@ -97,7 +97,7 @@ function table({ title, caption, head, rows, legend }: Table): Markup {
 </div>`;
 }
 
-function ruleSection(rule: RuleReport, report: Report): Markup {
+function ruleSection(rule: RuleReport, report: ReplayReport): Markup {
   const mode = modeOf(rule);
   return html`<section>
   <h2>${rule.name} ${mode && html`<span class="badge">${mode}</span>`}</h2>
@@ -108,7 +108,7 @@ function ruleSection(rule: RuleReport, report: Report): Markup {
 </section>`;
 }
 
-function aboutTheLog({ files, formats, notes, skipped }: Report): Markup {
+function aboutTheLog({ files, formats, notes, skipped }: ReplayReport): Markup {
   return html`<section>
   <h2>About the log</h2>
   <p>Read from ${files.join(', ')}, as: ${formats.join(', ')}.</p>

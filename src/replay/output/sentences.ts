@@ -1,8 +1,8 @@
 // What the terminal and the HTML report both say, so that they say the same.
 
-import { count, counted, moment, share } from '../../common/text.js';
+import { count, counted, moment, percentage } from '../../common/text.js';
 import { formatDuration } from '../../common/units.js';
-import type { Report, RuleReport } from '../report.js';
+import type { ReplayReport, RuleReport } from '../report.js';
 
 /** How the rule treats what it has no room for, unless it simply refuses. */
 export function modeOf({ shadow, action }: RuleReport): string | undefined {
@@ -11,10 +11,10 @@ export function modeOf({ shadow, action }: RuleReport): string | undefined {
 
 export const titleOf = (rule: RuleReport): string => (modeOf(rule) ? `${rule.name} (${modeOf(rule)})` : rule.name);
 
-export const periodOf = ({ from, to }: Report): string => `${moment(from)} to ${moment(to)} UTC`;
+export const periodOf = ({ from, to }: ReplayReport): string => `${moment(from)} to ${moment(to)} UTC`;
 
 /** What the requests that would be refused are made of, if not simply of the rules' refusals. */
-export function breakdownOf({ overLimit, refused, blocked }: Report): string[] {
+export function breakdownOf({ overLimit, refused, blocked }: ReplayReport): string[] {
   const served = overLimit - refused;
   return [
     served > 0 &&
@@ -25,7 +25,7 @@ export function breakdownOf({ overLimit, refused, blocked }: Report): string[] {
 }
 
 /** What happened under a rule, in a few sentences. */
-export function summaryOf(rule: RuleReport, report: Report): string {
+export function summaryOf(rule: RuleReport, report: ReplayReport): string {
   const { matched, refused, banned, delayed, clients, clientsRefused, timeline } = rule;
   if (matched === 0) return 'No request matched.';
   const sentences = [`${refused === 0 ? 'None' : count(refused)} of ${counted(matched, 'request')} refused.`];
@@ -41,7 +41,7 @@ export function summaryOf(rule: RuleReport, report: Report): string {
   const start = new Date(Math.max(stepStart, Date.parse(report.from))).toISOString();
   return [
     ...sentences,
-    `That affects ${count(clientsRefused)} of ${counted(clients, 'client')} (${share(clientsRefused, clients)}).`,
+    `That affects ${count(clientsRefused)} of ${counted(clients, 'client')} (${percentage(clientsRefused, clients)}).`,
     `The worst ${formatDuration(timeline.stepMs)} began at ${moment(start)}, with ${count(most)} refused.`,
   ].join(' ');
 }

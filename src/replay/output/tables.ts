@@ -1,22 +1,22 @@
 import { formatAmount, type Unit } from '../../common/amounts.js';
-import { count, moment, roughDuration, share } from '../../common/text.js';
+import { count, moment, percentage, roughDuration } from '../../common/text.js';
 import { formatDuration } from '../../common/units.js';
-import type { AlgorithmReport, LimitReport, Report, RuleReport } from '../report.js';
+import type { AlgorithmReport, LimitReport, ReplayReport, RuleReport } from '../report.js';
 import { titleOf } from './sentences.js';
 
 /** What the terminal and the HTML report both show, so that they say the same. */
-export interface Table {
+export interface ReportTable {
   readonly title: string;
-  /** What to know before reading it. */
+  /** What to know before reading the table. */
   readonly caption?: string;
   readonly head: readonly string[];
-  /** Each is a name, and then figures. */
+  /** Each row is a name, and then figures. */
   readonly rows: readonly (readonly string[])[];
   /** The meaning of each column that is not plain from its name. */
   readonly legend?: Readonly<Record<string, string>>;
 }
 
-export function overview({ rules }: Report): Table {
+export function overview({ rules }: ReplayReport): ReportTable {
   return {
     title: 'Rules',
     head: ['Rule', 'Matched', 'Refused', 'Share', 'Clients', 'Clients refused'],
@@ -24,19 +24,19 @@ export function overview({ rules }: Report): Table {
       titleOf(rule),
       count(rule.matched),
       count(rule.refused),
-      share(rule.refused, rule.matched),
+      percentage(rule.refused, rule.matched),
       count(rule.clients),
       count(rule.clientsRefused),
     ]),
   };
 }
 
-export function tablesOf(rule: RuleReport): Table[] {
+export function tablesOf(rule: RuleReport): ReportTable[] {
   const comparisons = rule.limits.map((limit) => comparison(limit, rule));
   return [hardestHit(rule), smallestLimits(rule), ...comparisons].filter(({ rows }) => rows.length > 0);
 }
 
-function hardestHit(rule: RuleReport): Table {
+function hardestHit(rule: RuleReport): ReportTable {
   return {
     title: 'Hit hardest',
     head: ['Client', 'Matched', 'Refused', 'First refused', 'Last refused'],
@@ -52,7 +52,7 @@ function hardestHit(rule: RuleReport): Table {
 
 const amount = (units: number, unit?: Unit): string => (unit === 'money' ? formatAmount(units, unit) : count(units));
 
-function smallestLimits({ limits }: RuleReport): Table {
+function smallestLimits({ limits }: RuleReport): ReportTable {
   return {
     title: 'Smallest limit that leaves a share of clients untouched',
     head: ['Limit', 'Clients', 'Now', '99%', '99.9%', 'All'],
@@ -71,7 +71,10 @@ const COMPARISON_LEGEND = {
   'Worst burst': "the most that one client got through in any stretch of the window's length.",
 };
 
-function comparison({ comparison = [], description, quota, unit, windowMs }: LimitReport, rule: RuleReport): Table {
+function comparison(
+  { comparison = [], description, quota, unit, windowMs }: LimitReport,
+  rule: RuleReport,
+): ReportTable {
   const isBucket = comparison.some(({ isOwn, algorithm }) => isOwn && algorithm === 'token-bucket');
   const window = isBucket
     ? `${roughDuration(windowMs)}, the time that the bucket takes to fill`
@@ -85,7 +88,7 @@ function comparison({ comparison = [], description, quota, unit, windowMs }: Lim
     rows: comparison.map((score) => [
       algorithmOf(score),
       ...[score.refused, score.clientsRefused, score.looser, score.stricter].map(count),
-      share(score.looser + score.stricter, score.requests),
+      percentage(score.looser + score.stricter, score.requests),
       amount(score.worstBurst, unit),
     ]),
     legend: COMPARISON_LEGEND,

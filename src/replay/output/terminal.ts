@@ -1,19 +1,19 @@
-import { count, counted, printable, share } from '../../common/text.js';
+import { count, counted, percentage, printable } from '../../common/text.js';
 import type { SkippedLines } from '../logs/skipped.js';
-import type { Report, RuleReport } from '../report.js';
+import type { ReplayReport, RuleReport } from '../report.js';
 import { breakdownOf, periodOf, summaryOf, titleOf, warningsOf } from './sentences.js';
-import { overview, type Table, tablesOf } from './tables.js';
+import { overview, type ReportTable, tablesOf } from './tables.js';
 
 const MAX_CELL_LENGTH = 64;
 
-export function renderText(report: Report): string {
+export function renderText(report: ReplayReport): string {
   const { requests, overLimit, clients, clientsAffected, lines } = report;
   const paragraphs = [
     [
       `Replayed ${counted(requests, 'request')} from ${counted(lines, 'line')}, ${periodOf(report)}.`,
-      `${count(overLimit)} (${share(overLimit, requests)}) would be refused.`,
+      `${count(overLimit)} (${percentage(overLimit, requests)}) would be refused.`,
       ...breakdownOf(report),
-      `${count(clientsAffected)} of ${counted(clients, 'client')} (${share(clientsAffected, clients)}) would be affected.`,
+      `${count(clientsAffected)} of ${counted(clients, 'client')} (${percentage(clientsAffected, clients)}) would be affected.`,
     ],
     report.rules.length > 0 ? aligned(overview(report)) : ['The file has no rules.'],
     ...report.rules.flatMap((rule) => ruleParagraphs(rule, report)),
@@ -33,7 +33,7 @@ export function skippedLines(skipped: readonly SkippedLines[]): string[] {
   ]);
 }
 
-function ruleParagraphs(rule: RuleReport, report: Report): string[][] {
+function ruleParagraphs(rule: RuleReport, report: ReplayReport): string[][] {
   return [
     [
       `── ${titleOf(rule)} `.padEnd(80, '─'),
@@ -44,14 +44,14 @@ function ruleParagraphs(rule: RuleReport, report: Report): string[][] {
   ];
 }
 
-function tableLines(table: Table): string[] {
+function tableLines(table: ReportTable): string[] {
   const { title, caption, legend = {} } = table;
   const meanings = Object.entries(legend).map(([column, meaning]) => `${column}: ${meaning}`);
   const body = [...(caption?.split(/(?<=\.) /) ?? []), ...aligned(table), ...meanings];
   return [`${title}:`, ...body.map((row) => `  ${row}`)];
 }
 
-function aligned({ head, rows }: Table): string[] {
+function aligned({ head, rows }: ReportTable): string[] {
   const cells = [head, ...rows].map((row) => row.map(printable));
   const widths = head.map((_, i) => cells.reduce((most, row) => Math.max(most, row[i]!.length), 0));
   // One long key should not push every row off the screen.

@@ -9,40 +9,29 @@ import { readYaml } from '../../../config/yaml/index.js';
 import { Policy } from '../../../model/policy.js';
 import type { Backend } from '../../../stores/store.js';
 import { withoutIdleKeys } from './leniency.js';
-import { exactText, type RateLimit, rateLimit } from './limit.js';
-import { type Domain, type EnvoyLimit, Level } from './matching.js';
+import { exactText, rateLimit } from './limit.js';
+import { type Domain, type EnvoyLimit, Siblings } from './matching.js';
 import { metricName, termsOf } from './metric-names.js';
 
 export type Domains = ReadonlyMap<string, Domain>;
 
-interface DescriptorKeys {
-  readonly key: string;
-  readonly value?: string | undefined;
-  readonly rate_limit?: RateLimit | undefined;
-  readonly descriptors?: readonly DescriptorKeys[] | undefined;
-  readonly shadow_mode?: boolean | undefined;
-  readonly quota_mode?: boolean | undefined;
-  readonly share_threshold?: boolean | undefined;
-  readonly detailed_metric?: boolean | undefined;
-  readonly value_to_metric?: boolean | undefined;
-  readonly metadata?: Record<string, unknown> | undefined;
-}
-
 const name = exactText.refine((text) => text !== '', 'Give it a value.');
 
-const descriptor: z.ZodType<DescriptorKeys> = z
-  .strictObject({
-    key: name,
-    value: exactText.optional(),
-    rate_limit: rateLimit.optional(),
-    descriptors: z.array(z.lazy(() => descriptor)).optional(),
-    shadow_mode: yesOrNo.optional(),
-    quota_mode: yesOrNo.optional(),
-    share_threshold: yesOrNo.optional(),
-    detailed_metric: yesOrNo.optional(),
-    value_to_metric: yesOrNo.optional(),
-    metadata: z.record(z.string(), z.unknown()).optional(),
-  })
+const ownKeys = z.strictObject({
+  key: name,
+  value: exactText.optional(),
+  rate_limit: rateLimit.optional(),
+  shadow_mode: yesOrNo.optional(),
+  quota_mode: yesOrNo.optional(),
+  share_threshold: yesOrNo.optional(),
+  detailed_metric: yesOrNo.optional(),
+  value_to_metric: yesOrNo.optional(),
+  metadata: z.record(z.string(), z.unknown()).optional(),
+});
+type DescriptorKeys = z.output<typeof ownKeys> & { readonly descriptors?: readonly DescriptorKeys[] | undefined };
+
+const descriptor: z.ZodType<DescriptorKeys> = ownKeys
+  .extend({ descriptors: z.array(z.lazy(() => descriptor)).optional() })
   .transform(
     reporting((keys: DescriptorKeys) =>
       keys.share_threshold && !(keys.value || keys.key).includes('*')
@@ -90,36 +79,31 @@ function addDomain(
   }
   const { onStoreFailure, storeTimeout: timeoutMs } = config;
   const domain = domains.get(keys.domain) ?? {
-    root: new Level(),
+    root: new Siblings(),
     policy: new Policy({ scope: `envoy:${keys.domain}`, limits: [], onStoreFailure, timeoutMs }),
   };
   domains.set(keys.domain, domain);
 
-  function fill(
-    level: Level,
-    { descriptors }: Pick<DescriptorKeys, 'descriptors'>,
-    parent: string,
-    at: PropertyKey[],
-  ): void {
-    for (const [i, own] of (descriptors ?? []).entries()) {
-      const { key, value = '', share_threshold: sharesThreshold = false, value_to_metric: namesValue = false } = own;
+  function fill(siblings: Siblings, descriptors: readonly DescriptorKeys[], parent: string, at: PropertyKey[]): void {
+    for (const [i, own] of descriptors.entries()) {
+      const { key, value = '', share_threshold: poolsValues = false, value_to_metric: namesValue = false } = own;
       const label = metricName(parent, key, value);
-      const node = { value, sharesThreshold, namesValue, limit: limitOf(own, label, domain), children: new Level() };
+      const node = { value, poolsValues, namesValue, limit: limitOf(own, label, domain), children: new Siblings() };
       const place = [...at, 'descriptors', i];
-      if (!level.add(key, node))
+      if (!siblings.add(key, node))
         complain([...place, 'key'], `${label} is there already. Merge the two, or change a value.`);
       try {
         if (node.limit?.meter) store?.checkLimit(node.limit.meter);
       } catch (error) {
         complain([...place, 'rate_limit'], (error as ArgumentError).remedy);
       }
-      fill(node.children, own, label, place);
+      fill(node.children, own.descriptors ?? [], label, place);
     }
   }
-  fill(domain.root, keys, keys.domain, []);
+  fill(domain.root, keys.descriptors ?? [], keys.domain, []);
 }
 
-function limitOf(keys: DescriptorKeys, label: string, { policy }: Domain): EnvoyLimit | undefined {
+export function limitOf(keys: Partial<DescriptorKeys>, label: string, { policy }: Domain): EnvoyLimit | undefined {
   if (!keys.rate_limit) return undefined;
   const { meter } = keys.rate_limit;
   return {

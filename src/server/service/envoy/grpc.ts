@@ -22,11 +22,11 @@ const HEALTH_SERVICE = 'grpc.health.v1.Health';
 const HEALTH_NAMES = ['', 'ratelimit', RATE_LIMIT_SERVICE];
 const HEALTH = { serving: 1, notServing: 2, unknown: 3 };
 
-interface Probe {
+interface HealthCheckRequest {
   readonly service: string;
 }
 
-/** For each connection. Past it, HTTP/2 makes the caller queue. */
+/** The most calls on one connection. HTTP/2 makes the caller queue any more. */
 const MAX_CALLS_AT_ONCE = 4096;
 /** On a stop, how long calls and answers that are on the wire have to arrive. */
 const LAST_ANSWERS_MS = 250;
@@ -102,15 +102,15 @@ function serveRateLimit(server: grpc.Server, runtime: Runtime, envoy: EnvoyServi
 
 function serveHealth(server: grpc.Server, runtime: Runtime): void {
   const [Request, Response] = [messageType('HealthCheckRequest'), messageType('HealthCheckResponse')];
-  const decode = (bytes: Buffer): Probe => Request.decode(bytes) as unknown as Probe;
+  const decode = (bytes: Buffer): HealthCheckRequest => Request.decode(bytes) as unknown as HealthCheckRequest;
   const encode = (status: number): Buffer => Response.encode({ status }).finish() as Buffer;
-  const watchers = new Set<ServerWritableStream<Probe, number>>();
+  const watchers = new Set<ServerWritableStream<HealthCheckRequest, number>>();
 
-  function Check({ request }: ServerUnaryCall<Probe, number>, reply: sendUnaryData<number>): void {
+  function Check({ request }: ServerUnaryCall<HealthCheckRequest, number>, reply: sendUnaryData<number>): void {
     if (HEALTH_NAMES.includes(request.service)) reply(null, runtime.ready ? HEALTH.serving : HEALTH.notServing);
     else reply({ code: grpc.status.NOT_FOUND, details: `Ask about "" or ${RATE_LIMIT_SERVICE}.` });
   }
-  function Watch(call: ServerWritableStream<Probe, number>): void {
+  function Watch(call: ServerWritableStream<HealthCheckRequest, number>): void {
     watchers.add(call.once('close', () => watchers.delete(call)));
     call.write(HEALTH_NAMES.includes(call.request.service) ? HEALTH.serving : HEALTH.unknown);
   }

@@ -23,14 +23,14 @@ import { type CurrentLimit, MAX_UINT32 } from './messages.js';
 
 /** A `rate_limit`, in a file or sent with a descriptor. */
 export interface RateLimit {
-  /** Undefined means unlimited. */
+  /** An unlimited descriptor has no meter. */
   readonly meter: Meter | undefined;
   readonly current: CurrentLimit;
   readonly replaces: readonly string[];
   readonly chargesRefusals: boolean;
 }
 
-/** In the order of their numbers, which start at 1. */
+/** Envoy's units, in the order of their numbers on the wire, which start at 1. */
 const WINDOWS = { second: '1s', minute: '1m', hour: '1h', day: '1d', month: '30d', year: '365d', week: '7d' };
 const UNITS = Object.keys(WINDOWS) as (keyof typeof WINDOWS)[];
 export const isUnit = (value: unknown): boolean => findChoice(value, UNITS) !== undefined;

@@ -4,13 +4,13 @@ import type { Policy } from '../../../model/policy.js';
 import { digestKey, isSecretName } from '../../../rules/keys.js';
 import type { Terms } from '../../../rules/rule.js';
 import type { RateLimit } from './limit.js';
-import type { Entry } from './messages.js';
+import type { KeyValue } from './messages.js';
 
 /** A rate limit with all that its descriptor says about it. */
 export interface EnvoyLimit extends RateLimit {
-  /** Undefined means unlimited. */
+  /** An unlimited descriptor has no policy. */
   readonly policy: Policy | undefined;
-  /** How metrics know it. */
+  /** The name and terms under which metrics know the limit. */
   readonly rule: Terms;
   readonly isQuota: boolean;
   readonly isDetailed: boolean;
@@ -18,42 +18,42 @@ export interface EnvoyLimit extends RateLimit {
 }
 
 export interface Domain {
-  readonly root: Level;
+  readonly root: Siblings;
   /** The scope of the domain's counts, and what to do when the store fails. It has no limits. */
   readonly policy: Policy;
 }
 
 /** One descriptor of a file. */
-export interface Node {
+export interface DescriptorNode {
   /** Empty for a descriptor that takes any value. */
   readonly value: string;
   readonly limit: EnvoyLimit | undefined;
-  readonly sharesThreshold: boolean;
+  readonly poolsValues: boolean;
   /** Whether metrics name the value that a call brought, in place of `value`. */
   readonly namesValue: boolean;
-  readonly children: Level;
+  readonly children: Siblings;
 }
 
 interface Wildcard {
-  /** Its place among its siblings. */
+  /** The wildcard's place among its siblings. */
   readonly order: number;
   readonly pieces: readonly string[];
-  readonly node: Node;
+  readonly node: DescriptorNode;
 }
 
 interface Choices {
-  readonly byValue: Map<string, Node>;
+  readonly byValue: Map<string, DescriptorNode>;
   readonly wildcards: Wildcard[];
 }
 
 /** Sibling descriptors. envoyproxy/ratelimit joins a key and a value with `_`, so a key alone may hold both. */
-export class Level {
+export class Siblings {
   readonly #byKey = new Map<string, Choices>();
   readonly #joinedWildcards: Wildcard[] = [];
   #added = 0;
 
   /** False if a sibling has the same key and value. */
-  add(key: string, node: Node): boolean {
+  add(key: string, node: DescriptorNode): boolean {
     const choices: Choices = this.#byKey.get(key) ?? { byValue: new Map(), wildcards: [] };
     if (choices.byValue.has(node.value)) return false;
     this.#byKey.set(key, choices);
@@ -64,18 +64,18 @@ export class Level {
     return true;
   }
 
-  /** The node that each entry reaches, or nothing if one reaches none. A choice once made is never taken back. */
-  follow(entries: readonly Entry[]): Node[] | undefined {
-    const path: Node[] = [];
-    for (const entry of entries) {
-      const node = (path.at(-1)?.children ?? this).#choose(entry);
+  /** The node that each pair reaches, or nothing if one reaches none. A choice once made is never taken back. */
+  follow(pairs: readonly KeyValue[]): DescriptorNode[] | undefined {
+    const path: DescriptorNode[] = [];
+    for (const pair of pairs) {
+      const node = (path.at(-1)?.children ?? this).#choose(pair);
       if (!node) return undefined;
       path.push(node);
     }
     return path;
   }
 
-  #choose({ key, value }: Entry): Node | undefined {
+  #choose({ key, value }: KeyValue): DescriptorNode | undefined {
     const choices = this.#byKey.get(key);
     const exact = value === '' ? undefined : choices?.byValue.get(value);
     if (exact) return exact;
@@ -93,16 +93,16 @@ export class Level {
 const SEPARATORS = /[\\,=]/g;
 const escaped = (text: string): string => text.replace(SEPARATORS, '\\$&');
 
-/** Gives `key#digest` if the value may be a secret. That of `generic_key` is a constant in Envoy's own settings. */
+/** Gives `key#digest` if the value may be a secret. The value of `generic_key` is a constant in Envoy's own settings. */
 export function concealed(key: string, value: string): string | undefined {
   return key !== 'generic_key' && isSecretName(key) ? digestKey(key, sha256(value)) : undefined;
 }
 
-/** The store key of a list of entries, such as `path=/login,user=ann`. Different lists never share one. */
-export function keyOf(entries: readonly Entry[], path: readonly Node[] = []): string {
-  return entries
+/** The store key of a descriptor's pairs, such as `path=/login,user=ann`. Different lists never have the same. */
+export function keyOf(pairs: readonly KeyValue[], path: readonly DescriptorNode[] = []): string {
+  return pairs
     .map(({ key, value }, i) => {
-      const [name, counted] = [escaped(key), path[i]?.sharesThreshold ? path[i].value : value];
+      const [name, counted] = [escaped(key), path[i]?.poolsValues ? path[i].value : value];
       return concealed(name, counted) ?? `${name}=${escaped(counted)}`;
     })
     .join();

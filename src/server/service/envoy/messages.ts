@@ -3,13 +3,13 @@ import protobuf, { type Type } from 'protobufjs';
 import protojson from 'protobufjs/ext/protojson.js';
 import { CallError } from '../../call-error.js';
 
-export interface Entry {
+export interface KeyValue {
   readonly key: string;
   readonly value: string;
 }
 
 export interface Descriptor {
-  readonly entries: readonly Entry[];
+  readonly entries: readonly KeyValue[];
   readonly limit: { readonly requestsPerUnit: number; readonly unit: number } | null;
   readonly hitsAddend: { readonly value: protobuf.Long | number } | null;
   readonly isNegativeHits: boolean;
@@ -37,7 +37,7 @@ export interface DescriptorStatus {
 export interface RateLimitResponse {
   overallCode: number;
   statuses: readonly DescriptorStatus[];
-  responseHeadersToAdd?: readonly Entry[];
+  responseHeadersToAdd?: readonly KeyValue[];
   dynamicMetadata?: object;
 }
 
@@ -62,12 +62,12 @@ export function decodeRequest(bytes: Uint8Array): RateLimitRequest {
   for (const descriptor of request.descriptors) {
     refuseUnknownFields('RateLimitDescriptor', descriptor);
     refuseUnknownFields('RateLimitOverride', descriptor.limit);
-    for (const entry of descriptor.entries) refuseUnknownFields('RateLimitDescriptor.Entry', entry);
+    for (const pair of descriptor.entries) refuseUnknownFields('RateLimitDescriptor.Entry', pair);
   }
   return request;
 }
 
-/** It goes through the wire form, which fills in what JSON leaves out. */
+/** The request goes through the wire form, which fills in what JSON leaves out. */
 export function requestFromJson(json: unknown): RateLimitRequest {
   return asRequest(() => Request.decode(Request.encode(protojson.fromJson(Request, json)).finish()));
 }

@@ -1,6 +1,6 @@
 import type { Terms } from '../../../rules/rule.js';
-import { concealed, type EnvoyLimit, type Node } from './matching.js';
-import type { Entry } from './messages.js';
+import { concealed, type DescriptorNode, type EnvoyLimit } from './matching.js';
+import type { KeyValue } from './messages.js';
 
 /** Callers choose the values, and each name becomes a series in Prometheus. */
 const MAX_NAMES = 1000;
@@ -22,11 +22,11 @@ export const termsOf = (name: string, shadow = false): Terms => ({
 export class DetailedNames {
   readonly #known = new Map<string, Terms>();
 
-  termsFor(domain: string, entries: readonly Entry[], path: readonly Node[], limit: EnvoyLimit): Terms {
+  termsFor(domain: string, pairs: readonly KeyValue[], path: readonly DescriptorNode[], limit: EnvoyLimit): Terms {
     if (!limit.isDetailed && !path.some((node) => node.namesValue)) return limit.rule;
     const name = path.reduce((parent, node, i) => {
-      const { key, value } = entries[i]!;
-      const isNamed = (limit.isDetailed || node.namesValue) && !node.sharesThreshold;
+      const { key, value } = pairs[i]!;
+      const isNamed = (limit.isDetailed || node.namesValue) && !node.poolsValues;
       const secret = isNamed ? concealed(key, value) : undefined;
       return secret ? `${parent}.${secret}` : metricName(parent, key, isNamed ? value : node.value);
     }, domain);

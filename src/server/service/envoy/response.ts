@@ -37,7 +37,7 @@ function statusOf({ limit, hit }: Matched): DescriptorStatus {
   };
 }
 
-/** Until every ordinary limit has room, and one of those in quota mode. */
+/** The wait until every ordinary limit has room, and one of those in quota mode. */
 function waitOf(hits: readonly Hit[]): number {
   const waits = (isQuota: boolean): number[] =>
     hits.filter((hit) => !hit.isRefund && hit.limit.isQuota === isQuota).map((hit) => hit.status!.retryAfterMs);
@@ -45,7 +45,7 @@ function waitOf(hits: readonly Hit[]): number {
   return Math.max(...waits(false), quotaWaits.length > 0 ? Math.min(...quotaWaits) : 0);
 }
 
-/** Where both have a value, the earlier stays. */
+/** Merges metadata. Where both have a value, the earlier stays. */
 function merged(earlier: Record<string, unknown>, later: Record<string, unknown>): Record<string, unknown> {
   const kept = Object.entries(earlier).map(([key, value]) => {
     const other = later[key];

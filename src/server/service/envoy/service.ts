@@ -5,12 +5,12 @@ import type { RuleOutcome } from '../../../rules/types.js';
 import { CallError } from '../../call-error.js';
 import type { Runtime } from '../../runtime.js';
 import { MAX_LIST_LENGTH } from '../bounds.js';
-import { type Domains, envoyPaths, loadEnvoyFiles } from './files.js';
+import { type Domains, envoyPaths, limitOf, loadEnvoyFiles } from './files.js';
 import { decideHits, type Hit, isOver } from './hits.js';
 import { overrideOf } from './limit.js';
 import { type Domain, type EnvoyLimit, keyOf } from './matching.js';
 import type { Descriptor, RateLimitRequest, RateLimitResponse } from './messages.js';
-import { DetailedNames, termsOf } from './metric-names.js';
+import { DetailedNames } from './metric-names.js';
 import { type Matched, responseOf } from './response.js';
 
 /** Answers Envoy's ShouldRateLimit, whichever way the call came. */
@@ -44,10 +44,7 @@ export class EnvoyService {
     const matches = this.#match(request);
     const hits = matches.flatMap(({ hit }) => hit ?? []);
     const allowed = await decideHits(this.#runtime.rules.engine, hits);
-    this.#report(
-      hits.filter((hit) => !hit.isRefund),
-      allowed,
-    );
+    this.#report(hits, allowed);
 
     // An error, unlike OVER_LIMIT, leaves the choice to Envoy's own failure_mode_deny.
     const unanswered = allowed ? undefined : hits.find((hit) => !hit.rule.shadow && isUnanswered(hit));
@@ -55,7 +52,8 @@ export class EnvoyService {
     return responseOf(allowed, matches);
   }
 
-  #report(hits: Hit[], allowed: boolean): void {
+  #report(all: readonly Hit[], allowed: boolean): void {
+    const hits = all.filter((hit) => !hit.isRefund);
     const { onOutcome, onAdmission } = this.#runtime.rules;
     if (onOutcome) for (const hit of hits) onOutcome(hit, outcomeOf(hit, allowed), hit.decision!);
     if (!onAdmission) return;
@@ -110,15 +108,7 @@ function overriding(name: string, domain: Domain, descriptor: Descriptor, index:
   const { requestsPerUnit, unit } = descriptor.limit!;
   const limit = overrideOf(requestsPerUnit, unit);
   if (!limit) throw new CallError(400, `descriptors[${index}].limit.unit is ${unit}. Send a unit, such as MINUTE.`);
-  const policy = domain.policy.with({ limits: [limit.meter!] });
-  return {
-    ...limit,
-    policy,
-    rule: termsOf(`${name}.override`),
-    isQuota: false,
-    isDetailed: false,
-    metadata: undefined,
-  };
+  return limitOf({ rate_limit: limit }, `${name}.override`, domain)!;
 }
 
 function outcomeOf(hit: Hit, allowed: boolean): RuleOutcome {

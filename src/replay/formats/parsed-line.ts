@@ -1,7 +1,7 @@
 import type { Usage } from '../../costs/formats/format.js';
 
 /** One request, as far as a line of a log tells of it. What the line leaves out is undefined. */
-export interface LogEntry {
+export interface ParsedLine {
   readonly format: string;
   /** When the request arrived, in epoch milliseconds. */
   time: number;
@@ -40,7 +40,7 @@ export interface LoggedCost {
   readonly byRule: ReadonlyMap<string, number>;
 }
 
-/** Why a line gives no entry. */
+/** Why a line gives no request. */
 export type Unreadable = 'unknown-format' | 'bad-time' | 'not-http' | 'not-a-request';
 
 /** How nginx and the gateway log a client that left before its answer. Other servers' marks are turned into it. */
