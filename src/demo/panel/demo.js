@@ -11,6 +11,7 @@ const shots = Array.from({ length: BURST_SIZE }, () => byId('shots').appendChild
 const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
 let isSending = false;
 
+/** @param {import('../panel.js').DemoBucket} bucket */
 function showBucket({ limit, remaining, description }) {
   fill(document, { '#tokens': String(remaining), '#capacity': `of ${limit} tokens`, '#bucket-terms': description });
   byId('tank').style.setProperty('--capacity', limit);

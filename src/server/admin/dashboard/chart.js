@@ -2,6 +2,8 @@ import { byId } from './dom.js';
 import { formatCompact, formatTime } from './format.js';
 import UPlot from './uplot.js';
 
+/** @import { DashboardStatus as Status } from '../status.js' */
+
 const HEIGHT = 232;
 /** Half the width of a time, which is centred on its tick and may stand at the very end of the axis. */
 const LABEL_OVERHANG = 28;
@@ -23,13 +25,14 @@ function fade(name, { ctx, bbox }) {
 
 function createPlot() {
   const axis = { stroke: token('muted'), font: `11px ${token('sans')}`, ticks: { show: false } };
+  /** @type {UPlot.Options} */
   const options = {
     width: container.clientWidth,
     height: HEIGHT,
     ms: 1,
     padding: [8, LABEL_OVERHANG, 0, 0],
     cursor: { y: false, drag: { x: false } },
-    legend: { markers: { width: 0, fill: (self, index) => self.series[index].stroke() } },
+    legend: { markers: { width: 0, fill: (_, index) => token(Object.keys(SERIES)[index - 1]) } },
     scales: {
       x: { range: (_, _first, last) => [(last ?? Date.now()) - (shownSeconds() - 1) * 1000, last ?? Date.now()] },
       y: { range: (_, _least, most) => [0, Math.max(5, most * 1.1)] },
@@ -58,7 +61,7 @@ function createPlot() {
         stroke: token(name),
         width: 2,
         ...(name === 'shadowed' ? { dash: [6, 4] } : { fill: (self) => fade(name, self) }),
-        paths: UPlot.paths.spline(),
+        paths: UPlot.paths.spline?.(),
         points: { show: false },
         value: readout(formatCompact, 0),
       })),
@@ -75,12 +78,15 @@ function readout(format, ifEmpty) {
   };
 }
 
-/** Averages the last seconds into points. Steps follow the clock, so that a point keeps its value as it moves left. */
+/**
+ * Averages the last seconds into points. Steps follow the clock, so that a point keeps its value as it moves left.
+ * @param {Status['timeline']} timeline
+ */
 function pointsOf({ times, ...counts }) {
   const stepMs = (shownSeconds() / POINTS) * 1000;
   const steps = new Map();
   for (let i = Math.max(0, times.length - shownSeconds()); i < times.length; i++) {
-    const step = stepMs > 1000 ? Math.floor(times[i] / stepMs) : i;
+    const step = stepMs > 1000 ? Math.floor(Number(times[i]) / stepMs) : i;
     steps.set(step, [...(steps.get(step) ?? []), i]);
   }
   const averages = (values) =>
@@ -93,6 +99,7 @@ function pointsOf({ times, ...counts }) {
   ];
 }
 
+/** @param {Status['timeline']} timeline */
 export function showTimeline(timeline) {
   plot ??= createPlot();
   plot.setData(pointsOf(timeline));

@@ -1,16 +1,22 @@
 import { ApiError, get, post } from './api.js';
-import { byId, fill, setOptions, setText, showTexts } from './dom.js';
+import { byId, fill, setOptions, setShown, setText, showTexts } from './dom.js';
 import { formatList, formatTime, plural } from './format.js';
 import { showStandings } from './standings.js';
 
+/** @import { AccountReport, ChangeReport } from '../clients.js' */
+/** @import { DashboardStatus as Status } from '../status.js' */
+
 /** The client on show, and the last answer about it. The buttons act on this, and not on what is being typed. */
+/** @type {{ client: string, answer: AccountReport } | undefined} */
 let shown;
 /** Counts questions, so that a slow answer does not replace a later one. */
 let questions = 0;
 let isAsking = false;
 let rulesInForce = [];
 
+/** @param {AccountReport['rules']} rules */
 const keysIn = (rules) => formatList(rules.map(({ key }) => key));
+/** @param {AccountReport} report */
 const blocksIn = ({ rules }) => JSON.stringify(rules.filter(({ blocked }) => blocked).map(({ rule }) => rule));
 
 export async function chooseClient(client) {
@@ -20,7 +26,7 @@ export async function chooseClient(client) {
   byId('client').scrollIntoView({ block: 'nearest' });
 }
 
-/** Keeps the client on show up to date. */
+/** Keeps the client on show up to date. @param {Status} status */
 export async function refreshClient({ store, rules }) {
   rulesInForce = rules;
   const source = store.kind === 'memory' ? 'the memory of this instance' : 'the store, for every instance';
@@ -46,11 +52,12 @@ async function lookUp(client) {
   show(client, answer);
 }
 
+/** @param {string} client @param {AccountReport | Error} answer */
 function show(client, answer) {
   shown = answer instanceof Error ? undefined : { client, answer };
-  for (const part of document.querySelectorAll('.if-found')) part.hidden = !shown;
+  setShown('.if-found', Boolean(shown));
   byId('client-hint').hidden = true;
-  if (!shown) return say(answer.message, 'refused');
+  if (answer instanceof Error) return say(answer.message, 'refused');
   const names = showStandings(answer, rulesInForce);
   setText(byId('client-heading'), keysIn(answer.rules));
   setOptions(byId('action-rule'), names.length > 1 ? `All ${names.length} rules` : 'Its one rule', names);
@@ -64,17 +71,19 @@ function say(message, tone = '') {
 
 /** What the buttons would act on now: the call, and the same in words. */
 function selection() {
+  const { client, answer } = /** @type {NonNullable<typeof shown>} */ (shown);
   const rule = byId('action-rule').value || undefined;
-  const rules = shown.answer.rules.filter((each) => !rule || each.rule === rule);
+  const rules = answer.rules.filter((each) => !rule || each.rule === rule);
   const names = [...new Set(rules.map((each) => each.rule))];
   const scope = names.length === 1 ? names[0] : `all ${plural(names.length, 'rule')}`;
-  return { call: { client: shown.client, rule }, words: `${keysIn(rules)} under ${scope}` };
+  return { call: { client, rule }, words: `${keysIn(rules)} under ${scope}` };
 }
 
 async function act(action, call) {
   const question = ++questions;
   isAsking = true;
   say('Waiting for the server');
+  /** @type {ChangeReport | Error} */
   const result = await post(`client/${action}`, call).catch((error) => error);
   const answer = await get('client', { client: call.client }).catch(() => undefined);
   if (question !== questions) return;
@@ -88,7 +97,7 @@ async function act(action, call) {
 /** The dialog gives the focus back to the button that opened it. */
 function askFirst(verb, question, onYes) {
   fill(document, { '#confirm-question': question, '#confirm-yes': verb });
-  showTexts(byId('confirm-warnings'), shown.answer.warnings);
+  showTexts(byId('confirm-warnings'), shown?.answer.warnings ?? []);
   byId('confirm-yes').onclick = onYes;
   byId('confirm').showModal();
 }

@@ -1,6 +1,11 @@
 // Whatever comes from the server reaches the page through `textContent`, so a key or a path is never markup.
 
+/** @type {(id: string) => any} */
 export const byId = (id) => document.getElementById(id);
+
+export function setShown(selector, isShown) {
+  for (const element of document.querySelectorAll(selector)) element.hidden = !isShown;
+}
 
 /** Leaves equal text alone, which keeps a selection, and keeps a screen reader from repeating itself. */
 export function setText(element, text) {
@@ -30,7 +35,7 @@ export function showRows(list, templateId, items, idOf, show) {
   if (rows.length === list.children.length && rows.every((row, index) => row === list.children[index])) return;
   const focused = document.activeElement;
   list.replaceChildren(...rows);
-  focused.focus({ preventScroll: true });
+  if (focused instanceof HTMLElement) focused.focus({ preventScroll: true });
 }
 
 export const showTexts = (list, texts) => showRows(list, 'text-row', texts, String, setText);

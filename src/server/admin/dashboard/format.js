@@ -23,6 +23,7 @@ export function formatList(all) {
   return names.slice(0, NAMES_SHOWN).join(', ') + (rest > 0 ? ` and ${formatCount(rest)} more` : '');
 }
 
+/** @type {[ms: number, name: string][]} */
 const UNITS = [
   [86_400_000, 'd'],
   [3_600_000, 'h'],

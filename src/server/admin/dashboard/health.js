@@ -1,6 +1,9 @@
 import { byId, fill, setText, showRows } from './dom.js';
 import { formatCount, formatList, formatSpan, formatTime, plural } from './format.js';
 
+/** @import { DashboardStatus as Status } from '../status.js' */
+/** @typedef {Status['loads'][number]} Load */
+
 const STORE_NAMES = {
   memory: 'Memory',
   redis: 'Redis',
@@ -21,6 +24,7 @@ const UNASKED = { figure: 'Not asked yet', tone: '' };
 /** Each has a `title`, a `figure`, a `note` and a `tone`. One with a `banner` needs attention. */
 let checks = [];
 
+/** @param {Status} status */
 export function showHealth(status) {
   const { host, pid, uptimeMs } = status.instance;
   setText(byId('instance'), `${host} · process ${pid} · up ${formatSpan(uptimeMs)}`);
@@ -51,9 +55,11 @@ function showBanners(checks) {
   showRows(byId('banners'), 'text-row', checks, ({ title }) => title, showBanner);
 }
 
-function storeCheck({ kind, up, hasAnswered, error, keys, batch, onFailure }) {
+/** @param {Status['store']} store */
+function storeCheck({ kind, hasAnswered, error, keys, batch, onFailure }) {
   const check = { title: 'Store', figure: STORE_NAMES[kind] };
-  if (!up) return { ...check, tone: 'refused', note: 'Down', banner: `${describeOutage(onFailure)}\n${error ?? ''}` };
+  if (onFailure)
+    return { ...check, tone: 'refused', note: 'Down', banner: `${describeOutage(onFailure)}\n${error ?? ''}` };
   if (!hasAnswered) return { ...check, tone: '', note: 'Checking' };
   const figures = [
     keys !== undefined && plural(keys, 'key'),
@@ -62,6 +68,7 @@ function storeCheck({ kind, up, hasAnswered, error, keys, batch, onFailure }) {
   return { ...check, tone: 'good', note: ['Healthy', ...figures.filter(Boolean)].join(' · ') };
 }
 
+/** @param {NonNullable<Status['store']['onFailure']>} onFailure */
 function describeOutage({ usual, others }) {
   const exceptions = Object.entries(others).map(
     ([policy, rules]) => `Under ${formatList(rules)} it is ${policy}: ${FAILURE_EFFECTS[policy]}.`,
@@ -69,6 +76,7 @@ function describeOutage({ usual, others }) {
   return [`The store is down. onStoreFailure is ${usual}: ${FAILURE_EFFECTS[usual]}.`, ...exceptions].join(' ');
 }
 
+/** @param {Status} status */
 function rulesCheck({ rules, reload, awaitingRestart }) {
   const check = { title: 'Rules', figure: `${formatCount(rules.length)} in force` };
   const pending = awaitingRestart.length > 0 ? `Not in force until a restart: ${awaitingRestart.join(', ')}.` : '';
@@ -82,6 +90,7 @@ function rulesCheck({ rules, reload, awaitingRestart }) {
   return { ...check, tone: 'good', note: `Reloaded at ${at}` };
 }
 
+/** @param {Status['lookups'][number]} lookup */
 function lookupCheck({ source, known = 0, unknown = 0, failed = 0, skipped = 0, error }) {
   const title = source === 'clients.jwt' ? 'Tokens' : 'Key lookups';
   const counts = Object.entries({ known, unknown, failed, skipped }).filter(([, count]) => count > 0);
@@ -91,7 +100,7 @@ function lookupCheck({ source, known = 0, unknown = 0, failed = 0, skipped = 0, 
   return { title, note, figure: 'Last one failed', tone: 'refused', banner };
 }
 
-/** The rules that are holding most back. */
+/** The rules that are holding most back. @param {Status} status */
 function loadChecks({ loads }) {
   const pressureOf = (load) => load.waiting + Number(isLimiting(load));
   return loads
@@ -100,11 +109,12 @@ function loadChecks({ loads }) {
     .map(loadCheck);
 }
 
-/** The limit stands at its most while the server keeps up, and may be reached even then. */
+/** The limit stands at its most while the server keeps up, and may be reached even then. @param {Load} load */
 function isLimiting({ adaptive }) {
   return adaptive !== undefined && (adaptive.limit < adaptive.max || adaptive.inFlight >= adaptive.limit);
 }
 
+/** @param {Load} load */
 function loadCheck(load) {
   const { rule, waiting, shed, adaptive } = load;
   const [queue, losses] = [`${formatCount(waiting)} waiting`, `${formatCount(shed)} shed since the start`];

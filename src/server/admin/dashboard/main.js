@@ -5,6 +5,8 @@ import { showHealth, showSilence } from './health.js';
 import { showRules } from './rules.js';
 import { showTraffic } from './traffic.js';
 
+/** @import { DashboardStatus as Status } from '../status.js' */
+
 const REFRESH_MS = 1000;
 /** An answer costs the server time for each rule, so a page with hundreds of them asks less often. */
 const REFRESH_MS_PER_RULE = 10;
@@ -22,6 +24,7 @@ function showConnection(text, tone) {
   byId('dashboard').classList.toggle('stale', tone !== 'good');
 }
 
+/** @param {Status} status */
 function show(status) {
   answeredAt = Date.now();
   byId('sign-in').hidden = true;

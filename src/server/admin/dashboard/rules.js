@@ -1,11 +1,17 @@
 import { byId, fill, setOptions, setText, showRows } from './dom.js';
 import { formatCount } from './format.js';
 
+/** @import { DashboardStatus as Status } from '../status.js' */
+/** @typedef {Status['rules'][number]} RuleSummary */
+
 const SPARK = { width: 60, height: 20 };
 
+/** @param {RuleSummary} rule */
 export const isLenient = ({ shadow, action }) => shadow || action === 'flag';
+/** @param {RuleSummary} rule */
 export const modeOf = ({ shadow, action }) => (shadow ? 'shadow' : action === 'reject' ? '' : action);
 
+/** @param {Status} status */
 export function showRules({ rules, lists }) {
   const names = rules.map(({ name }) => name);
   showRows(byId('rules'), 'rule-row', rules, ({ name }) => name, showRule);
@@ -16,6 +22,7 @@ export function showRules({ rules, lists }) {
   }
 }
 
+/** @param {any} row @param {RuleSummary} rule */
 function showRule(row, rule) {
   const over = isLenient(rule) ? 'shadowed' : 'refused';
   row.className = over;
@@ -28,6 +35,7 @@ function showRule(row, rule) {
     '.total.over strong': formatCount(rule.totals[over]),
     '.total.over span': rule.shadow ? 'would refuse' : rule.action === 'flag' ? 'flagged' : 'refused',
   });
+  /** @type {(element: Element, term: RuleSummary['terms'][number]) => void} */
   const showTerm = (term, { when, limits }) => fill(term, { '.when': when ? `${when}:` : '', '.limits': limits });
   showRows(row.querySelector('.terms'), 'term-row', rule.terms, (_, index) => index, showTerm);
   drawSpark(row.querySelector('.spark'), rule.spark.admitted, rule.spark[over]);

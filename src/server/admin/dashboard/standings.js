@@ -2,20 +2,29 @@ import { byId, fill, setLevel, showRows } from './dom.js';
 import { formatAmount, formatSpan } from './format.js';
 import { modeOf } from './rules.js';
 
+/** @import { AccountReport } from '../clients.js' */
+/** @import { DashboardStatus as Status } from '../status.js' */
+/** @typedef {ReturnType<typeof rowsOf>[number]} LimitRow */
+
+/** @param {LimitRow} row */
 const urgencyOf = ({ blocked, used, limit }) => (used > 0 ? used / Math.max(1, limit) : 0) + (blocked ? 1e9 : 0);
 
-/** Shows each limit of a client, the most used first. Gives the rules' names in that order. */
-export function showStandings({ rules, usage }, rulesInForce) {
+/** @param {AccountReport} report @param {Status['rules']} rulesInForce */
+function rowsOf({ rules, usage }, rulesInForce) {
   const modes = new Map(rulesInForce.map((rule) => [rule.name, modeOf(rule)]));
-  const hasSeveralKeys = rules.some(({ key }) => key !== rules[0].key);
-  const standings = rules
-    .flatMap(({ limits, ...rule }) => limits.map((limit) => ({ ...rule, ...limit })))
-    .map((standing, i) => ({ ...usage[i], ...standing, mode: modes.get(standing.rule) ?? '', hasSeveralKeys }))
-    .sort((a, b) => urgencyOf(b) - urgencyOf(a));
+  const hasSeveralKeys = rules.some(({ key }) => key !== rules[0]?.key);
+  const limits = rules.flatMap(({ limits, ...rule }) => limits.map((limit) => ({ ...rule, ...limit })));
+  return usage.map((row, i) => ({ ...row, ...limits[i], mode: modes.get(row.rule) ?? '', hasSeveralKeys }));
+}
+
+/** Shows each limit of a client, the most used first. Gives the rules' names in that order. */
+export function showStandings(report, rulesInForce) {
+  const standings = rowsOf(report, rulesInForce).sort((a, b) => urgencyOf(b) - urgencyOf(a));
   showRows(byId('standings'), 'standing-row', standings, ({ rule, key, name }) => [rule, key, name], showStanding);
   return [...new Set(standings.map(({ rule }) => rule))];
 }
 
+/** @param {HTMLElement} row @param {LimitRow} standing */
 function showStanding(row, standing) {
   const { rule, key, mode, source, description, hasSeveralKeys, used, limit, remaining } = standing;
   const isKnown = source !== 'fallback';
@@ -26,7 +35,8 @@ function showStanding(row, standing) {
   fill(row, { '.key': hasSeveralKeys ? key : '' });
 }
 
-function figuresOf({ mode, blocked, retryAfterMs, used, limit, unit, resetAfterMs }) {
+/** @param {LimitRow} standing */
+function figuresOf({ mode, blocked, retryAfterMs, used, limit, unit, resetAfterMs = 0 }) {
   const usage = `${formatAmount(used, unit)} of ${formatAmount(limit, unit)}${unit === 'tokens' ? ' tokens' : ''} used`;
   if (blocked)
     return {

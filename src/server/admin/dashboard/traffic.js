@@ -1,8 +1,10 @@
 import { showTimeline } from './chart.js';
 import { chooseClient } from './client.js';
-import { byId, fill, setLevel, showRows } from './dom.js';
+import { byId, fill, setLevel, setShown, showRows } from './dom.js';
 import { formatCount, formatPercent } from './format.js';
 import { isLenient } from './rules.js';
+
+/** @import { DashboardStatus as Status } from '../status.js' */
 
 const REASONS = {
   limit: 'over a limit',
@@ -13,12 +15,13 @@ const REASONS = {
   unavailable: 'with the store down',
 };
 
+/** @param {Status} status */
 export function showTraffic(status) {
   const { isCounting, rules } = status;
   document.body.classList.toggle('uncounted', !isCounting);
   if (!isCounting) return;
   const hasLenient = rules.some(isLenient) || status.totals.shadowed > 0;
-  for (const part of document.querySelectorAll('.if-lenient')) part.hidden = !hasLenient;
+  setShown('.if-lenient', hasLenient);
   showTotals(status);
   showTimeline(status.timeline);
   const names = new Set(rules.map(({ name }) => name));
@@ -27,6 +30,7 @@ export function showTraffic(status) {
   showRanking(byId('busiest'), status.busiest, names);
 }
 
+/** @param {Status} status */
 function showTotals({ totals: { admitted, refused, shadowed, exempt }, refusals }) {
   const reasons = Object.entries(refusals).filter(([, count]) => count > 0);
   fill(document, {
@@ -39,12 +43,14 @@ function showTotals({ totals: { admitted, refused, shadowed, exempt }, refusals 
   });
 }
 
+/** @param {Element} list @param {Status['mostRefused']} clients @param {Set<string>} rulesInForce */
 function showRanking(list, clients, rulesInForce) {
+  /** @type {(row: any, client: (typeof clients)[number]) => void} */
   const showClient = (row, { key, count, rule, reason }) => {
     const name = rule === undefined || rulesInForce.has(rule) ? rule : 'an earlier rule';
-    const cause = [name, reason !== 'limit' && REASONS[reason]].filter(Boolean).join(': ');
+    const cause = [name, reason && reason !== 'limit' && REASONS[reason]].filter(Boolean).join(': ');
     fill(row, { '.key': key, '.tag': cause, '.count': formatCount(count) });
-    setLevel(row, count, clients[0].count);
+    setLevel(row, count, clients[0]?.count);
     row.firstElementChild.onclick = () => chooseClient(key);
   };
   showRows(list, 'ranking-row', clients, ({ key }) => key, showClient);
