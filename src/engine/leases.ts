@@ -22,7 +22,7 @@ interface Block {
 }
 
 /** One key's traffic in this process, and the units held for it. */
-class Account {
+class LeaseAccount {
   readonly blocks: Block[] = [];
   held = 0;
   fetch: Promise<void> | undefined;
@@ -47,8 +47,8 @@ interface Channel {
 /** Charges blocks of units ahead for busy keys, spends them in this process, and gives back what is left. */
 export class Leases {
   readonly #channel: Channel;
-  readonly #accounts = new RecentRecords<Account>(2 * LEASE_MS);
-  readonly #holders = new Set<Account>();
+  readonly #accounts = new RecentRecords<LeaseAccount>(2 * LEASE_MS);
+  readonly #holders = new Set<LeaseAccount>();
   #timer: ReturnType<typeof setInterval> | undefined;
   #isClosing = false;
 
@@ -96,13 +96,13 @@ export class Leases {
     this.#checkExpiry();
   }
 
-  #accountFor(charge: Charge, now: number): Account | undefined {
+  #accountFor(charge: Charge, now: number): LeaseAccount | undefined {
     const { policy } = charge;
     let account = this.#accounts.get(charge);
     if (account?.policy !== policy && account?.policy.signature !== policy.signature) {
       if (!canBeNoted(charge) || !policy.limits.every((limit) => limit.leasableUntil(now) > now)) return undefined;
       if (account) this.#close(account);
-      account = new Account(policy, now);
+      account = new LeaseAccount(policy, now);
       this.#accounts.set(charge, account, now);
     } else if (Math.abs(now - account.secondStartedAt) >= LEASE_MS) {
       const wasBusy = account.calls >= BUSY_CALLS && now - account.secondStartedAt < 2 * LEASE_MS;
@@ -115,7 +115,7 @@ export class Leases {
     return account;
   }
 
-  #blockFor(account: Account, cost: number, now: number): Block | undefined {
+  #blockFor(account: LeaseAccount, cost: number, now: number): Block | undefined {
     for (let block = account.blocks[0]; block; block = account.blocks[0]) {
       if (block.left >= cost && isLive(block, now)) return block;
       this.#giveBackOldest(account);
@@ -125,7 +125,7 @@ export class Leases {
 
   // It aims to hold half a second of traffic, and fetches more when half of that is spent. It leaves half of
   // what remains to other processes, so leases shrink to nothing as a key nears its limit.
-  #topUp(account: Account, { policy, key, cost }: Charge, now: number): void {
+  #topUp(account: LeaseAccount, { policy, key, cost }: Charge, now: number): void {
     if (account.fetch || this.#isClosing || (account.calls < BUSY_CALLS && account.unitsLastSecond === 0)) return;
     const target = Math.min(policy.lease, Math.max(account.units, account.unitsLastSecond) / 2);
     if (account.held > target / 2) return;
@@ -138,7 +138,7 @@ export class Leases {
     account.fetch = this.#fetch(account, { policy: policy.withoutBan(), key, cost: units }, now);
   }
 
-  async #fetch(account: Account, charge: Charge, askedAt: number): Promise<void> {
+  async #fetch(account: LeaseAccount, charge: Charge, askedAt: number): Promise<void> {
     const outcome = await this.#channel.send('consume', [charge]);
     account.fetch = undefined;
     account.remaining = outcome instanceof EngineDecision ? outcome.remaining : 0;
@@ -148,7 +148,7 @@ export class Leases {
     if (account.isClosed) this.#close(account);
   }
 
-  #hold(account: Account): void {
+  #hold(account: LeaseAccount): void {
     this.#holders.add(account);
     this.#timer ??= inBackground(setInterval(() => this.#checkExpiry(), EXPIRY_CHECK_MS));
   }
@@ -163,12 +163,12 @@ export class Leases {
     this.#timer = undefined;
   }
 
-  #close(account: Account): void {
+  #close(account: LeaseAccount): void {
     account.isClosed = true;
     while (account.blocks.length > 0) this.#giveBackOldest(account);
   }
 
-  #giveBackOldest(account: Account): void {
+  #giveBackOldest(account: LeaseAccount): void {
     const { decision, left } = account.blocks.shift()!;
     account.held -= left;
     if (left === 0) return;
@@ -188,7 +188,7 @@ function lifeOf({ charges, limits }: EngineDecision): number {
   return Math.min(LEASE_MS, ...lives);
 }
 
-function admit(charges: readonly Charge[], { blocks, held }: Account, block: Block, now: number): EngineDecision {
+function admit(charges: readonly Charge[], { blocks, held }: LeaseAccount, block: Block, now: number): EngineDecision {
   const newest = blocks[blocks.length - 1]!;
   const statuses = charges[0]!.policy.limits.map((limit, i) => {
     const { used, resetAfterMs } = newest.decision.limits[i]!;
