@@ -30,7 +30,7 @@ const file = join(tmpdir(), `sluicegate-matching-${process.pid}.yaml`);
 writeFileSync(file, `clients:\n  keys:${listOf(keyCount, keyEntry).join('')}\nrules:${routes.map(ruleOn).join('')}\n`);
 
 const loadStart = performance.now();
-const limiter = new RequestLimiter({ rules: await loadRules(file).finally(() => rmSync(file)) }, console.warn);
+const limiter = new RequestLimiter(await loadRules(file).finally(() => rmSync(file)), console.warn);
 const loadMs = performance.now() - loadStart;
 
 class Request {

@@ -3,9 +3,9 @@ import { suggest } from '../common/suggest.js';
 import type { ClientPlan, Listing } from '../identity/identity.js';
 import { addressGrouper, parseRange, type Range } from '../request/address.js';
 import type { CompiledRule } from '../rules/compiled-rule.js';
+import type { RuleCharge } from '../rules/demand.js';
 import { addressKey, clientIn, clientKey, couldBeKeyOf, looksLikeKey } from '../rules/keys.js';
 import type { RuleSet } from '../rules/rule-set.js';
-import type { RuleCharge } from '../rules/types.js';
 
 const MAX_RULES_SUGGESTED = 20;
 

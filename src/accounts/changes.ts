@@ -1,6 +1,6 @@
 import { StoreError } from '../model/outcome.js';
+import type { RuleCharge } from '../rules/demand.js';
 import type { RuleSet } from '../rules/rule-set.js';
-import type { RuleCharge } from '../rules/types.js';
 import { type Account, rulesOf } from './account.js';
 
 export type AccountChange =

@@ -1,9 +1,9 @@
 import { show } from '../common/arguments.js';
 import { boundedKey } from '../model/keys.js';
+import type { RuleCharge } from '../rules/demand.js';
 import { clientIn } from '../rules/keys.js';
 import type { Rule } from '../rules/rule.js';
 import type { RuleSet } from '../rules/rule-set.js';
-import type { RuleCharge } from '../rules/types.js';
 import { accountOf, countsUnder, suggestRule } from './account.js';
 import { type ListedUsage, Ranking } from './ranking.js';
 import { readUsage, rowOf } from './usage.js';

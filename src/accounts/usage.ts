@@ -4,9 +4,9 @@ import type { ClientPlan } from '../identity/identity.js';
 import type { DecisionSource } from '../model/decision.js';
 import type { Policy } from '../model/policy.js';
 import { type Usage, usageOf } from '../model/usage.js';
+import type { RuleCharge } from '../rules/demand.js';
 import type { RuleUsage } from '../rules/public-types.js';
 import type { RuleSet } from '../rules/rule-set.js';
-import type { RuleCharge } from '../rules/types.js';
 
 // A store holds counts, not plans, and a key may be in a tier or a region that only its requests tell. So a reading
 // has each limit of the plan that is known here, and then each limit of another plan of which something is in use.

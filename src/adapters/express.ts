@@ -16,7 +16,7 @@ declare global {
 
 export type RateLimitOptions = MiddlewareOptions<Request>;
 
-/** Middleware for Express 4 and 5: `app.use(rateLimit({ limiter }))`, or the same on a router or a route. */
+/** Middleware for Express 4 and 5: `app.use(rateLimit({ limits: '100/min' }))`, or the same on a router or a route. */
 export function rateLimit(options: RateLimitOptions): RequestHandler {
   const middleware = new Middleware(options);
   return (request, response, next) =>

@@ -7,7 +7,7 @@ import { decideThen, type Next } from './shared/callbacks.js';
 import { asError, type Middleware } from './shared/middleware.js';
 import type { MiddlewareOptions, RouteOptions } from './shared/options.js';
 import { RequestOnFastify } from './shared/requests.js';
-import { Routes, standsAlone } from './shared/routes.js';
+import { Routes } from './shared/routes.js';
 
 declare module 'fastify' {
   interface FastifyRequest {
@@ -36,7 +36,7 @@ async function plugin(app: FastifyInstance, options: RateLimitOptions): Promise<
   // Fastify logs nothing unless it is asked to, and these warnings must be seen.
   const warn = warner(app.log.level ? (line) => app.log.warn(line) : undefined);
   const routes = new Routes(base, warn);
-  const fallback = global || standsAlone(base) ? routes.of({}) : undefined;
+  const fallback = global || routes.hasBase ? routes.of({}) : undefined;
 
   function middlewareFor(request: FastifyRequest): Middleware<FastifyRequest> | undefined {
     const route = request.routeOptions.config.rateLimit;
@@ -74,7 +74,7 @@ async function refuse(
   request.reply.code(status).send(Buffer.from(body as Uint8Array));
 }
 
-/** A plugin: `app.register(rateLimit, { limiter })`. It covers the context that registers it, and those within. */
+/** A plugin: `app.register(rateLimit, { limits: '100/min' })`. It covers the context that registers it, and those within. */
 export const rateLimit: FastifyPluginAsync<RateLimitOptions> = Object.assign(plugin, {
   [Symbol.for('skip-override')]: true,
   [Symbol.for('fastify.display-name')]: 'sluicegate',

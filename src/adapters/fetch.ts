@@ -51,10 +51,9 @@ export function rateLimit<Base extends Request = Request, Known extends unknown[
   const limit =
     (handler: Handler<Base, Known, Response | Nothing>) =>
     async (native: Base, ...rest: Known): Promise<Response | undefined> => {
-      const request = new WebRequest(native, addressOf?.(native, ...rest) ?? undefined, true);
       const mark = running.get(native);
       const outer = mark?.handler === handler ? undefined : mark;
-      request.trail = new Trail(outer?.trail);
+      const request = new WebRequest(native, new Trail(outer?.trail), addressOf?.(native, ...rest) ?? undefined, true);
       const answer = await middleware.decide(request, native);
       const flagged = withFlag(native, answer.flag) as Base & { rateLimit?: Decision };
       if (flagged !== native) attachTrail(flagged, request.trail);

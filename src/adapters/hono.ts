@@ -5,7 +5,7 @@ import { optionalFunction } from '../common/arguments.js';
 import { endWith } from '../http/ending.js';
 import { keepExposed } from '../http/merge.js';
 import { hasLostPeer } from '../http/node.js';
-import { attachTrail, type KeepAlive } from '../http/trail.js';
+import { attachTrail, type KeepAlive, type Trail } from '../http/trail.js';
 import type { Decision } from '../model/decision.js';
 import type { BodySource } from '../request/facts.js';
 import { Middleware, statusOfThrown } from './shared/middleware.js';
@@ -34,11 +34,12 @@ interface NodeBindings {
 class RequestOnHono extends WebRequest {
   constructor(
     readonly native: HonoRequest,
+    trail: Trail,
     address: string | undefined,
     isGiven: boolean,
     isLost: boolean,
   ) {
-    super(native.raw, address, isGiven, isLost);
+    super(native.raw, trail, address, isGiven, isLost);
   }
 
   /** Hono keeps a body that has been read through it. */
@@ -50,7 +51,7 @@ class RequestOnHono extends WebRequest {
 }
 
 /**
- * Middleware for Hono: `app.use(rateLimit({ limiter }))`. Your functions are given the context. Only on Node is the
+ * Middleware for Hono: `app.use(rateLimit({ limits: '100/min' }))`. Your functions are given the context. Only on Node is the
  * client's address known, so on other runtimes give `key` or `address`.
  */
 export function rateLimit<E extends Env = AnyEnv>(options: RateLimitOptions<E>): MiddlewareHandler<E> {
@@ -62,8 +63,13 @@ export function rateLimit<E extends Env = AnyEnv>(options: RateLimitOptions<E>):
     if (!addressOf && !incoming) requireKey(options);
     const address = (addressOf ? addressOf(context) : incoming?.socket.remoteAddress) ?? undefined;
     const isLost = address === undefined && incoming !== undefined && hasLostPeer(incoming.socket);
-    const request = new RequestOnHono(context.req, address, addressOf !== undefined, isLost);
-    request.trail = attachTrail(incoming ?? context);
+    const request = new RequestOnHono(
+      context.req,
+      attachTrail(incoming ?? context),
+      address,
+      addressOf !== undefined,
+      isLost,
+    );
     const answer = await middleware.decide(request, context);
     if (outgoing && answer.reservation) endWith(outgoing, answer.reservation);
     context.req.raw = withFlag(context.req.raw, answer.flag);

@@ -27,14 +27,14 @@ class RequestOnKoa extends RequestOnNode {
     return (this.context.request as { body?: unknown }).body;
   }
 
-  override resolveAddress(warn: Warn): string | undefined {
+  resolveAddress(warn: Warn): string | undefined {
     const { proxy, maxIpsCount } = this.context.app;
     if (proxy && !maxIpsCount) warn(KOA_TRUSTS_ALL);
     return proxy ? this.context.ip : undefined;
   }
 }
 
-/** Middleware for Koa: `app.use(rateLimit({ limiter }))`. Your functions are given the context. */
+/** Middleware for Koa: `app.use(rateLimit({ limits: '100/min' }))`. Your functions are given the context. */
 export function rateLimit(options: RateLimitOptions): KoaMiddleware {
   const middleware = new Middleware(options);
   return async (context, next) => {

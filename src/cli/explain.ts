@@ -73,7 +73,6 @@ async function run(file: string, method: string, target: string, flags: ExplainF
     address,
     host: flags.host ?? headers.get('host'),
     viaTrustedProxy: true,
-    identity: { id, tier, region, attrs: Object.fromEntries(attr) },
     header: (name: string) => headers.get(name),
     readBody: async () => ({ bytes: Buffer.from(flags.body ?? '') }),
   };
@@ -81,5 +80,6 @@ async function run(file: string, method: string, target: string, flags: ExplainF
   const sources = new ConfiguredSources(config, store, {
     onResult: (source, result, reason) => result === 'failed' && console.error(`${source} failed: ${reason}`),
   });
-  console.log(await explain(new RuleSet(config, store, { sources }), facts));
+  const identity = { id, tier, region, attrs: Object.fromEntries(attr) };
+  console.log(await explain(new RuleSet(config, store, { sources }), facts, identity));
 }

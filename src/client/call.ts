@@ -1,10 +1,11 @@
 import type { Ending } from '../algorithms/adaptive/controller.js';
 import { endingOf, type Reservation } from '../engine/reservation.js';
 import { DEFAULT_MAX_QUEUE } from '../engine/waiting/room.js';
-import { PROBLEM_JSON, problemText } from '../http/problem.js';
+import { asProblemJson, titleOf } from '../http/dialects.js';
 import { seconds } from '../http/seconds.js';
 import { reservationThrough } from '../limiter/settler.js';
 import type { Decision } from '../model/decision.js';
+import { Problem } from '../request/problem.js';
 import { canResend, discard } from './body.js';
 import { readHints } from './hints.js';
 import type { Demand } from './limiters.js';
@@ -170,9 +171,8 @@ function refusedBy({ reason, retryAfterMs }: Decision): Response {
 }
 
 function notSent(status: 429 | 503, waitMs: number, why: string): Response {
-  const title = status === 429 ? 'Too Many Requests' : 'Service Unavailable';
-  const headers = new Headers({ 'Content-Type': PROBLEM_JSON });
-  if (waitMs < Infinity) headers.set('Retry-After', `${seconds(waitMs)}`);
-  const body = problemText(status, title, `The call was held back by pacedFetch. ${why}`);
-  return new Response(body, { status, statusText: title, headers });
+  const problem = new Problem(status, `The call was held back by pacedFetch. ${why}`, { retryAfterMs: waitMs });
+  const { body, type } = asProblemJson(problem);
+  const headers = { 'content-type': type, ...(waitMs < Infinity && { 'retry-after': `${seconds(waitMs)}` }) };
+  return new Response(body, { status, statusText: titleOf(problem), headers });
 }

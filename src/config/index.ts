@@ -63,7 +63,17 @@ export async function loadRules(source: string | URL | RulesObject, options: Loa
       ),
       observer: onEvent && { onEvent },
       sources: new ConfiguredSources(config, store, { ...options, onResult }),
-      onOutcome: onOutcome && (({ rule, key }, outcome) => callHook(onOutcome, { rule: rule.name, key, outcome })),
+      onOutcome:
+        onOutcome &&
+        (({ rule, key, cost }, outcome, { reason, source }) =>
+          callHook(onOutcome, {
+            rule: rule.name,
+            key,
+            outcome,
+            cost,
+            reason: outcome === 'spared' ? undefined : reason,
+            source,
+          })),
     });
   } catch (error) {
     if (ownsStore) await store.close();

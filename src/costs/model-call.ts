@@ -1,7 +1,7 @@
 import { MAX_COUNT } from '../common/arguments.js';
 import { JsonScanner, parseJson } from '../common/json-scanner.js';
 import type { RequestBody, RequestFacts } from '../request/facts.js';
-import { Rejection } from '../request/rejection.js';
+import { Problem } from '../request/problem.js';
 import { isTooAmbiguous, readingsOf } from '../request/target.js';
 import type { Format } from './formats/format.js';
 import { FORMATS } from './formats/index.js';
@@ -37,29 +37,29 @@ const FIELDS = new Set(['model', 'prompt', 'background', ...OUTPUT_FIELDS, ...CH
 const FREE_ENDPOINTS = new Set(['count_tokens', 'input_tokens']);
 const METHODS_WITH_BODY = new Set(['POST', 'PUT', 'PATCH']);
 
-const WEBSOCKET = new Rejection(400, 'Tokens cannot be counted on a WebSocket. Send the call as a POST.');
-const BATCH = new Rejection(400, 'Tokens cannot be counted in a batch. Send each call on its own.');
-const ODD_PATH = new Rejection(400, 'The path can be read as several endpoints. Send it in its plain form.');
-const UNBOUNDED_BACKGROUND = new Rejection(
-  400,
-  'A background call pays for all that it may use. Set max_output_tokens.',
-);
-const NOT_OBJECT = new Rejection(400, 'Send the call as a JSON object, in UTF-8.');
-const REPEATS = new Rejection(400, 'The request repeats a field too often. Send each once.');
-const BAD_MODEL = new Rejection(400, `Name one model, in at most ${MAX_MODEL_LENGTH} characters.`);
+const WEBSOCKET = new Problem(400, 'Tokens cannot be counted on a WebSocket. Send the call as a POST.');
+const BATCH = new Problem(400, 'Tokens cannot be counted in a batch. Send each call on its own.');
+const ODD_PATH = new Problem(400, 'The path can be read as several endpoints. Send it in its plain form.');
+const UNBOUNDED_BACKGROUND = new Problem(400, 'A background call pays for all that it may use. Set max_output_tokens.');
+const NOT_OBJECT = new Problem(400, 'Send the call as a JSON object, in UTF-8.');
+const REPEATS = new Problem(400, 'The request repeats a field too often. Send each once.');
+const BAD_MODEL = new Problem(400, `Name one model, in at most ${MAX_MODEL_LENGTH} characters.`);
 
 /** Servers written in Go match a field's name in any case, and take ſ for s. */
 const folded = (name: string): string => (FIELDS.has(name) ? name : name.toUpperCase().toLowerCase());
 
 /** The last segment of the path. The readings must agree, since it says which fields bound the output. */
-function endpointOf(target: string): string | Rejection {
+function endpointOf(target: string): string | Problem {
   const [first, ...others] = readingsOf(target).map((segments) => segments.at(-1)?.toLowerCase() ?? '');
   return others.every((other) => other === first) && !isTooAmbiguous(target) ? first! : ODD_PATH;
 }
 
 /** Gives `free` for a request that runs no model, such as a listing, and nothing if its body cannot be seen. */
-export function modelCallOf(facts: RequestFacts): ModelCall | Rejection | 'free' | undefined {
-  const { body, method, target } = facts;
+export function modelCallOf(
+  facts: RequestFacts,
+  body: RequestBody | undefined,
+): ModelCall | Problem | 'free' | undefined {
+  const { method, target } = facts;
   if (!body && !METHODS_WITH_BODY.has(method))
     return facts.header('upgrade')?.toLowerCase() === 'websocket' ? WEBSOCKET : 'free';
   const endpoint = endpointOf(target);
@@ -86,7 +86,7 @@ function fieldsOf({ text, json, values }: RequestBody): [name: string, value: un
 }
 
 /** Where servers might read a field differently, it takes the dearest reading. */
-function callIn(body: RequestBody, format: Format | undefined): ModelCall | Rejection {
+function callIn(body: RequestBody, format: Format | undefined): ModelCall | Problem {
   const ownFields = format?.outputFields ?? OUTPUT_FIELDS;
   let model: string | undefined;
   let [namedOutput, choices, prompts, outputField] = [0, 1, 1, ownFields[0] ?? ''];
@@ -111,7 +111,7 @@ function callIn(body: RequestBody, format: Format | undefined): ModelCall | Reje
       continue;
     }
     const count = typeof value === 'object' && value !== null ? Number.NaN : Math.ceil(Number(value));
-    if (Number.isNaN(count)) return new Rejection(400, `${name} must be a number.`);
+    if (Number.isNaN(count)) return new Problem(400, `${name} must be a number.`);
     if (CHOICE_FIELDS.includes(name)) choices = Math.max(choices, count);
     else {
       if (count > namedOutput) [namedOutput, outputField] = [Math.min(count, MAX_COUNT), name];

@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { BoundedBody } from '../common/bounded-body.js';
 import type { BodySource } from '../request/facts.js';
-import { CUT_SHORT, Rejection, tooLarge } from '../request/rejection.js';
+import { CUT_SHORT, Problem, tooLarge } from '../request/problem.js';
 import { whenClosed } from './closing.js';
 
 // A body is left in its request's own buffer, so whoever reads it next gets it as it came. Asking a stream for more
@@ -16,8 +17,8 @@ const TIMEOUT_MS = 60_000;
 export const BODY_TAKEN =
   'A rule needs the body, and something has read it without leaving it parsed. Put rateLimit before that.';
 
-const TOO_SLOW = new Rejection(408, `The body did not arrive within ${TIMEOUT_MS / 1000} s.`);
-const NO_ROOM = new Rejection(503, 'Too many large requests are under way. Try again later.');
+const TOO_SLOW = new Problem(408, `The body did not arrive within ${TIMEOUT_MS / 1000} s.`);
+const NO_ROOM = new Problem(503, 'Too many large requests are under way. Try again later.');
 
 /** The bytes that the bodies of one process may hold together. */
 class Budget {
@@ -82,7 +83,7 @@ export function peekBody(request: IncomingMessage, response: ServerResponse, max
   askForBody(response);
   dropIfUnread(request, response);
   const resize = forRules.shareFor(response);
-  const hold = (size: number): Rejection | undefined => (resize(size) ? undefined : NO_ROOM);
+  const hold = (size: number): Problem | undefined => (resize(size) ? undefined : NO_ROOM);
   return new Promise((resolve) => {
     const timer = setTimeout(() => end(TOO_SLOW), TIMEOUT_MS).unref();
     const onClose = (): void => end(CUT_SHORT);
@@ -115,19 +116,9 @@ export function peekBody(request: IncomingMessage, response: ServerResponse, max
 export async function peekWebBody(request: Request, maxBytes: number): Promise<BodySource> {
   if (request.bodyUsed) throw new Error(BODY_TAKEN);
   if (Number(request.headers.get('content-length')) > maxBytes) return tooLarge(maxBytes);
-  const reader = request.clone().body?.getReader();
-  if (!reader) return undefined;
-  const chunks: Uint8Array<ArrayBuffer>[] = [];
-  try {
-    for (let size = 0; size <= maxBytes; size += chunks.at(-1)!.length) {
-      const { done, value } = await reader.read();
-      if (done) return { bytes: new Uint8Array(await new Blob(chunks).arrayBuffer()) };
-      chunks.push(value);
-    }
-  } catch {
-    return CUT_SHORT;
-  }
-  // This settles only once the original has ended too.
-  reader.cancel().catch(() => {});
-  return tooLarge(maxBytes);
+  if (!request.body) return undefined;
+  return new BoundedBody(maxBytes).read(request.clone().body).then(
+    (bytes) => (bytes ? { bytes } : tooLarge(maxBytes)),
+    () => CUT_SHORT,
+  );
 }

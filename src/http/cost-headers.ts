@@ -1,7 +1,7 @@
 import { amountIn } from '../costs/formats/format.js';
 import type { Reservation } from '../engine/reservation.js';
+import type { RuleCharge } from '../rules/demand.js';
 import { isUncounted } from '../rules/rule.js';
-import type { RuleCharge } from '../rules/types.js';
 
 function costHeaderOf({ rule: { metering } }: RuleCharge): string | undefined {
   return metering?.actual && 'header' in metering.actual ? metering.actual.header : undefined;

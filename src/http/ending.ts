@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { realTimers } from '../common/scheduler.js';
 import type { Reservation } from '../engine/reservation.js';
-import type { RuleCharge } from '../rules/types.js';
+import type { RuleCharge } from '../rules/demand.js';
 import { hasBody } from './body.js';
 import { whenClosed } from './closing.js';
 import { readsCostHeader, settleFromHeaders } from './cost-headers.js';

@@ -17,7 +17,7 @@ export interface Label {
   readonly unit?: Unit | undefined;
   /** Its item in `RateLimit-Policy`. */
   readonly policy: string;
-  /** In plain words, escaped for JSON. */
+  /** In plain words. */
   readonly description: string;
 }
 
@@ -56,7 +56,7 @@ function labelOf(limit: Meter, plainName: string): Label {
   const window = `;w=${seconds(limit.windowMs)}`;
   const policy = `${name};q=${quota}${isHeld ? ';qu="concurrent-requests"' : window}`;
   const unit = isHeld ? undefined : limit.unit;
-  return { name, quota, window, isHeld, unit, policy, description: asciiJson(limit.describe()).slice(1, -1) };
+  return { name, quota, window, isHeld, unit, policy, description: limit.describe() };
 }
 
 /** All that a decision of a wrapper's own making says about a limit. */

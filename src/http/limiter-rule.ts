@@ -10,11 +10,12 @@ import type { CallOptions, Limiter } from '../limiter/types.js';
 import type { Charge } from '../model/charge.js';
 import { Policy } from '../model/policy.js';
 import { addressGrouper, DEFAULT_IPV6_PREFIX } from '../request/address.js';
+import type { RequestFacts } from '../request/facts.js';
+import { Demand, type RuleCharge } from '../rules/demand.js';
 import type { Terms } from '../rules/rule.js';
 import { DEFAULT_MAX_DELAYED, DEFAULT_MAX_WAIT_MS, MAX_DELAYED, MAX_WAIT_MS, parseStatus } from '../rules/settings.js';
-import type { Charger, RuleCharge } from '../rules/types.js';
+import type { Charger } from '../rules/types.js';
 import { type LimiterRuleOptions, optionalText } from './options.js';
-import type { HttpRequest } from './request.js';
 
 const MAX_POLICIES = 1000;
 
@@ -44,7 +45,11 @@ export class LimiterRule<Native> {
     this.#policy = policyOf(limiter, typeof limits === 'function' ? undefined : limits);
   }
 
-  chargesFor(request: HttpRequest, native: Native): MaybePromise<RuleCharge[]> {
+  demandFor(request: RequestFacts, _identity: unknown, native: Native): MaybePromise<Demand> {
+    return andThen(this.#sharedChargesFor(request, native), toDemand);
+  }
+
+  #sharedChargesFor(request: RequestFacts, native: Native): MaybePromise<RuleCharge[]> {
     const { share } = this.#options;
     const pending = this.#chargesFor(request, native);
     if (!share) return pending;
@@ -58,7 +63,7 @@ export class LimiterRule<Native> {
     });
   }
 
-  #chargesFor(request: HttpRequest, native: Native): MaybePromise<RuleCharge[]> {
+  #chargesFor(request: RequestFacts, native: Native): MaybePromise<RuleCharge[]> {
     const { limiter, key: keyOf, cost: costOf = 1, limits: limitsOf, countPreflight } = this.#options;
     if (costOf === 0 || (request.isPreflight && !countPreflight)) return [];
     const address = this.#groupOf(request.address);
@@ -75,11 +80,13 @@ export class LimiterRule<Native> {
     });
   }
 
-  usesAddress(charges: readonly RuleCharge[], { address }: HttpRequest): boolean {
+  usesAddress(charges: readonly RuleCharge[], { address }: RequestFacts): boolean {
     const takesAddress = (this.#options.key?.length ?? 0) > 1;
     return charges.some(({ key }) => takesAddress || key === this.#groupOf(address));
   }
 }
+
+const toDemand = (charges: readonly RuleCharge[]): Demand => new Demand(charges);
 
 function textOf(key: unknown): string {
   if (typeof key === 'string' || Number.isFinite(key) || key === undefined || key === null) return `${key ?? ''}`;

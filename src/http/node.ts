@@ -3,26 +3,24 @@ import type { Socket } from 'node:net';
 import type { BodySource } from '../request/facts.js';
 import { hasBody, peekBody, readAhead } from './body.js';
 import { whenClosed } from './closing.js';
+import type { Refusal } from './dialects.js';
 import { FLAG_HEADER, isFlagHeader, markRequest } from './flag.js';
 import { addHeaders } from './merge.js';
-import { PROBLEM_JSON } from './problem.js';
-import { HttpRequest } from './request.js';
-import type { Answer } from './types.js';
+import type { HttpRequest } from './request.js';
+import type { HeaderList } from './types.js';
 
 /** A TCP socket that was reset has no peer, like a Unix socket. Unlike one, it still has an address of its own. */
 export const hasLostPeer = (socket: Socket): boolean =>
   socket.remoteAddress === undefined && (socket.destroyed || socket.localAddress !== undefined);
 
 /** A request of `node:http`, or of a framework that is built on it. */
-export class NodeRequest extends HttpRequest {
+export class NodeRequest implements HttpRequest {
   constructor(
     readonly request: IncomingMessage,
     readonly response: ServerResponse,
     /** Pass the original, where a router cuts its mount point off `url`. */
     readonly target: string = request.url ?? '/',
-  ) {
-    super();
-  }
+  ) {}
 
   get method(): string {
     return this.request.method ?? 'GET';
@@ -60,14 +58,10 @@ export class NodeRequest extends HttpRequest {
   }
 }
 
-/** Ends the response with the answer's refusal. */
-export function sendRefusal(
-  response: ServerResponse,
-  { headers, refusal }: Answer,
-  status: number = refusal!.status,
-): void {
-  const { body, type = PROBLEM_JSON } = refusal!;
-  const all = headers.concat(refusal!.headers);
+/** Ends the response. `headers` are the rate limit headers. */
+export function sendRefusal(response: ServerResponse, refusal: Refusal, headers: HeaderList = []): void {
+  const { status, body, type } = refusal;
+  const all = headers.concat(refusal.headers);
   all.push('content-type', type, 'content-length', `${body.length}`);
   // One list is much faster than a call for each header, and is right unless there is something to merge with.
   if (response.getHeaderNames().length === 0) response.writeHead(status, all);

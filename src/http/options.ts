@@ -9,7 +9,7 @@ import type { HeaderDialect } from '../rules/settings.js';
 type Sharing = Pick<WaitCallOptions, 'share' | 'weight' | 'priority'>;
 type Awaitable<Value> = Value | PromiseLike<Value>;
 
-interface CommonOptions<Request> {
+export interface CommonOptions<Request> {
   /** Lets the request through uncounted. */
   skip?: (request: Request) => Awaitable<boolean | undefined>;
   /** The rate limit headers to send, or `false` for none. Default: `['x-ratelimit', 'draft-8']`. */
@@ -55,25 +55,6 @@ export interface RulesOptions<Request> extends CommonOptions<Request> {
   limiter?: undefined;
   /** Gives the application's own idea of who is calling. */
   identify?: (request: Request) => Awaitable<Identity | null | undefined>;
-}
-
-/** A server passes a bare rule set, which has none of the calls that `Rules` gives an application. */
-type RuleSetOf<Request> = Omit<RulesOptions<Request>, 'rules'> & { rules: Pick<Rules, 'store'> };
-
-export type RequestLimitOptions<Request> = LimiterRuleOptions<Request> | RuleSetOf<Request>;
-
-const COMMON = ['skip', 'headers', 'trustedProxies', 'cors', 'contact'];
-const WITH_RULES = ['rules', 'identify', ...COMMON];
-const WITH_LIMITER = [
-  ...['limiter', 'key', 'cost', 'limits', 'action', 'maxWait', 'maxQueue', 'share'],
-  ...['countStatuses', 'countPreflight', 'message', 'ipv6Prefix', ...COMMON],
-];
-
-export function knownOptions(options: { rules?: unknown; limiter?: unknown } | undefined): readonly string[] {
-  const hasRules = options?.rules !== undefined;
-  if (hasRules !== (options?.limiter !== undefined)) return hasRules ? WITH_RULES : WITH_LIMITER;
-  const remedy = 'Pass either { limiter: createLimiter(...) } or { rules: await loadRules(file) }.';
-  throw new ArgumentError('options', options, remedy);
 }
 
 export function optionalText(argument: string, value: unknown): string | undefined {

@@ -1,25 +1,27 @@
-import { ArgumentError, checkOptions, listOf, optionalFunction } from '../common/arguments.js';
+import { ArgumentError, listOf, optionalFunction } from '../common/arguments.js';
 import { andThen, type MaybePromise } from '../common/promises.js';
 import type { Warn } from '../common/warnings.js';
 import { storedPartOf } from '../engine/adaptive/index.js';
+import type { Identity } from '../identity/identity.js';
 import type { Decision } from '../model/decision.js';
 import { parseAddress, TRUSTS_EVERYONE, TrustedProxies } from '../request/address.js';
+import type { RequestFacts } from '../request/facts.js';
 import { ABANDONED } from '../rules/admission.js';
+import { Demand, type RuleCharge } from '../rules/demand.js';
 import { enforce } from '../rules/enforce.js';
 import type { Terms } from '../rules/rule.js';
-import type { RuleSet } from '../rules/rule-set.js';
 import type { RuleSettings } from '../rules/settings.js';
 import { type Cors, DEFAULT_API_KEY_HEADER, parseCors, parseDialects } from '../rules/settings.js';
 import { isDelayed } from '../rules/stages.js';
-import type { Admission, Demand, Enforcement, RuleCharge } from '../rules/types.js';
+import type { Admission, Enforcement } from '../rules/types.js';
+import { encoderFor, type ProblemEncoder, type Refusal } from './dialects.js';
 import { headerNamesOf, headerWriter } from './headers.js';
 import { limiterNameOf, safeName } from './labels.js';
-import { LimiterRule } from './limiter-rule.js';
-import { LLM_HEADER_NAMES, llmLimitHeaders } from './llm-errors.js';
+import { LLM_HEADER_NAMES, llmLimitHeaders } from './llm-headers.js';
 import { EXPOSE_HEADERS } from './merge.js';
-import { knownOptions, optionalText, type RequestLimitOptions, type RulesOptions } from './options.js';
-import { llmRefusalWriter, refusalWriter } from './refusal.js';
-import { type HttpRequest, isPreflight } from './request.js';
+import { type CommonOptions, optionalText, type RulesOptions } from './options.js';
+import { problemOf } from './refusal.js';
+import { type HttpRequest, LiveFacts } from './request.js';
 import { attachTrail, type Trail } from './trail.js';
 import type { Answer } from './types.js';
 
@@ -32,30 +34,28 @@ const WARNINGS = {
     'Behind a proxy on a Unix socket, add unix to trustedProxies. Otherwise give a key.',
 };
 
+const SKIPPED = new Demand([], undefined, 'exempt');
+
 /** The rules of a file, or a bare limiter's one rule. */
-interface RuleSource<Native> extends Enforcement {
+export interface RuleSource<Native> extends Enforcement {
   readonly config?: RuleSettings;
-  chargesFor(request: HttpRequest, native: Native): MaybePromise<Demand>;
-  usesAddress(charges: readonly RuleCharge[], request: HttpRequest): boolean;
+  demandFor(facts: RequestFacts, identity: Identity | undefined, native: Native): MaybePromise<Demand>;
+  usesAddress(charges: readonly RuleCharge[], facts: RequestFacts): boolean;
 }
 
-function rulesIn<Native>(options: RequestLimitOptions<Native>, warn: Warn): RuleSource<Native> {
-  if (options.rules === undefined) return new LimiterRule(options, warn);
-  // Not instanceof: importing the class would bring the YAML reader into every bundle.
-  if (typeof (options.rules as RuleSet | null)?.chargesFor === 'function') return options.rules as RuleSet;
-  throw new ArgumentError('rules', options.rules, 'Pass the result of `await loadRules(file)`.');
-}
+type RequestOptions<Native> = CommonOptions<Native> & Pick<RulesOptions<Native>, 'identify'>;
 
 /** Turns an HTTP request into what to do with it, for the gateway, `/v1/auth` and every middleware. */
 export class RequestLimiter<Native> {
   /** The rate limit headers for a decision, in the chosen dialects. */
   readonly headersFor: (decision: Decision) => string[];
-  readonly refusalFor: ReturnType<typeof refusalWriter>;
   /** Passes each message on once. */
   readonly warn: Warn;
   readonly #rules: RuleSource<Native>;
-  readonly #skip: RequestLimitOptions<Native>['skip'];
-  readonly #identify: RulesOptions<Native>['identify'];
+  readonly #skip: RequestOptions<Native>['skip'];
+  readonly #identify: RequestOptions<Native>['identify'];
+  readonly #encode: ProblemEncoder;
+  readonly #contact: string | undefined;
   readonly #proxies: TrustedProxies;
   /** Whether the user has said which proxies to trust, which outranks the framework's setting. */
   readonly #hasOwnTrust: boolean;
@@ -63,23 +63,19 @@ export class RequestLimiter<Native> {
   readonly #cors: Cors;
   readonly #exposed: string;
 
-  /** `ownOptions` are those that an adapter reads itself. */
-  constructor(options: RequestLimitOptions<Native>, warn: Warn, ownOptions: readonly string[] = []) {
-    const known = [...knownOptions(options), ...ownOptions];
-    const given = Object.entries(options).filter(([, value]) => value !== undefined);
-    checkOptions('rateLimit', Object.fromEntries(given), known);
+  /** The options replace the file's keys of the same name. */
+  constructor(rules: RuleSource<Native>, warn: Warn, options: RequestOptions<Native> = {}) {
     this.warn = warn;
-    this.#rules = rulesIn(options, warn);
+    this.#rules = rules;
     const file = this.#rules.config;
     const dialects = (options.headers === undefined && file?.headers) || parseDialects(options.headers);
     const isLlm = file?.errors === 'llm';
     const inDialects = headerWriter(dialects);
     this.headersFor = isLlm ? (decision) => inDialects(decision).concat(llmLimitHeaders(decision)) : inDialects;
-    this.refusalFor = (isLlm ? llmRefusalWriter : refusalWriter)(
-      optionalText('contact', options.contact ?? file?.contact),
-    );
+    this.#encode = encoderFor(file?.errors);
+    this.#contact = optionalText('contact', options.contact ?? file?.contact);
     this.#skip = optionalFunction('skip', options.skip);
-    this.#identify = options.rules && optionalFunction('identify', options.identify);
+    this.#identify = optionalFunction('identify', options.identify);
     this.#proxies = new TrustedProxies(listOf(options.trustedProxies ?? file?.trustedProxies ?? []));
     this.#hasOwnTrust = options.trustedProxies !== undefined || !this.#proxies.isEmpty;
     this.#apiKeyHeader = file?.clients.apiKeyHeader ?? DEFAULT_API_KEY_HEADER;
@@ -92,68 +88,81 @@ export class RequestLimiter<Native> {
   decide(request: HttpRequest, native: Native): MaybePromise<Answer> {
     const { peerAddress, trail } = request;
     if (trail && this.#rules.config) attachTrail(native as object, trail).files.push(this.#rules.config.rules);
+    const peer = peerAddress === undefined ? undefined : parseAddress(peerAddress);
+    const isProxy = this.#proxies.has(peer);
+    const resolved = isProxy || this.#hasOwnTrust ? undefined : request.resolveAddress?.(this.warn);
+    const address = isProxy
+      ? this.#proxies.clientBehind(peer, request.header('x-forwarded-for'))
+      : ((resolved === undefined ? peer : parseAddress(resolved)) ?? peer);
+    const facts = new LiveFacts(request, address, isProxy || address !== peer, this.#apiKeyHeader);
     // Otherwise hanging up would be a way round blocks and bans, and a way to pass for a proxy on a Unix socket.
-    if (peerAddress === undefined && request.hasLostPeer) return this.#answer(request, ABANDONED);
-    const doubt = this.#findClient(request, peerAddress === undefined ? undefined : parseAddress(peerAddress));
-    request.isPreflight = request.method === 'OPTIONS' && isPreflight(request, this.#apiKeyHeader);
+    if (peerAddress === undefined && request.hasLostPeer) return this.#answer(facts, trail, SKIPPED, ABANDONED);
+
+    const doubt = isProxy ? undefined : this.#doubtAbout(facts, this.#hasOwnTrust || resolved !== undefined);
     const demand =
-      this.#skip || this.#identify ? this.#askApplication(request, native) : this.#rules.chargesFor(request, native);
-    if (demand instanceof Promise) return demand.then((known) => this.#enforce(request, known, doubt));
-    return this.#enforce(request, demand, doubt);
+      this.#skip || this.#identify
+        ? this.#askApplication(facts, native)
+        : this.#rules.demandFor(facts, undefined, native);
+    if (demand instanceof Promise) return demand.then((known) => this.#enforce(facts, trail, known, doubt));
+    return this.#enforce(facts, trail, demand, doubt);
   }
 
-  /** Sets the client's address. Gives a warning if that is probably not the client's. */
-  #findClient(request: HttpRequest, peer: string | undefined): string | undefined {
-    if (this.#proxies.has(peer)) {
-      request.address = this.#proxies.clientBehind(peer, request.header('x-forwarded-for'));
-      request.viaTrustedProxy = true;
-      return undefined;
-    }
-    const resolved = this.#hasOwnTrust ? undefined : request.resolveAddress?.(this.warn);
-    request.address = resolved === undefined ? peer : (parseAddress(resolved) ?? peer);
-    request.viaTrustedProxy = request.address !== peer;
-    if (request.address === undefined) return WARNINGS.noAddress;
-    if (this.#hasOwnTrust || resolved !== undefined) return undefined;
-    const forwarded = request.header('x-forwarded-for') ?? request.header('forwarded') ?? request.header('x-real-ip');
+  refusalFor({ problem, decision, refusedBy }: Admission): Refusal {
+    return this.#encode(problem ?? problemOf(decision!, refusedBy), this.#contact);
+  }
+
+  /** A warning, if the address is probably not the client's. */
+  #doubtAbout(facts: RequestFacts, knowsProxies: boolean): string | undefined {
+    if (facts.address === undefined) return WARNINGS.noAddress;
+    if (knowsProxies) return undefined;
+    const forwarded = facts.header('x-forwarded-for') ?? facts.header('forwarded') ?? facts.header('x-real-ip');
     return forwarded ? WARNINGS.forwarded : undefined;
   }
 
-  #askApplication(request: HttpRequest, native: Native): MaybePromise<Demand> {
+  #askApplication(facts: RequestFacts, native: Native): MaybePromise<Demand> {
     const [skip, identify] = [this.#skip, this.#identify];
     return andThen(skip?.(native), (skips): MaybePromise<Demand> => {
-      if (skips) return 'exempt';
+      if (skips) return SKIPPED;
       // A preflight brings no credentials to identify.
-      return andThen(request.isPreflight ? undefined : identify?.(native), (identity) => {
+      return andThen(facts.isPreflight ? undefined : identify?.(native), (identity) => {
         if (identity && typeof identity !== 'object')
           throw new ArgumentError('identify', typeof identity, 'Return { id, tier }, or nothing.');
-        request.identity = identity || undefined;
-        return this.#rules.chargesFor(request, native);
+        return this.#rules.demandFor(facts, identity || undefined, native);
       });
     });
   }
 
-  #enforce(request: HttpRequest, demand: Demand, doubt: string | undefined): MaybePromise<Answer> {
-    if (!Array.isArray(demand)) return this.#answer(request, enforce(this.#rules, demand, request) as Admission);
-    if (doubt && this.#rules.usesAddress(demand, request)) this.warn(doubt);
-    const charges = request.trail?.charges.length ? unpaid(demand, request.trail.charges) : demand;
-    const admission = enforce(this.#rules, charges, request);
-    if (admission instanceof Promise) return admission.then((known) => this.#answer(request, known, charges));
-    return this.#answer(request, admission, charges);
+  #enforce(
+    facts: RequestFacts,
+    trail: Trail | undefined,
+    whole: Demand,
+    doubt: string | undefined,
+  ): MaybePromise<Answer> {
+    if (doubt && !whole.verdict && this.#rules.usesAddress(whole.charges, facts)) this.warn(doubt);
+    const demand = trail?.charges.length ? { ...whole, charges: unpaid(whole.charges, trail.charges) } : whole;
+    const admission = enforce(this.#rules, demand, facts);
+    if (admission instanceof Promise) return admission.then((known) => this.#answer(facts, trail, demand, known));
+    return this.#answer(facts, trail, demand, admission);
   }
 
-  #answer(request: HttpRequest, admission: Admission, charges?: readonly RuleCharge[]): Answer {
+  #answer(
+    facts: RequestFacts,
+    trail: Trail | undefined,
+    { charges, caller, body }: Demand,
+    admission: Admission,
+  ): Answer {
     const { allowed, decision, flags, reservation, refusedBy, abandoned } = admission;
-    if (request.trail) extend(request.trail, admission, charges);
+    if (trail) extend(trail, admission, charges);
     const headers = decision ? this.headersFor(reservation?.isTimed ? storedPartOf(decision) : decision) : [];
     const refusal = allowed ? undefined : this.refusalFor(admission);
-    const origin = decision && this.#cors ? request.header('origin') : undefined;
+    const origin = (refusal || headers.length > 0) && this.#cors ? facts.header('origin') : undefined;
     if (origin !== undefined) {
-      if (refusal || headers.length > 0) headers.push(EXPOSE_HEADERS, this.#exposed);
+      headers.push(EXPOSE_HEADERS, this.#exposed);
       refusal?.headers.push(...this.#permissionFor(origin));
     }
     const flag =
       flags.length > 0 ? flags.map((name) => safeName(name || limiterNameOf(decision!))).join(', ') : undefined;
-    return { request, refusal, headers, decision, flag, reservation, refusedBy, abandoned };
+    return { facts, caller, body, refusal, headers, decision, flag, reservation, refusedBy, abandoned };
   }
 
   /** A refusal never reaches the application's own CORS handling, so a page could not otherwise read it. */
@@ -164,7 +173,7 @@ export class RequestLimiter<Native> {
   }
 }
 
-function extend(trail: Trail, { allowed, reservation }: Admission, charges: readonly RuleCharge[] = []): void {
+function extend(trail: Trail, { allowed, reservation }: Admission, charges: readonly RuleCharge[]): void {
   // Our refusal, or our queue, is not the latency of the server that earlier middleware is timing.
   for (const earlier of trail.reservations) {
     if (!allowed) earlier.stopTiming('unused');

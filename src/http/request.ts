@@ -1,38 +1,58 @@
-import type { Identity } from '../identity/identity.js';
-import type { BodySource, RequestBody, RequestFacts } from '../request/facts.js';
+import type { BodySource, RequestFacts } from '../request/facts.js';
 import type { Trail } from './trail.js';
 
 /** A request as any framework has it. Members are read only when needed, so getters are welcome. */
-export abstract class HttpRequest implements RequestFacts {
-  abstract readonly method: string;
-  /** The whole target as it came, with its query. A full URL will do. */
-  abstract readonly target: string;
-  abstract readonly host: string | undefined;
+export interface HttpRequest extends Pick<RequestFacts, 'method' | 'target' | 'host' | 'header'> {
   /** The other end of the socket. */
-  abstract readonly peerAddress: string | undefined;
+  readonly peerAddress: string | undefined;
   /** Whether there is no `peerAddress` only because the connection is dead. */
-  abstract readonly hasLostPeer: boolean;
+  readonly hasLostPeer: boolean;
   /** Only middleware has one. */
-  trail: Trail | undefined = undefined;
-
-  // The request limiter works these out.
-  address: string | undefined = undefined;
-  viaTrustedProxy = false;
-  isPreflight = false;
-  identity: Identity | undefined = undefined;
-  clientId: string | undefined = undefined;
-  body: RequestBody | undefined = undefined;
-
+  readonly trail?: Trail;
   /** The client's address according to a framework that was told to trust a proxy. `trustedProxies` outranks it. */
   resolveAddress?(warn: (message: string) => void): string | undefined;
+  readBody(maxBytes: number): Promise<BodySource>;
+  signal(): AbortSignal | undefined;
+}
 
-  /** The name is in lower case. Repeated headers are joined by commas. */
-  abstract header(name: string): string | undefined;
+/** A request whose client's address has been worked out. */
+export class LiveFacts implements RequestFacts {
+  readonly isPreflight: boolean;
+  readonly #request: HttpRequest;
 
-  abstract readBody(maxBytes: number): Promise<BodySource>;
+  constructor(
+    request: HttpRequest,
+    readonly address: string | undefined,
+    readonly viaTrustedProxy: boolean,
+    apiKeyHeader: string,
+  ) {
+    this.#request = request;
+    this.isPreflight = request.method === 'OPTIONS' && isPreflight(request, apiKeyHeader);
+  }
 
-  /** Aborts when the client leaves. It is only asked for when a request may be delayed. */
-  abstract signal(): AbortSignal | undefined;
+  get method(): string {
+    return this.#request.method;
+  }
+
+  get target(): string {
+    return this.#request.target;
+  }
+
+  get host(): string | undefined {
+    return this.#request.host;
+  }
+
+  header(name: string): string | undefined {
+    return this.#request.header(name);
+  }
+
+  readBody(maxBytes: number): Promise<BodySource> {
+    return this.#request.readBody(maxBytes);
+  }
+
+  signal(): AbortSignal | undefined {
+    return this.#request.signal();
+  }
 }
 
 /** Whether an OPTIONS request is a browser's. One with a body or credentials is only dressed up as that. */

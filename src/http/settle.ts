@@ -1,8 +1,8 @@
 import { ArgumentError, checkOptions, wholeNumber } from '../common/arguments.js';
 import { givenUsage } from '../costs/formats/index.js';
 import { costOfUsage, noPriceFor } from '../costs/pricing.js';
+import type { RuleCharge } from '../rules/demand.js';
 import { type Terms, unitOf } from '../rules/rule.js';
-import type { RuleCharge } from '../rules/types.js';
 import { trailOn } from './trail.js';
 
 /** What a request turned out to cost. */

@@ -1,6 +1,6 @@
 import type { Reservation } from '../engine/reservation.js';
+import type { RuleCharge } from '../rules/demand.js';
 import type { Terms } from '../rules/rule.js';
-import type { RuleCharge } from '../rules/types.js';
 
 /** Gives a host such as a Cloudflare Worker the work that must outlive the response. */
 export type KeepAlive = (work: Promise<unknown>) => void;

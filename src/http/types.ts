@@ -1,7 +1,9 @@
 import type { Reservation } from '../engine/reservation.js';
+import type { Caller } from '../identity/clients.js';
 import type { Decision } from '../model/decision.js';
-import type { RuleCharge } from '../rules/types.js';
-import type { HttpRequest } from './request.js';
+import type { RequestBody, RequestFacts } from '../request/facts.js';
+import type { RuleCharge } from '../rules/demand.js';
+import type { Refusal } from './dialects.js';
 
 /** Lower-case names and their values in turn, as `writeHead` takes them. */
 export type HeaderList = readonly string[];
@@ -12,27 +14,18 @@ export interface HeaderTarget {
   setHeader(name: string, value: string): unknown;
 }
 
-/** The response to a request that goes no further. Ours has a body in ASCII. */
-export interface Refusal<Body = string> {
-  readonly status: number;
-  /** They go out with the answer's own headers. */
-  readonly headers: HeaderList;
-  readonly body: Body;
-  /** The body's. Default: `PROBLEM_JSON`. */
-  readonly type?: string;
-  /** Whether every rule that refused would accept a cached copy in place of this. */
-  readonly mayServeStale?: boolean;
-}
-
 /** What an adapter or a server does with a request. */
 export interface Answer {
-  /** With its client worked out. */
-  readonly request: HttpRequest;
+  readonly facts: RequestFacts;
+  /** Undefined if nothing needed to know who is calling. */
+  readonly caller: Caller | undefined;
+  /** Undefined unless a rule has read it. */
+  readonly body: RequestBody | undefined;
   /** Undefined if the request goes on. */
   readonly refusal: Refusal | undefined;
   /** The rate limit headers, for any response. */
   readonly headers: HeaderList;
-  /** For the handler. Undefined if no limit applied, and never on a refusal. */
+  /** Undefined if no limit applied, as when the request was turned away before anything was counted. */
   readonly decision: Decision | undefined;
   /** The request's `X-RateLimit-Exceeded`. Whatever the client sent under that name is dropped either way. */
   readonly flag: string | undefined;

@@ -63,11 +63,6 @@ export interface IdentitySources {
   readonly hasLookupKey: boolean;
 }
 
-/** A request, and what the application knows about its caller, which outranks API keys and headers. */
-export interface CallerFacts extends RequestFacts {
-  readonly identity?: Identity | undefined;
-}
-
 /** Works out who is calling. */
 export class Clients {
   /** Whether there is any way to tell a real API key from a made-up one. */
@@ -121,14 +116,15 @@ export class Clients {
     return this.#sources?.lookup?.forget(id) ?? 0;
   }
 
-  identify(facts: CallerFacts): MaybePromise<Caller> {
-    return this.#firstKnown(facts, this.#credentialsOf(facts), 0, false);
+  /** `identity` is what the application knows about the caller. It outranks API keys and headers. */
+  identify(facts: RequestFacts, identity?: Identity): MaybePromise<Caller> {
+    return this.#firstKnown(facts, identity, this.#credentialsOf(facts), 0, false);
   }
 
   /** As `identify`, by what has been heard already. */
-  recall(facts: CallerFacts): Caller {
+  recall(facts: RequestFacts): Caller {
     const owners = this.#credentialsOf(facts).map((credential) => this.#lastOwnerOf(credential));
-    return this.#complete(facts, owners.find(Boolean));
+    return this.#complete(facts, undefined, owners.find(Boolean));
   }
 
   #lastOwnerOf(credential: string): Owner | undefined {
@@ -147,7 +143,7 @@ export class Clients {
   }
 
   /** All are tried, or a client could shed its identity by adding a key that is made up. */
-  #credentialsOf(facts: CallerFacts): readonly string[] {
+  #credentialsOf(facts: RequestFacts): readonly string[] {
     const takesTokens = this.#sources?.tokens !== undefined;
     if (!this.knowsKeys && !takesTokens) return NONE;
     const { apiKeyHeader } = this.#settings;
@@ -161,26 +157,27 @@ export class Clients {
   }
 
   #firstKnown(
-    facts: CallerFacts,
+    facts: RequestFacts,
+    identity: Identity | undefined,
     credentials: readonly string[],
     index: number,
     isUnchecked: boolean,
   ): MaybePromise<Caller> {
     if (index === credentials.length)
-      return isUnchecked ? { ...this.#complete(facts), isUnchecked } : this.#complete(facts);
+      return isUnchecked ? { ...this.#complete(facts, identity), isUnchecked } : this.#complete(facts, identity);
     const credential = credentials[index]!;
     const digest = sha256(credential);
     const listed = this.#settings.keys.withDigest(digest);
-    if (listed) return this.#complete(facts, listed);
-    const answer = this.#sourceFor(credential, facts.identity)?.answerTo({
+    if (listed) return this.#complete(facts, identity, listed);
+    const answer = this.#sourceFor(credential, identity)?.answerTo({
       credential,
       digest,
       address: facts.address,
     });
     return andThen(answer, (known: Answer | undefined) => {
       const owner = this.#unexpired(known?.owner);
-      if (owner) return this.#complete(facts, owner);
-      return this.#firstKnown(facts, credentials, index + 1, isUnchecked || known?.isUnchecked === true);
+      if (owner) return this.#complete(facts, identity, owner);
+      return this.#firstKnown(facts, identity, credentials, index + 1, isUnchecked || known?.isUnchecked === true);
     });
   }
 
@@ -193,8 +190,7 @@ export class Clients {
   }
 
   /** The application outranks the key or the token, and those outrank a proxy's headers. */
-  #complete(facts: CallerFacts, owner?: Owner): Caller {
-    const { identity } = facts;
+  #complete(facts: RequestFacts, identity: Identity | undefined, owner?: Owner): Caller {
     const believesHeaders = this.#readsHeaders && facts.viaTrustedProxy;
     if (!identity && !believesHeaders) return owner ?? ANONYMOUS;
     const told = (header: string | undefined): string | undefined =>

@@ -28,8 +28,10 @@ export const MAX_TIMEOUT_MS = 600_000;
 export const STORE_FAILURE_POLICIES = ['local', 'allow', 'deny'] as const;
 
 const MAX_CALLS_TOGETHER = 256;
-const OPTIONS = ['name', 'limits', 'store', 'onStoreFailure', 'timeoutMs', 'lease', 'thresholds'];
-const HOOKS = ['onEvent', 'onDecision', 'onBatch', 'onThreshold'];
+export const LIMITER_OPTIONS: readonly string[] = [
+  ...['name', 'limits', 'store', 'onStoreFailure', 'timeoutMs', 'lease', 'thresholds'],
+  ...['onEvent', 'onDecision', 'onBatch', 'onThreshold'],
+];
 const CALL_OPTIONS = ['cost', 'limits'];
 const WAIT_OPTIONS = [...CALL_OPTIONS, 'maxWaitMs', 'maxQueue', 'signal', 'share', 'weight', 'priority'];
 
@@ -70,7 +72,7 @@ export async function consumeAll(calls: readonly LimiterCall[]): Promise<Decisio
     throw new ArgumentError('calls', calls, 'The limiters are on different stores. Pass the same `store` to each.');
   }
   const decision = await engine.consume(parts.map(({ charge }) => charge));
-  for (const { limiter, charge } of parts) limiter.announce(decision, charge.key);
+  for (const { limiter, charge } of parts) limiter.announce(decision, charge);
   return decision;
 }
 
@@ -87,7 +89,7 @@ export class EngineLimiter implements MemoryLimiter {
   readonly #observer: Observer;
 
   constructor(options: LimiterOptions) {
-    checkOptions('createLimiter', options, [...OPTIONS, ...HOOKS]);
+    checkOptions('createLimiter', options, LIMITER_OPTIONS);
     const { name, store = memoryStore(), onStoreFailure = 'local', timeoutMs, lease = 0 } = options;
     this.engine = Engine.of(store);
     if (name === undefined && store.kind !== 'memory') {
@@ -119,9 +121,7 @@ export class EngineLimiter implements MemoryLimiter {
 
   /** What `through.consume` would give, but at once on the memory store. Undefined if that is someone else's function. */
   consumeCharge(charge: Charge, through: Limiter): MaybePromise<EngineDecision> | undefined {
-    if (through.consume !== this.#consume) return undefined;
-    const decision = this.engine.consume([charge]);
-    return this.#onDecision ? andThen(decision, (known) => this.announce(known, charge.key)) : decision;
+    return through.consume === this.#consume ? this.#decide(charge) : undefined;
   }
 
   // Not an async function, which would wrap the engine's promise in another on every call.
@@ -133,8 +133,7 @@ export class EngineLimiter implements MemoryLimiter {
         void decision.allowed;
         return Promise.resolve(decision);
       }
-      const decision = Promise.resolve(this.engine.consume([this.chargeFor(key, cost)]));
-      return this.#onDecision ? this.#announceWhenDone(decision, key) : decision;
+      return Promise.resolve(this.#decide(this.chargeFor(key, cost)));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -157,7 +156,7 @@ export class EngineLimiter implements MemoryLimiter {
     const charge = this.chargeFor(key, cost, WAIT_OPTIONS);
     return this.announce(
       await this.engine.wait([charge], checkedWaitOptions(typeof cost === 'object' ? cost : {})),
-      key,
+      charge,
     );
   }
 
@@ -196,15 +195,15 @@ export class EngineLimiter implements MemoryLimiter {
   }
 
   /** Tells `onDecision`, if there is one. */
-  announce(decision: EngineDecision, key: string): EngineDecision {
-    if (this.#onDecision) callHook(this.#onDecision, decision, key);
+  announce(decision: EngineDecision, { key, cost }: Charge): EngineDecision {
+    if (this.#onDecision) callHook(this.#onDecision, decision, key, cost);
     return decision;
   }
 
   #consumeLocally(key: string, cost?: number | CallOptions): Decision {
     const { kind } = this.engine.store;
     if (kind !== 'memory') throw new ArgumentError('store', kind, 'consumeSync needs the memory store. Use consume.');
-    return this.announce(this.engine.consume([this.chargeFor(key, cost)]) as EngineDecision, key);
+    return this.#decide(this.chargeFor(key, cost)) as EngineDecision;
   }
 
   #plainCharge(key: string, cost: number | undefined): Charge {
@@ -218,8 +217,9 @@ export class EngineLimiter implements MemoryLimiter {
     return { policy, key: checkedKey(key), cost: checkedCost(cost) };
   }
 
-  async #announceWhenDone(decision: Promise<EngineDecision>, key: string): Promise<EngineDecision> {
-    return this.announce(await decision, key);
+  #decide(charge: Charge): MaybePromise<EngineDecision> {
+    const decision = this.engine.consume([charge]);
+    return this.#onDecision ? andThen(decision, (known) => this.announce(known, charge)) : decision;
   }
 
   #parse(limits: Limits): Meter[] {

@@ -25,8 +25,8 @@ export interface LimiterOptions {
   onThreshold?: (event: ThresholdEvent) => void;
   /** Hears when the store goes down, comes back, or fails a call. */
   onEvent?: (event: StoreEvent) => void;
-  /** Hears every decision but a `peek`, for metrics. */
-  onDecision?: (decision: Decision, key: string) => void;
+  /** Hears every decision but a `peek`, for metrics. The decision has the `reason` and the `source`. */
+  onDecision?: (decision: Decision, key: string, cost: number) => void;
   /** Hears every round trip to the store, for metrics. */
   onBatch?: (batch: BatchReport) => void;
 }

@@ -1,5 +1,5 @@
 import { costOfUsage } from '../costs/pricing.js';
-import type { RuleCharge } from '../rules/types.js';
+import type { RuleCharge } from '../rules/demand.js';
 import type { LoggedCost } from './formats/parsed-line.js';
 
 /** Usage comes first, since it can be counted by other rules and at other prices than those that logged it. */

@@ -2,8 +2,8 @@ import { LRUCache } from 'lru-cache';
 import type { Decision, EngineDecision } from '../model/decision.js';
 import type { ThresholdEvent } from '../model/thresholds.js';
 import { identityOf } from '../notify/webhook.js';
+import type { RuleCharge } from '../rules/demand.js';
 import type { Rule } from '../rules/rule.js';
-import type { RuleCharge } from '../rules/types.js';
 import type { RuleReport } from './report.js';
 
 const MAX_REMEMBERED = 10_000;

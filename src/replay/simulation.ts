@@ -2,10 +2,11 @@ import { concurrency } from '../algorithms/concurrency.js';
 import type { Meter } from '../algorithms/limit.js';
 import { ManualScheduler } from '../common/scheduler.js';
 import type { Config } from '../config/config.js';
+import type { Demand, RuleCharge } from '../rules/demand.js';
 import { enforce } from '../rules/enforce.js';
 import type { Rule } from '../rules/rule.js';
 import { RuleSet } from '../rules/rule-set.js';
-import type { Admission, Demand, OutcomeHook, RuleCharge, ThresholdHook } from '../rules/types.js';
+import type { Admission, OutcomeHook, ThresholdHook } from '../rules/types.js';
 import { MemoryBackend } from '../stores/memory/index.js';
 import type { IndexMaker } from '../stores/memory/key-index.js';
 import { type Caller, Callers } from './callers.js';
@@ -76,14 +77,13 @@ export class Simulation {
     this.#scheduler.advanceTo(request.time);
     this.timeline.add(this.now, 1, 0);
     // Only a lookup of API keys would make this a promise, and there is none.
-    const met = (request.identity ? this.#rules : this.#rulesForAnyone).chargesFor(request) as Demand;
-    const caller = this.#callerOf(request, met);
-    if (!Array.isArray(met)) {
-      if (met === 'blocked') this.blocked++;
-      this.#conclude(request, caller, enforce(this.#rules, met) as Admission, false);
-      return undefined;
-    }
-    const charges = request.cost ? withLoggedCost(met, request.cost) : met;
+    const met = (request.identity ? this.#rules : this.#rulesForAnyone).demandFor(request, request.identity) as Demand;
+    // The rules find out who is calling only if they have something to charge.
+    const { id } = met.caller ?? (this.#rules.clients.identify(request, request.identity) as { id?: string });
+    const caller = this.callers.find(id, request.address);
+    if (met.verdict === 'blocked') this.blocked++;
+    const demand = request.cost ? { ...met, charges: withLoggedCost(met.charges, request.cost) } : met;
+    const { charges } = demand;
     for (const charge of charges) {
       // The charge is this request's own, and a copy would give the engine a second shape of object to compile for.
       (charge as { key: string }).key = this.#tallyOf(charge).addRequest(charge, this.now, request.status, caller);
@@ -93,7 +93,7 @@ export class Simulation {
       void this.#delay(request, caller, charges);
       return promisesSettled();
     }
-    this.#conclude(request, caller, enforce(this.#rules, charges) as Admission, this.#wasLetPass);
+    this.#conclude(request, caller, enforce(this.#rules, demand) as Admission, this.#wasLetPass);
     return undefined;
   }
 
@@ -121,13 +121,6 @@ export class Simulation {
     return this.tallies.get(rule.name)!;
   }
 
-  /** The rules find out who is calling only if they have something to charge. */
-  #callerOf(request: LoggedRequest, met: Demand): Caller | undefined {
-    const isCharged = Array.isArray(met) && met.length > 0;
-    const id = isCharged ? request.clientId : (this.#rules.clients.identify(request) as { id?: string }).id;
-    return this.callers.find(id, request.address);
-  }
-
   #conclude(
     request: LoggedRequest,
     caller: Caller | undefined,
@@ -147,7 +140,7 @@ export class Simulation {
   async #delay(request: LoggedRequest, caller: Caller | undefined, charges: readonly RuleCharge[]): Promise<void> {
     const arrival = this.now;
     this.#waiting++;
-    const admitting = enforce(this.#rules, charges, { signal: () => undefined });
+    const admitting = enforce(this.#rules, { charges }, { signal: () => undefined });
     const wasLetPass = this.#wasLetPass;
     const admission = await admitting;
     this.#waiting--;

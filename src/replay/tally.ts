@@ -1,6 +1,6 @@
 import type { Meter } from '../algorithms/limit.js';
+import type { RuleCharge } from '../rules/demand.js';
 import type { Rule } from '../rules/rule.js';
-import type { RuleCharge } from '../rules/types.js';
 import type { MemoryBackend } from '../stores/memory/index.js';
 import { detached } from './callers.js';
 import { ClientIndex, type ClientTally, LimitTally } from './client-index.js';

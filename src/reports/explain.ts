@@ -1,10 +1,11 @@
 import type { Sharing } from '../engine/waiting/waiter.js';
 import type { Caller } from '../identity/clients.js';
+import type { Identity } from '../identity/identity.js';
 import { surelyFits, valuesFit } from '../request/conditions.js';
 import type { RequestFacts } from '../request/facts.js';
 import { Matcher } from '../request/matcher.js';
-import { isRejection } from '../request/rejection.js';
 import type { CompiledRule } from '../rules/compiled-rule.js';
+import type { Demand } from '../rules/demand.js';
 import type { Rule } from '../rules/rule.js';
 import type { RuleSet } from '../rules/rule-set.js';
 import type { RuleSettings } from '../rules/settings.js';
@@ -13,10 +14,9 @@ import { termsOf } from './terms.js';
 
 const MAX_MISSES_SHOWN = 20;
 
-const OUTRIGHT = {
+const LISTINGS = {
   blocked: 'The caller is on the blocked list, so the request is refused.',
   exempt: 'The caller is on the exempt list, so no rule applies.',
-  ambiguous: 'The path can be read in too many ways, so the request is refused.',
 };
 
 const row = (label: string, text: string): string => `  ${label.padEnd(12)}${text}`;
@@ -37,7 +37,7 @@ function describeCaller(caller: Caller, bringsKey: boolean, { clients }: RuleSet
 const describeSharing = ({ share, weight, priority }: Sharing): string =>
   `${share}, with weight ${weight} and priority ${priority}`;
 
-function describeMeeting(compiled: CompiledRule, facts: RequestFacts, caller: Caller): string[] {
+function describeMeeting(compiled: CompiledRule, facts: RequestFacts, caller: Caller, body: Demand['body']): string[] {
   const { rule } = compiled;
   const { override, policy } = compiled.planFor(caller);
   const heading = `${rule.name} applies, as it matches ${describeMatch(rule.match)}`;
@@ -45,8 +45,8 @@ function describeMeeting(compiled: CompiledRule, facts: RequestFacts, caller: Ca
   const own = caller.limits?.has(rule.name) ? "the client's own, from the lookup" : usual;
   const plan = row('plan', override ? `the override for ${describeOverride(override)}` : own);
   if (!policy) return [heading, plan, row('limits', 'none')];
-  const keys = compiled.keysFor(facts, caller);
-  const sharing = compiled.sharingOf(facts, caller);
+  const keys = compiled.keysFor(facts, caller, body);
+  const sharing = compiled.sharingOf(facts, caller, body);
   const lacksValue = rule.by.some(({ kind }, i) => kind !== 'ip' && keys[0]!.split(' ')[i]!.startsWith('ip:'));
   return [
     heading,
@@ -80,20 +80,23 @@ function describeMiss({ name, match, except }: Rule, facts: RequestFacts): strin
 }
 
 /** Says which rules and limits a request would meet, and why. It charges nothing. */
-export async function explain(rules: RuleSet, facts: RequestFacts): Promise<string> {
-  const caller = await rules.clients.identify(facts);
+export async function explain(rules: RuleSet, facts: RequestFacts, identity?: Identity): Promise<string> {
+  const {
+    verdict,
+    body,
+    caller = await rules.clients.identify(facts, identity),
+  } = await rules.demandFor(facts, identity);
   const bringsKey = (facts.header(rules.config.clients.apiKeyHeader) ?? facts.header('authorization')) !== undefined;
   const opening = `${facts.method} ${facts.target} from ${facts.address}\nCaller: ${describeCaller(caller, bringsKey, rules.config)}`;
-  const demand = await rules.chargesFor(facts);
-  if (typeof demand === 'string') return `${opening}\n\n${OUTRIGHT[demand]}`;
-  if (isRejection(demand)) return `${opening}\n\nThe request gets ${demand.status}. ${demand.detail}`;
+  if (typeof verdict === 'string') return `${opening}\n\n${LISTINGS[verdict]}`;
+  if (verdict) return `${opening}\n\nThe request is refused with ${verdict.status}. ${verdict.detail}`;
 
   const met = rules.matching(facts);
   const metRules = new Set(met.map(({ rule }) => rule));
   const missed = rules.rules.filter((rule) => !metRules.has(rule));
   const misses = missed.slice(0, MAX_MISSES_SHOWN).map((rule) => describeMiss(rule, facts));
   if (missed.length > MAX_MISSES_SHOWN) misses.push(`Nor do ${missed.length - MAX_MISSES_SHOWN} more rules.`);
-  const meetings = met.map((compiled) => describeMeeting(compiled, facts, caller).join('\n'));
+  const meetings = met.map((compiled) => describeMeeting(compiled, facts, caller, body).join('\n'));
   const paragraphs = [
     opening,
     ...(met.length > 0 ? meetings : ['No rule applies, so the request passes.']),

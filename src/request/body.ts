@@ -2,7 +2,7 @@ import { brotliDecompressSync, unzipSync } from 'node:zlib';
 import type { RequestBody, RequestFacts } from './facts.js';
 import { valuesInJson, valuesInObject } from './json-fields.js';
 import { formReadings, type Pair, valuesNamed } from './parameters.js';
-import { isRejection, Rejection, tooLarge } from './rejection.js';
+import { Problem, tooLarge } from './problem.js';
 
 // A body that cannot be read here is rejected, since the server behind might still find the field in it.
 
@@ -21,22 +21,22 @@ const MAX_CONTAINERS = 1_000_000;
 const CONTAINER_BYTES = 64;
 const UNWEIGHED_BYTES = 16 * 1024;
 
-const TOO_MANY_CONTAINERS = new Rejection(413, `The body has over ${MAX_CONTAINERS} objects and lists. Send fewer.`);
-const TOO_MANY_FIELDS = new Rejection(413, `The form has over ${MAX_FIELDS} fields. Send fewer, or send it as JSON.`);
-const UNKNOWN_ENCODING = new Rejection(415, 'Send the body plain, or compressed with gzip, deflate or br.');
-const UNKNOWN_TYPE = new Rejection(415, 'Send the body as JSON or as a form, in UTF-8.');
-const MALFORMED = new Rejection(400, 'The body is not what its Content-Type and Content-Encoding say.');
+const TOO_MANY_CONTAINERS = new Problem(413, `The body has over ${MAX_CONTAINERS} objects and lists. Send fewer.`);
+const TOO_MANY_FIELDS = new Problem(413, `The form has over ${MAX_FIELDS} fields. Send fewer, or send it as JSON.`);
+const UNKNOWN_ENCODING = new Problem(415, 'Send the body plain, or compressed with gzip, deflate or br.');
+const UNKNOWN_TYPE = new Problem(415, 'Send the body as JSON or as a form, in UTF-8.');
+const MALFORMED = new Problem(400, 'The body is not what its Content-Type and Content-Encoding say.');
 
 const utf8 = new TextDecoder();
 
 /** The request's body, decoded. Undefined if it has none, or if it cannot be had here. */
-export async function bodyOf(facts: RequestFacts, maxBytes: number): Promise<RequestBody | Rejection | undefined> {
+export async function bodyOf(facts: RequestFacts, maxBytes: number): Promise<RequestBody | Problem | undefined> {
   const source = await facts.readBody?.(maxBytes);
-  if (source === undefined || isRejection(source)) return source;
+  if (source === undefined || source instanceof Problem) return source;
   const type = facts.header('content-type') ?? '';
   if ('parsed' in source) return fromParsed(source.parsed, type);
   const bytes = decompressed(source.bytes, facts.header('content-encoding'), maxBytes);
-  if (isRejection(bytes)) return bytes;
+  if (bytes instanceof Problem) return bytes;
   const containers = bytes.length > UNWEIGHED_BYTES ? containersIn(bytes) : 0;
   if (containers > MAX_CONTAINERS) return TOO_MANY_CONTAINERS;
   return source.hold?.(bytes.length + containers * CONTAINER_BYTES) ?? fromBytes(bytes, type);
@@ -52,11 +52,7 @@ function containersIn(bytes: Uint8Array): number {
   return count;
 }
 
-export function decompressed(
-  bytes: Uint8Array,
-  encoding: string | undefined,
-  maxBytes: number,
-): Uint8Array | Rejection {
+export function decompressed(bytes: Uint8Array, encoding: string | undefined, maxBytes: number): Uint8Array | Problem {
   const name = encoding?.toLowerCase() || 'identity';
   if (name === 'identity' || bytes.length === 0) return bytes;
   try {
@@ -66,14 +62,14 @@ export function decompressed(
   }
 }
 
-async function fromParsed(parsed: unknown, type: string): Promise<RequestBody | Rejection | undefined> {
+async function fromParsed(parsed: unknown, type: string): Promise<RequestBody | Problem | undefined> {
   if (typeof parsed === 'string') return fromBytes(Buffer.from(parsed), type);
   if (parsed instanceof Uint8Array) return fromBytes(parsed, type);
   if (parsed instanceof FormData) return fromFormData(parsed);
   return { json: parsed, values: (field) => valuesInObject(parsed, field) };
 }
 
-async function fromBytes(bytes: Uint8Array, type: string): Promise<RequestBody | Rejection | undefined> {
+async function fromBytes(bytes: Uint8Array, type: string): Promise<RequestBody | Problem | undefined> {
   if (bytes.length === 0) return undefined;
   if (OTHER_CHARSET.test(type)) return UNKNOWN_TYPE;
   const text = utf8.decode(bytes);

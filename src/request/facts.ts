@@ -1,13 +1,13 @@
-import type { Rejection } from './rejection.js';
+import type { Problem } from './problem.js';
 
 export interface SentBody {
   readonly bytes: Uint8Array;
-  /** Counts the body as this large among those that the process holds. Gives a rejection if there is no room. */
-  hold?(size: number): Rejection | undefined;
+  /** Counts the body as this large among those that the process holds. Gives a problem if there is no room. */
+  hold?(size: number): Problem | undefined;
 }
 
 /** A body as it was sent, or as a framework has parsed it. Undefined if there is none. */
-export type BodySource = SentBody | { readonly parsed: unknown } | Rejection | undefined;
+export type BodySource = SentBody | { readonly parsed: unknown } | Problem | undefined;
 
 export interface RequestBody {
   /** Undefined unless it is JSON, or a framework has parsed it. */
@@ -34,10 +34,8 @@ export interface RequestFacts {
   header(name: string): string | undefined;
   /** Leaves the body to be read again. It is only called for a request that meets a rule which needs it. */
   readBody?(maxBytes: number): Promise<BodySource>;
-  /** The rule set fills it in from `readBody`. */
-  body?: RequestBody | undefined;
-  /** The rule set fills it in, if it has to find out who is calling. */
-  clientId?: string | undefined;
+  /** For a request that cannot be read again, such as a log's. */
+  readonly body?: RequestBody | undefined;
   /** Aborts when the client leaves. Without it nothing waits: a `delay` rule refuses, with its action. */
   signal?(): AbortSignal | undefined;
 }

@@ -1,5 +1,6 @@
 import { type Decision, EngineDecision } from '../model/decision.js';
-import type { Admission, Demand, RuleCharge } from './types.js';
+import type { RuleCharge } from './demand.js';
+import type { Admission } from './types.js';
 
 export const NONE: readonly never[] = [];
 
@@ -26,13 +27,3 @@ export const BLOCKED: Admission = admission(
   Object.assign(new EngineDecision([], [], 'blocked'), { retryAfterMs: Infinity }),
   NONE,
 );
-
-/** For the demands that need no engine. */
-export const OUTRIGHT: Record<Extract<Demand, string>, Admission> = {
-  exempt: UNLIMITED,
-  blocked: BLOCKED,
-  ambiguous: {
-    ...BLOCKED,
-    message: 'The path can be read in too many ways. Send it without dot segments, backslashes and encoded slashes.',
-  },
-};

@@ -4,21 +4,22 @@ import { type Caller, type Clients, withoutBearer } from '../identity/clients.js
 import { Policy } from '../model/policy.js';
 import { parseAddress } from '../request/address.js';
 import { type Condition, surelyFits, valuesFit } from '../request/conditions.js';
-import type { RequestFacts } from '../request/facts.js';
+import type { RequestBody, RequestFacts } from '../request/facts.js';
 import type { Match } from '../request/match.js';
 import { cookieValues, queryValues } from '../request/parameters.js';
 import { paramIn, parsePathPattern } from '../request/patterns.js';
 import { readingsOf } from '../request/target.js';
 import type { Clock } from '../stores/store.js';
+import type { RuleCharge } from './demand.js';
 import { addressKey, clientKey, digestKey, isSecretName, keyMaker, otherKey } from './keys.js';
 import { type Plan, Plans } from './plans.js';
 import type { KeyPart, Rule } from './rule.js';
 import { labelOf, unitOf } from './rule.js';
 import type { RuleSettings } from './settings.js';
-import type { RuleCharge, ThresholdHook } from './types.js';
+import type { ThresholdHook } from './types.js';
 
 /** What the rules of one file share. */
-export interface Surroundings {
+export interface RuleContext {
   readonly config: RuleSettings;
   readonly clock: Clock | undefined;
   readonly clients: Clients;
@@ -29,7 +30,7 @@ export interface Surroundings {
 type NamedPart = KeyPart & { readonly name: string };
 
 /** Gives a part of a key for each value that the request has. */
-type PartReader = (facts: RequestFacts, caller: Caller) => string[];
+type PartReader<Value = string> = (facts: RequestFacts, caller: Caller, body: RequestBody | undefined) => Value[];
 
 /** The most counts of one rule that a request may be charged to. `keysFor` stops at one more. */
 export const MAX_KEYS = 16;
@@ -48,14 +49,14 @@ export class CompiledRule {
   readonly countsCallers: boolean;
   /** 0 if it needs no body. */
   readonly maxBodyBytes: number;
-  readonly #around: Surroundings;
+  readonly #context: RuleContext;
   readonly #parts: readonly PartReader[];
   readonly #shareParts: readonly PartReader[] | undefined;
   readonly #valuesFit: Condition;
   readonly #exceptions: readonly Condition[];
 
-  constructor(rule: Rule, around: Surroundings) {
-    const { name: scope, limits, ban, lease, notify, onStoreFailure = around.config.onStoreFailure } = rule;
+  constructor(rule: Rule, context: RuleContext) {
+    const { name: scope, limits, ban, lease, notify, onStoreFailure = context.config.onStoreFailure } = rule;
     this.rule = rule;
     this.match = rule.match;
     this.policy = new Policy({
@@ -63,12 +64,16 @@ export class CompiledRule {
       limits,
       ban,
       lease,
-      thresholds: notify && { percents: notify.at, rule: scope, onCross: (event) => around.onThreshold?.(event, rule) },
+      thresholds: notify && {
+        percents: notify.at,
+        rule: scope,
+        onCross: (event) => context.onThreshold?.(event, rule),
+      },
       onStoreFailure,
-      timeoutMs: around.config.storeTimeout,
-      clock: around.clock,
+      timeoutMs: context.config.storeTimeout,
+      clock: context.clock,
     });
-    this.#around = around;
+    this.#context = context;
     this.#parts = rule.by.map((part) => this.#readerOf(part));
     this.#shareParts = rule.share?.by.map((part) => this.#readerOf(part));
     this.#valuesFit = valuesFit(rule.match);
@@ -99,10 +104,10 @@ export class CompiledRule {
   }
 
   /** Nearly always one. Where a value is repeated or can be read in several ways, the server may act on any of them. */
-  keysFor(facts: RequestFacts, caller: Caller): string[] {
+  keysFor(facts: RequestFacts, caller: Caller, body?: RequestBody): string[] {
     let keys: string[] | undefined;
     for (const read of this.#parts) {
-      const found = read(facts, caller);
+      const found = read(facts, caller, body);
       const parts = found.length > 0 ? found : [this.keyForAddress(facts.address)];
       keys = keys?.flatMap((key) => parts.map((part) => `${key} ${part}`)).slice(0, MAX_KEYS + 1) ?? parts;
     }
@@ -110,19 +115,24 @@ export class CompiledRule {
   }
 
   /** Undefined unless the rule shares. */
-  sharingOf(facts: RequestFacts, caller: Caller): Sharing | undefined {
-    if (!this.#shareParts) return undefined;
+  sharingOf(facts: RequestFacts, caller: Caller, body?: RequestBody): Sharing | undefined {
+    const parts = this.#shareParts?.map((read) => read(facts, caller, body)[0] ?? this.keyForAddress(facts.address));
+    return parts && this.sharingAs(parts.join(' '), caller);
+  }
+
+  /** For a rule that shares. */
+  sharingAs(share: string, caller: Caller): Sharing {
     const { weights, priority } = this.rule.share!;
     const tier = caller.tier?.toLowerCase() ?? '';
     return {
-      share: this.#shareParts.map((read) => read(facts, caller)[0] ?? this.keyForAddress(facts.address)).join(' '),
+      share,
       weight: weights.get(tier) ?? 1,
       priority: priority.includes(tier) ? priority.length - priority.indexOf(tier) : 0,
     };
   }
 
   keyForAddress(address: string | undefined): string {
-    return addressKey(this.#around.groupOf(address));
+    return addressKey(this.#context.groupOf(address));
   }
 
   /** The key that a request would get if `value` were what the rule counts by. It names the client `id`, or an address. */
@@ -137,7 +147,7 @@ export class CompiledRule {
   }
 
   #holdsApiKey({ kind, name }: NamedPart): boolean {
-    return kind === 'header' && (name === this.#around.config.clients.apiKeyHeader || name === 'authorization');
+    return kind === 'header' && (name === this.#context.config.clients.apiKeyHeader || name === 'authorization');
   }
 
   #keyMakerOf(part: NamedPart): (value: string) => string {
@@ -153,7 +163,7 @@ export class CompiledRule {
       if (part.kind === 'client') return (_, { id }) => (id === undefined ? [] : [clientKey(id)]);
       return () => (part.kind === 'global' ? ['global'] : []);
     }
-    const { config, clients } = this.#around;
+    const { config, clients } = this.#context;
     if (part.kind === 'header' && part.name === config.clients.apiKeyHeader && clients.knowsKeys) {
       // Where keys can be checked, a made-up one must not bring a fresh count, alone or beside a real one.
       const label = labelOf(part);
@@ -161,9 +171,9 @@ export class CompiledRule {
     }
     const keyOf = this.#keyMakerOf(part);
     const read = this.#valueReaderOf(part);
-    return (facts, caller) => {
+    return (facts, caller, body) => {
       const keys: string[] = [];
-      for (const value of read(facts, caller)) {
+      for (const value of read(facts, caller, body)) {
         const key = value && keyOf(value);
         if (key && !keys.includes(key) && keys.push(key) > MAX_KEYS) break;
       }
@@ -171,12 +181,12 @@ export class CompiledRule {
     };
   }
 
-  #valueReaderOf({ kind, name }: NamedPart): (facts: RequestFacts, caller: Caller) => (string | undefined)[] {
+  #valueReaderOf({ kind, name }: NamedPart): PartReader<string | undefined> {
     if (kind === 'attr') return (_, { attrs }) => (attrs && Object.hasOwn(attrs, name) ? [textOf(attrs[name])] : []);
     if (kind === 'header') return (facts) => [facts.header(name)];
     if (kind === 'query') return ({ target }) => queryValues(target, name);
     if (kind === 'cookie') return (facts) => cookieValues(facts.header('cookie'), name);
-    if (kind === 'body') return ({ body }) => [...new Set(body?.values(name))];
+    if (kind === 'body') return (_facts, _caller, body) => [...new Set(body?.values(name))];
     const patterns = (this.match.path ?? []).map(parsePathPattern);
     return ({ target }) =>
       readingsOf(target).map((segments) => patterns.map((steps) => paramIn(steps, segments, name)).find(Boolean));

@@ -4,12 +4,12 @@ import { Reservation } from '../engine/reservation.js';
 import type { Charge } from '../model/charge.js';
 import { chargesOf, type Decision, EngineDecision } from '../model/decision.js';
 import type { RequestFacts } from '../request/facts.js';
-import { isRejection } from '../request/rejection.js';
-import { ABANDONED, admission, BLOCKED, NONE, OUTRIGHT, UNLIMITED } from './admission.js';
+import { ABANDONED, admission, BLOCKED, NONE, UNLIMITED } from './admission.js';
+import type { Demand, RuleCharge } from './demand.js';
 import type { Action } from './rule.js';
 import { isFree } from './rule.js';
 import { isDelayed, stagesOf, waitOptionsFor } from './stages.js';
-import type { Admission, Charger, Demand, Enforcement, RuleCharge, RuleOutcome } from './types.js';
+import type { Admission, Charger, Enforcement, RuleOutcome } from './types.js';
 
 // Middleware on a bare limiter runs this too, so it imports nothing that reads files.
 
@@ -27,27 +27,24 @@ export const mayHoldSlots = (decision: Decision): boolean =>
 const reserve = (engine: Charger, charges: readonly RuleCharge[], decisions: Admission['decisions']) =>
   new Reservation(engine, charges, decisions, ({ rule }, status) => isFree(rule, status));
 
+type Origin = Partial<Pick<RequestFacts, 'signal' | 'address'>>;
+
 /** Puts a request's charges through the engine, as their rules' actions ask. It answers at once when the engine does. */
-export function enforce(
-  rules: Enforcement,
-  charges: Readonly<Demand>,
-  request?: Pick<RequestFacts, 'signal'>,
-): MaybePromise<Admission> {
-  const admitting = admit(rules, charges, request);
+export function enforce(rules: Enforcement, demand: Demand, request?: Origin): MaybePromise<Admission> {
+  const admitting = demand.verdict ? admissionOn(demand.verdict) : admit(rules, demand.charges, request);
   if (!rules.onAdmission) return admitting;
   return andThen(admitting, (admission) => {
-    rules.onAdmission!(charges, admission, request);
+    rules.onAdmission!(demand, admission, request?.address);
     return admission;
   });
 }
 
-function admit(
-  rules: Enforcement,
-  charges: Readonly<Demand>,
-  request?: Pick<RequestFacts, 'signal'>,
-): MaybePromise<Admission> {
-  if (typeof charges === 'string') return OUTRIGHT[charges];
-  if (isRejection(charges)) return { ...BLOCKED, rejection: charges };
+function admissionOn(verdict: NonNullable<Demand['verdict']>): Admission {
+  if (typeof verdict === 'object') return { ...UNLIMITED, allowed: false, problem: verdict };
+  return verdict === 'blocked' ? BLOCKED : UNLIMITED;
+}
+
+function admit(rules: Enforcement, charges: readonly RuleCharge[], request?: Origin): MaybePromise<Admission> {
   if (charges.length === 0) return UNLIMITED;
   if (!charges.every(request?.signal ? refusesAtOnce : canRefuse)) return enforceInGroups(rules, charges, request);
   const decision = rules.engine.consume(charges);
@@ -56,9 +53,9 @@ function admit(
 }
 
 /** What `enforce` would give, without charging, waiting or reporting. */
-export async function peek(engine: Engine, charges: Readonly<Demand>): Promise<Admission> {
+export async function peek(engine: Engine, demand: Demand): Promise<Admission> {
   const ask = (group: readonly Charge[]): Promise<Decision> => engine.peek(group);
-  return admit({ engine: { consume: ask, wait: ask, settle: async () => true, release: async () => {} } }, charges);
+  return enforce({ engine: { consume: ask, wait: ask, settle: async () => true, release: async () => {} } }, demand);
 }
 
 /** For charges that pass or fail together. */
@@ -92,7 +89,7 @@ function chargesOverLimit(charges: readonly RuleCharge[], refusal: Decision): re
 function enforceInGroups(
   rules: Enforcement,
   charges: readonly RuleCharge[],
-  request: Pick<RequestFacts, 'signal'> | undefined,
+  request: Origin | undefined,
 ): MaybePromise<Admission> {
   const { engine, onOutcome } = rules;
   const alone = (charge: RuleCharge, whenOver: RuleOutcome): MaybePromise<Decision> =>

@@ -2,32 +2,36 @@ import { formatAmount } from '../common/amounts.js';
 import type { ModelMetering } from '../costs/metering.js';
 import { type ModelCall, modelCallOf } from '../costs/model-call.js';
 import { costOfUsage, noPriceFor, reservedUsage } from '../costs/pricing.js';
-import type { RequestFacts } from '../request/facts.js';
-import { isRejection, Rejection } from '../request/rejection.js';
+import type { RequestBody, RequestFacts } from '../request/facts.js';
+import { Problem } from '../request/problem.js';
+import type { RuleCharge } from './demand.js';
 import { canRefuse } from './enforce.js';
 import { unitOf } from './rule.js';
-import type { RuleCharge } from './types.js';
 
 const countsUsage = ({ rule }: RuleCharge): boolean => unitOf(rule) !== 'requests';
 
 /** Gives each charge for tokens or money the cost that the request reserves. */
-export function withReservations(charges: RuleCharge[], facts: RequestFacts): RuleCharge[] | Rejection {
-  const call = charges.some(countsUsage) ? modelCallOf(facts) : undefined;
+export function withEstimates(
+  charges: RuleCharge[],
+  facts: RequestFacts,
+  body: RequestBody | undefined,
+): RuleCharge[] | Problem {
+  const call = charges.some(countsUsage) ? modelCallOf(facts, body) : undefined;
   if (call === undefined) return charges;
   if (call === 'free') return charges.filter((charge) => !countsUsage(charge));
   const reserved: RuleCharge[] = [];
   for (const charge of charges) {
-    const outcome = !countsUsage(charge) ? charge : isRejection(call) ? call : reserving(charge, call);
-    if (!isRejection(outcome)) reserved.push(outcome);
+    const outcome = !countsUsage(charge) ? charge : call instanceof Problem ? call : reserving(charge, call);
+    if (!(outcome instanceof Problem)) reserved.push(outcome);
     else if (canRefuse(charge)) return outcome;
   }
   return reserved;
 }
 
-function reserving(charge: RuleCharge, call: ModelCall): RuleCharge | Rejection {
+function reserving(charge: RuleCharge, call: ModelCall): RuleCharge | Problem {
   const metering = charge.rule.metering as ModelMetering;
   const cost = costOfUsage(metering, reservedUsage(metering, call), call.model);
-  if (cost === undefined) return new Rejection(400, `${noPriceFor(call.model)} Choose a model that has one.`);
+  if (cost === undefined) return new Problem(400, `${noPriceFor(call.model)} Choose a model that has one.`);
   // Only a charge that took something can be settled.
   return Object.assign({ call }, charge, { cost: Math.max(1, cost) });
 }

@@ -1,5 +1,6 @@
 import type { Duration } from '../common/units.js';
 import type { ClientPlan, KeyLookup } from '../identity/identity.js';
+import type { DecisionSource, RefusalReason } from '../model/decision.js';
 import type { Usage } from '../model/usage.js';
 import type { StoreEvent } from '../stores/observers.js';
 import type { Clock, Store } from '../stores/store.js';
@@ -37,6 +38,11 @@ export interface RuleOutcomeEvent {
   readonly key: string;
   /** `shadowed` would have been refused. `spared` had room, but was not charged because another rule refused. */
   readonly outcome: 'allowed' | 'refused' | 'flagged' | 'shadowed' | 'spared';
+  /** What was asked for, in the rule's unit. Under a rule that settles, it is the reservation. */
+  readonly cost: number;
+  /** Why the rule had no room. */
+  readonly reason: RefusalReason | undefined;
+  readonly source: DecisionSource;
 }
 
 export interface RuleChoice {

@@ -1,36 +1,29 @@
 import { isAdaptive } from '../algorithms/adaptive/index.js';
 import { descriptionOf, limitFrom } from '../algorithms/descriptions.js';
+import type { MaybePromise } from '../common/promises.js';
 import { Engine } from '../engine/engine.js';
 import type { IdentitySources } from '../identity/clients.js';
 import { type Caller, Clients, isKnown } from '../identity/clients.js';
-import type { Listing } from '../identity/identity.js';
+import type { Identity, Listing } from '../identity/identity.js';
 import type { Policy } from '../model/policy.js';
 import type { Ticket } from '../model/ticket.js';
 import { addressGrouper, parseAddress } from '../request/address.js';
 import { bodyOf } from '../request/body.js';
-import type { RequestFacts } from '../request/facts.js';
+import type { RequestBody, RequestFacts } from '../request/facts.js';
 import { Matcher } from '../request/matcher.js';
-import { isRejection, Rejection } from '../request/rejection.js';
+import { Problem } from '../request/problem.js';
 import { isTooAmbiguous } from '../request/target.js';
 import type { Store } from '../stores/store.js';
 import { needsKnownCaller, needsWholeOwner } from './callers.js';
 import { CompiledRule, MAX_KEYS } from './compiled-rule.js';
+import { Demand, type RuleCharge } from './demand.js';
 import { canRefuse } from './enforce.js';
-import { withReservations } from './estimates.js';
-import { holdsAddress } from './keys.js';
+import { withEstimates } from './estimates.js';
+import { clientKey, holdsAddress } from './keys.js';
 import type { Rule } from './rule.js';
 import { isFree, isUncounted } from './rule.js';
 import type { RuleSettings } from './settings.js';
-import type {
-  AdmissionHook,
-  CostHook,
-  Demand,
-  NamedCall,
-  OutcomeHook,
-  RuleCharge,
-  ThresholdHook,
-  WorkResult,
-} from './types.js';
+import type { AdmissionHook, CostHook, NamedCall, OutcomeHook, ThresholdHook, WorkResult } from './types.js';
 
 export interface RuleSetOptions {
   readonly onOutcome?: OutcomeHook | undefined;
@@ -42,9 +35,15 @@ export interface RuleSetOptions {
   readonly sources?: IdentitySources | undefined;
 }
 
-const TOO_MANY_VALUES = new Rejection(400, `The request repeats a field too often. Send at most ${MAX_KEYS} values.`);
-const UNKNOWN = new Rejection(401, 'Send a valid API key or token.');
-const UNCHECKED = new Rejection(503, 'The API key or token cannot be checked at the moment.');
+const TOO_MANY_VALUES = new Problem(400, `The request repeats a field too often. Send at most ${MAX_KEYS} values.`);
+const UNKNOWN = new Problem(401, 'Send a valid API key or token.');
+const UNCHECKED = new Problem(503, 'The API key or token cannot be checked at the moment.');
+
+const AMBIGUOUS = new Problem(
+  429,
+  'The path can be read in too many ways. Send it without dot segments, backslashes and encoded slashes.',
+  { reason: 'blocked' },
+);
 
 const namesOptions = ({ match }: CompiledRule): boolean => match.method?.includes('OPTIONS') ?? false;
 
@@ -78,14 +77,14 @@ export class RuleSet {
       for (const { limits } of [rule, ...rule.overrides])
         for (const limit of limits) this.engine.store.checkLimit(limit);
     }
-    const around = {
+    const context = {
       config,
       clock: this.engine.store.clock,
       clients: this.clients,
       groupOf: addressGrouper(config.ipv6Prefix),
       onThreshold: options.notifier?.send,
     };
-    const compiled = config.rules.map((rule) => new CompiledRule(rule, around));
+    const compiled = config.rules.map((rule) => new CompiledRule(rule, context));
     this.compiled = new Map(compiled.map((each) => [each.rule.name, each]));
     this.#matcher = new Matcher(compiled);
     this.#guardsPaths = compiled.some((each) => each.match.path && canRefuse(each));
@@ -109,15 +108,16 @@ export class RuleSet {
     return facts.isPreflight ? matched.filter(namesOptions) : matched;
   }
 
-  chargesFor(facts: RequestFacts): Demand | Promise<Demand> {
+  /** `identity` is what the application knows about the caller. */
+  demandFor(facts: RequestFacts, identity?: Identity): MaybePromise<Demand> {
     // An address that is blocked must not cause lookups.
     const listing = this.clients.listingOf(facts.address, undefined);
-    if (listing === 'blocked') return listing;
     const matched = listing ? [] : this.matching(facts);
-    if (matched.length === 0 && !this.clients.blocksIds && !this.#isAmbiguous(facts)) return listing ?? [];
-    const caller = this.clients.identify(facts);
-    if (caller instanceof Promise) return caller.then((known) => this.#charge(matched, facts, known, listing));
-    return this.#charge(matched, facts, caller, listing);
+    if (listing === 'blocked' || (matched.length === 0 && !this.clients.blocksIds && !this.#isAmbiguous(facts)))
+      return new Demand([], undefined, listing);
+    const caller = this.clients.identify(facts, identity);
+    if (caller instanceof Promise) return caller.then((known) => this.#demandOf(matched, facts, known, listing));
+    return this.#demandOf(matched, facts, caller, listing);
   }
 
   /** A caller whose override is unlimited is exempt from that rule. */
@@ -129,7 +129,11 @@ export class RuleSet {
     const known = compiled.countsCallers && address === undefined ? this.clients.named(key) : {};
     const caller = this.clients.withPlan(known, call);
     const listing = heedsLists ? this.clients.listingOf(address, caller.id) : undefined;
-    return listing ?? compiled.chargeOn(compiled.keyForValue(key, caller.id), caller, cost) ?? 'exempt';
+    const charge = listing ?? compiled.chargeOn(compiled.keyForValue(key, caller.id), caller, cost) ?? 'exempt';
+    if (!rule.share || typeof charge === 'string') return charge;
+    // The key is all that tells one caller from another here.
+    const share = address === undefined ? clientKey(caller.id ?? key) : compiled.keyForAddress(address);
+    return { ...charge, sharing: compiled.sharingAs(share, caller) };
   }
 
   /** The ticket, with all that another instance needs to settle it. */
@@ -159,41 +163,52 @@ export class RuleSet {
     return this.#guardsPaths && isTooAmbiguous(facts.target);
   }
 
-  #charge(
+  #verdictOn(matched: readonly CompiledRule[], facts: RequestFacts, caller: Caller): Problem | undefined {
+    if (this.#isAmbiguous(facts)) return AMBIGUOUS;
+    const needsCaller = this.config.clients.unknown === 'reject' && !isKnown(caller) && !facts.isPreflight;
+    if (!needsCaller || !matched.some(({ rule }) => needsKnownCaller(rule, this.config))) return undefined;
+    return caller.isUnchecked ? UNCHECKED : UNKNOWN;
+  }
+
+  #demandOf(
     matched: readonly CompiledRule[],
     facts: RequestFacts,
     caller: Caller,
     byAddress: Listing | undefined,
-  ): Demand | Promise<Demand> {
-    facts.clientId = caller.id;
-    const listing = this.clients.listingOf(undefined, caller.id) ?? byAddress;
-    if (listing) return listing;
-    if (this.#isAmbiguous(facts)) return 'ambiguous';
-    const needsCaller = this.config.clients.unknown === 'reject' && !isKnown(caller) && !facts.isPreflight;
-    if (needsCaller && matched.some(({ rule }) => needsKnownCaller(rule, this.config)))
-      return caller.isUnchecked ? UNCHECKED : UNKNOWN;
-    const mayRead = this.#readsBodies && facts.readBody;
-    const readers = mayRead && matched.filter((each) => each.maxBodyBytes > 0 && each.planFor(caller).policy);
-    if (!readers || readers.length === 0) return this.#chargesOf(matched, facts, caller);
+  ): MaybePromise<Demand> {
+    const verdict =
+      this.clients.listingOf(undefined, caller.id) ?? byAddress ?? this.#verdictOn(matched, facts, caller);
+    if (verdict) return new Demand([], caller, verdict);
+    if (!this.#readsBodies) return this.#charge(matched, facts, caller, undefined);
+    const readers = facts.readBody && matched.filter((each) => each.maxBodyBytes > 0 && each.planFor(caller).policy);
+    if (!readers?.length) return this.#charge(matched, facts, caller, facts.body);
     return bodyOf(facts, Math.max(...readers.map(({ maxBodyBytes }) => maxBodyBytes))).then((body) => {
-      if (!body || !isRejection(body)) facts.body = body;
+      if (!(body instanceof Problem)) return this.#charge(matched, facts, caller, body);
       // A rule that never refuses counts by address instead.
-      else if (readers.some(canRefuse)) return body;
-      return this.#chargesOf(matched, facts, caller);
+      return readers.some(canRefuse) ? new Demand([], caller, body) : this.#charge(matched, facts, caller, undefined);
     });
   }
 
-  #chargesOf(matched: readonly CompiledRule[], facts: RequestFacts, caller: Caller): Demand {
+  #charge(
+    matched: readonly CompiledRule[],
+    facts: RequestFacts,
+    caller: Caller,
+    body: RequestBody | undefined,
+  ): Demand {
     const charges: RuleCharge[] = [];
     for (const compiled of matched) {
-      const keys = compiled.keysFor(facts, caller);
-      if (keys.length > MAX_KEYS && canRefuse(compiled) && compiled.planFor(caller).policy) return TOO_MANY_VALUES;
-      const sharing = compiled.sharingOf(facts, caller);
+      const keys = compiled.keysFor(facts, caller, body);
+      if (keys.length > MAX_KEYS && canRefuse(compiled) && compiled.planFor(caller).policy)
+        return new Demand([], caller, TOO_MANY_VALUES);
+      const sharing = compiled.sharingOf(facts, caller, body);
       for (const key of keys) {
         const charge = compiled.chargeOn(key, caller);
         if (charge) charges.push(sharing ? { ...charge, sharing } : charge);
       }
     }
-    return this.#readsBodies ? withReservations(charges, facts) : charges;
+    const estimated = this.#readsBodies ? withEstimates(charges, facts, body) : charges;
+    return estimated instanceof Problem
+      ? new Demand([], caller, estimated)
+      : new Demand(estimated, caller, undefined, body);
   }
 }

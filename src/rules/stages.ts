@@ -1,6 +1,6 @@
 import { hasAdaptive } from '../engine/adaptive/index.js';
 import type { WaitOptions } from '../engine/waiting/room.js';
-import type { RuleCharge } from './types.js';
+import type { RuleCharge } from './demand.js';
 
 export const isDelayed = ({ rule }: RuleCharge): boolean => rule.action === 'delay';
 

@@ -1,27 +1,13 @@
 import type { MaybePromise } from '../common/promises.js';
-import type { ModelCall } from '../costs/model-call.js';
 import type { Reservation, Settler } from '../engine/reservation.js';
 import type { WaitOptions } from '../engine/waiting/room.js';
-import type { Sharing } from '../engine/waiting/waiter.js';
-import type { ClientPlan, Listing } from '../identity/identity.js';
+import type { ClientPlan } from '../identity/identity.js';
 import type { Charge } from '../model/charge.js';
 import type { Decision } from '../model/decision.js';
 import type { ThresholdEvent } from '../model/thresholds.js';
-import type { RequestFacts } from '../request/facts.js';
-import type { Rejection } from '../request/rejection.js';
+import type { Problem } from '../request/problem.js';
+import type { Demand, RuleCharge } from './demand.js';
 import type { Rule, Terms } from './rule.js';
-
-/** Its key is safe to show and to log: `client:acme`, `ip:203.0.113.7`, `global`, `param:id=42`. */
-export interface RuleCharge extends Charge {
-  readonly rule: Terms;
-  /** Its place among those who wait, if the rule shares. */
-  readonly sharing?: Sharing;
-  /** What `cost` was reserved for, if the rule counts a language model's usage and has seen the request. */
-  readonly call?: ModelCall;
-}
-
-/** A request's charges, or why it has none. An `ambiguous` path has too many readings to check, and is refused. */
-export type Demand = RuleCharge[] | Listing | 'ambiguous' | Rejection;
 
 /** `shadowed` would have been refused. `spared` had room, but was not charged because another rule refused. */
 export type RuleOutcome = 'allowed' | 'refused' | 'flagged' | 'shadowed' | 'spared';
@@ -45,10 +31,8 @@ export interface Admission {
   readonly decisions: readonly MaybePromise<Decision>[];
   /** The strictest of the rules that refused. Undefined for a caller on the blocked list. */
   readonly refusedBy: RuleCharge | undefined;
-  /** The reason for a refusal that no rule made. */
-  readonly message?: string;
-  /** It is sent in place of the usual refusal. */
-  readonly rejection?: Rejection;
+  /** Set in place of a decision, if the request was turned away before anything was counted. */
+  readonly problem?: Problem;
   /** The names of the `flag` rules that were exceeded. */
   readonly flags: readonly string[];
   /** The client left while it was delayed or before its address was read, and was charged nothing. */
@@ -59,9 +43,9 @@ export interface Admission {
 
 /** Hears each request once, whatever rules it met. It must not throw. */
 export type AdmissionHook = (
-  demand: Readonly<Demand>,
+  demand: Demand,
   admission: Omit<Admission, 'flags' | 'reservation'>,
-  request?: Partial<RequestFacts>,
+  address?: string,
 ) => void;
 
 /** What charges are sent to: the engine, or a limiter that stands in front of one and takes a single charge. */

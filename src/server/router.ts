@@ -2,9 +2,10 @@ import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http
 import type { Logger } from 'pino';
 import { ArgumentError } from '../common/arguments.js';
 import type { MaybePromise } from '../common/promises.js';
+import { asProblemJson } from '../http/dialects.js';
+import { sendRefusal } from '../http/node.js';
 import { StoreError } from '../model/outcome.js';
-import { CallError } from './call-error.js';
-import { sendProblem } from './problem.js';
+import { Problem } from '../request/problem.js';
 
 export interface Reply {
   readonly status?: number;
@@ -50,26 +51,23 @@ export function router(routes: Record<string, PathHandlers>, { log, guard, notFo
     const { url = '', method } = request;
     const queryAt = url.includes('?') ? url.indexOf('?') : url.length;
     const route = byPath.get(url.slice(0, queryAt));
-    if (!route) throw new CallError(404, notFound);
+    if (!route) throw new Problem(404, notFound);
     if (!route.isOpen) guard(request);
     const handler =
       route.ANY ?? (method === 'POST' ? route.POST : method === 'GET' || method === 'HEAD' ? route.GET : undefined);
     if (handler) return handler(request, new URLSearchParams(url.slice(queryAt)), response);
     const allowed = [route.GET && 'GET, HEAD', route.POST && 'POST'].filter(Boolean).join(', ');
     response.setHeader('allow', allowed);
-    throw new CallError(405, `This path takes ${allowed}.`);
+    throw new Problem(405, `This path takes ${allowed}.`);
   }
 
-  function fail(response: ServerResponse, error: Error): void {
-    if (response.headersSent) response.destroy();
-    else if (error instanceof CallError) sendProblem(response, error.status, error.message);
-    else if (error instanceof ArgumentError) sendProblem(response, 400, error.message, [], error.argument);
-    else if (error instanceof StoreError)
-      sendProblem(response, 503, `The store did not confirm the change, so try again. ${error.message}`);
-    else {
-      log.error({ error: error.stack }, 'a call failed');
-      sendProblem(response, 500, 'The call failed. The log says why.');
-    }
+  function problemIn(error: unknown): Problem {
+    if (error instanceof Problem) return error;
+    if (error instanceof ArgumentError) return new Problem(400, error.message, { field: error.argument });
+    if (error instanceof StoreError)
+      return new Problem(503, `The store did not confirm the change, so try again. ${error.message}`);
+    log.error({ error: (error as Error).stack }, 'a call failed');
+    return new Problem(500, 'The call failed. The log says why.');
   }
 
   return async (request, response) => {
@@ -79,7 +77,8 @@ export function router(routes: Record<string, PathHandlers>, { log, guard, notFo
       const { status = 200, type, body } = reply;
       response.writeHead(status, ['content-type', type, 'content-length', `${Buffer.byteLength(body)}`]).end(body);
     } catch (error) {
-      fail(response, error as Error);
+      if (response.headersSent) response.destroy();
+      else sendRefusal(response, asProblemJson(problemIn(error)));
     }
   };
 }

@@ -188,9 +188,9 @@ export class Runtime {
         for (const hook of this.#costHooks) hook(rule, cost);
       },
     });
-    // That one is logged with the file's own warnings.
+    // `check` already warns of trusting every proxy, so that is not logged again here.
     const warn = (message: string): void => void (message !== TRUSTS_EVERYONE && this.log.warn(message));
-    return { config, rules, sources, limiter: new RequestLimiter({ rules }, warnOnce(warn)) };
+    return { config, rules, sources, limiter: new RequestLimiter(rules, warnOnce(warn)) };
   }
 
   #logWarnings(): void {

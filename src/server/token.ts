@@ -1,5 +1,5 @@
 import { hash, timingSafeEqual } from 'node:crypto';
-import { CallError } from './call-error.js';
+import { Problem } from '../request/problem.js';
 
 /** For a proxy, which must leave `Authorization` as its client sent it. */
 const TOKEN_HEADER = 'x-sluicegate-token';
@@ -14,5 +14,5 @@ export function hasToken(token: string, header: HeaderReader): boolean {
 /** Throws unless the call brings the token, or none is set. */
 export function checkToken(token: string | undefined, header: HeaderReader): void {
   if (token === undefined || hasToken(token, header)) return;
-  throw new CallError(401, 'Send the value of service.token as "Authorization: Bearer TOKEN" or X-Sluicegate-Token.');
+  throw new Problem(401, 'Send the value of service.token as "Authorization: Bearer TOKEN" or X-Sluicegate-Token.');
 }

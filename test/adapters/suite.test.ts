@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
@@ -69,6 +70,21 @@ async function serveWith(framework: string, limits, trust?) {
 
 describe.each(Object.keys(FRAMEWORKS))('%s', (framework) => {
   const serve = (limits, trust?) => serveWith(framework, limits, trust);
+
+  test('needs only `limits`, and takes the options of a limiter beside them', async () => {
+    const heard = [];
+    const store = memoryStore({ clock });
+    const onDecision = ({ reason, source }, key, cost) => heard.push([key, cost, reason, source]);
+    const plain = await serve({ limits: '2/min' });
+    const named = await serve({ limits: '3/min', name: 'api', store, onDecision, key: () => 'ann', cost: 2 });
+    expect(await plain.statuses('/', '/', '/')).toEqual([200, 200, 429]);
+    expect(await named.statuses('/', '/')).toEqual([200, 429]);
+    expect(heard).toEqual([
+      ['ann', 2, undefined, 'store'],
+      ['ann', 2, 'limit', 'store'],
+    ]);
+    expect(await createLimiter({ name: 'api', limits: '3/min', store }).usage('ann')).toMatchObject([{ used: 2 }]);
+  });
 
   test('admits with headers, and gives the handler the decision', async () => {
     const { send, seen } = await serve({ limiter: limiterOf(perMinute(2)) });
@@ -183,6 +199,30 @@ describe.each(Object.keys(FRAMEWORKS))('%s', (framework) => {
       ]);
       return refusal;
     }
+
+    test("hears only of a limit's refusal", async () => {
+      const rules = await rulesOf(`
+clients: { unknown: reject, keys: [{ id: ann, sha256: ${hash('sha256', 'k')} }] }
+rules: [{ name: api, by: [client, "body:model"], maxBodyBytes: 20, limits: 1/h }]`);
+      const respond = vi.fn(() => 'Ours');
+      const { send } = await serve({ rules, respond });
+      const post = async (key, body, type = 'application/json') => {
+        const response = await send('/', { 'x-api-key': key, 'content-type': type }, { method: 'POST', body });
+        return [response.status, /Ours/.test(await response.text())];
+      };
+      expect(await post('stranger', '{}')).toEqual([401, false]);
+      // Nest's platforms have parsed the body, or refused it, before any guard runs.
+      if (!framework.startsWith('Nest')) {
+        expect(await post('k', '{')).toEqual([400, false]);
+        expect(await post('k', `{"model":"${'m'.repeat(20)}"}`)).toEqual([413, false]);
+        expect(await post('k', 'text', 'text/plain')).toEqual([415, false]);
+      }
+      expect([await post('k', '{}'), await post('k', '{}')]).toEqual([
+        [200, false],
+        [429, true],
+      ]);
+      expect(respond.mock.calls.map(([, { reason }]) => reason)).toEqual(['limit']);
+    });
 
     test('may give an object', async () => {
       const refusal = await refusalBy(async (_, { retryAfterMs }) => ({ wait: retryAfterMs, é: true }));

@@ -152,3 +152,11 @@ test('claims give the id, the tier and attributes, and a token is never looked u
     ['key'],
   ]);
 });
+
+test('the access log has the client that was charged, though its token has expired since', async () => {
+  const { a, api, time } = await startGateways(`jwt: { secret: ${SECRET}, ${CHECKS} }`);
+  api.server.prependListener('request', () => (time.now += 7_200_000));
+  expect(await a.brief(await sign(hmac(SECRET)))).toBe('200 4/5');
+  const line = await eventually(() => a.logs.find(({ msg }) => msg === 'request'));
+  expect(line).toMatchObject({ client: 'acme', tier: 'pro', durationMs: 7_200_000 });
+});

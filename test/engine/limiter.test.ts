@@ -81,8 +81,8 @@ it('tells onDecision of every decision but a peek, and outlives a hook that thro
   const logged = vi.spyOn(console, 'error').mockImplementation(() => {});
   const heard = [];
   const limiter = frozen({
-    onDecision(decision, key) {
-      heard.push([key, decision.remaining]);
+    onDecision(decision, key, cost) {
+      heard.push([key, decision.remaining, cost]);
       throw new Error('a faulty hook');
     },
   });
@@ -92,10 +92,10 @@ it('tells onDecision of every decision but a peek, and outlives a hook that thro
   await limiter.wait('wait', 3);
   await consumeAll([{ limiter, key: 'all', cost: 4 }]);
   expect(heard).toEqual([
-    ['sync', 4],
-    ['async', 3],
-    ['wait', 2],
-    ['all', 1],
+    ['sync', 4, 1],
+    ['async', 3, 2],
+    ['wait', 2, 3],
+    ['all', 1, 4],
   ]);
   expect(logged).toHaveBeenCalledTimes(4);
 });

@@ -1,20 +1,20 @@
 import { connect } from 'node:net';
 import { chromium } from 'playwright-core';
 import { expect, onTestFinished, test } from 'vitest';
+import { Middleware } from '../../src/adapters/shared/middleware.js';
 import { endWith } from '../../src/http/ending.js';
 import { addHeaders } from '../../src/http/merge.js';
 import { flagRequest, NodeRequest, sendRefusal } from '../../src/http/node.js';
-import { RequestLimiter } from '../../src/http/request-limiter.js';
 import { concurrency, createLimiter, slidingLog } from '../../src/index.js';
 import { listen } from '../support/listen.js';
 import { eventually } from '../support/processes.js';
 import { describeWith, findProgram } from '../support/programs.js';
 
 function behind(options, handler) {
-  const requests = new RequestLimiter(options);
+  const requests = new Middleware(options);
   return (request, response) => {
     const answer = requests.decide(new NodeRequest(request, response), request);
-    if (answer.refusal) return sendRefusal(response, answer);
+    if (answer.refusal) return sendRefusal(response, answer.refusal, answer.headers);
     addHeaders(response, answer.headers);
     flagRequest(request, answer.flag);
     if (answer.reservation) endWith(response, answer.reservation);

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
+import { Middleware } from '../../src/adapters/shared/middleware.js';
 import { warnOnce } from '../../src/common/warnings.js';
 import { addHeaders } from '../../src/http/merge.js';
-import { RequestLimiter } from '../../src/http/request-limiter.js';
 import { concurrency, createLimiter, fixedWindow, memoryStore, tokenBucket } from '../../src/index.js';
 import { ruleSetOf, START } from '../support/rules.js';
 
@@ -23,8 +23,9 @@ function limiting({ limits = '2/min', name = 'api', ...options } = {}) {
   const [keys, warnings] = [[], []];
   const store = memoryStore({ clock: () => time.now });
   const limiter = createLimiter({ name: name ?? undefined, limits, store, onDecision: (_, key) => keys.push(key) });
-  const requests = new RequestLimiter(
+  const requests = new Middleware(
     { limiter, ...options, limits: options.limitsOf, limitsOf: undefined },
+    [],
     warnOnce((text) => warnings.push(text)),
   );
   const decide = (request?, native?) => requests.decide(requestOf(request), native);
@@ -77,7 +78,7 @@ describe('a refusal', () => {
   });
 
   test('meets a path with too many readings, so that it is neither costly nor a way round a rule', () => {
-    const requests = new RequestLimiter({
+    const requests = new Middleware({
       rules: ruleSetOf('rules: [{ name: login, match: { path: /login }, limits: 9/min }]').rules,
     });
     const detailFor = (target) => JSON.parse(requests.decide(requestOf({ target })).refusal?.body ?? '{}').detail;
@@ -231,7 +232,7 @@ describe('options', () => {
 
   test('identify gives the caller', async () => {
     const { rules } = ruleSetOf('rules: [{ name: api, limits: 1/min, overrides: [{ tier: pro, limits: 9/min }] }]');
-    const { decision } = await new RequestLimiter({ rules, identify: async (user) => user }).decide(requestOf(), {
+    const { decision } = await new Middleware({ rules, identify: async (user) => user }).decide(requestOf(), {
       id: 'ada',
       tier: 'pro',
     });
@@ -239,8 +240,8 @@ describe('options', () => {
   });
 
   test('wrong ones throw at set-up', () => {
-    expect(() => new RequestLimiter({})).toThrow('Pass either { limiter');
-    expect(() => new RequestLimiter({ rules: Promise.resolve() })).toThrow('await loadRules');
+    expect(() => new Middleware({})).toThrow('Pass one of { limits');
+    expect(() => new Middleware({ rules: Promise.resolve() })).toThrow('await loadRules');
     expect(() => limiting({ keyGenerator() {} })).toThrow('"keyGenerator"');
     expect(() => limiting({ action: 'stale' })).toThrow('reject, delay, flag');
     expect(() => limiting({ trustedProxies: true })).toThrow('Invalid trustedProxies');
@@ -275,7 +276,7 @@ describe('CORS', () => {
 
   test("one with the file's API key header is none", () => {
     const { rules, outcomes } = ruleSetOf('clients: { apiKeyHeader: X-Token }\nrules: [{ name: all, limits: 1/s }]');
-    new RequestLimiter({ rules }).decide(requestOf(withHeader('x-token', 'a')));
+    new Middleware({ rules }).decide(requestOf(withHeader('x-token', 'a')));
     expect(outcomes).toEqual(['all allowed']);
   });
 
@@ -284,7 +285,7 @@ describe('CORS', () => {
     const { rules, outcomes } = ruleSetOf(
       'rules: [{ name: all, limits: 1/s }, { name: options, match: { method: OPTIONS }, limits: 1/s }]',
     );
-    new RequestLimiter({ rules }).decide(requestOf(preflight));
+    new Middleware({ rules }).decide(requestOf(preflight));
     expect(outcomes).toEqual(['options allowed']);
   });
 

@@ -114,7 +114,7 @@ describe('by', () => {
     const { keysFor, decide } = ruleWith('by: [query:a, query:b]');
     expect(keysFor('/?a=1&a=2&b=3')).toEqual(['query:a=1 query:b=3', 'query:a=2 query:b=3']);
     const square = 'a=1&a=2&a=3&a=4&b=1&b=2&b=3&b=4';
-    expect([decide(`/?${square}`).allowed, decide(`/?${square}&b=5`).rejection.status]).toEqual([true, 400]);
+    expect([decide(`/?${square}`).allowed, decide(`/?${square}&b=5`).problem.status]).toEqual([true, 400]);
   });
 
   test('never shows a cookie, and counts its spellings as one', () => {

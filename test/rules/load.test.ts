@@ -32,8 +32,12 @@ test('it closes only a store of its own', async () => {
 test('onOutcome hears each rule', async () => {
   const reports = [];
   const rules = await loadRules(FILE, { onOutcome: (report) => reports.push(report) });
-  for (let i = 0; i < 2; i++) enforce(rules, rules.chargesFor(factsOf()));
-  expect(reports).toEqual(['allowed', 'refused'].map((outcome) => ({ rule: 'api', key: 'ip:203.0.113.7', outcome })));
+  for (let i = 0; i < 2; i++) enforce(rules, rules.demandFor(factsOf()));
+  const call = { rule: 'api', key: 'ip:203.0.113.7', cost: 1, source: 'store' };
+  expect(reports).toEqual([
+    { ...call, outcome: 'allowed' },
+    { ...call, outcome: 'refused', reason: 'limit' },
+  ]);
 });
 
 describe('lookupKey', () => {
@@ -48,7 +52,9 @@ describe('lookupKey', () => {
       onEvent: (event) => events.push(event),
     });
     async function planOf(key) {
-      const [charge] = await rules.chargesFor(factsOf('/', { headers: { 'x-api-key': key } }));
+      const {
+        charges: [charge],
+      } = await rules.demandFor(factsOf('/', { headers: { 'x-api-key': key } }));
       return `${charge.key} ${charge.policy.limits[0].quota}`;
     }
     return { time, events, planOf, asked: () => lookupKey.mock.calls.flat() };

@@ -5,7 +5,7 @@ import { parseConfig } from '../../src/config/read.js';
 import { explain } from '../../src/reports/explain.js';
 import { enforce, peek } from '../../src/rules/enforce.js';
 import { RuleSet } from '../../src/rules/rule-set.js';
-import { digest, factsOf, fileWith, ruleSetOf } from '../support/rules.js';
+import { demandOf, digest, factsOf, fileWith, ruleSetOf } from '../support/rules.js';
 
 const CLIENTS = `
 clients:
@@ -86,7 +86,9 @@ test('a lookup is asked about a few of the values, until one is known', async ()
   };
   const rules = await loadRules(fileWith('rules: [{ name: api, limits: 1/s }]'), { lookupKey });
   const many = times(50, (_, i) => i).join();
-  const [{ key }] = await rules.chargesFor(factsOf('/', withKey(many, { authorization: 'Bearer real' })));
+  const {
+    charges: [{ key }],
+  } = await rules.demandFor(factsOf('/', withKey(many, { authorization: 'Bearer real' })));
   expect([key, asked]).toEqual(['client:ada', [many, '0', '1', '48', '49', 'real']]);
 });
 
@@ -105,7 +107,7 @@ rules:
       - { tier: pro, limits: 4/min }
       - { region: [IN, BR], limits: 5/min }
 `);
-  const quotaFor = (more) => rules.chargesFor(factsOf('/api', more))[0]?.policy.limits[0].quota;
+  const quotaFor = (more) => demandOf(rules, factsOf('/api', more)).charges[0]?.policy.limits[0].quota;
 
   test.each([
     [{}, 1],
@@ -161,8 +163,8 @@ describe('a path with too many readings', () => {
     const { rules, decide } = withRule(keys);
     const facts = factsOf(target, more);
     expect(decide(target, more).allowed).toBe(passes);
-    expect(enforce(rules, rules.chargesFor(facts)).allowed).toBe(passes);
-    expect((await explain(rules, facts)).includes('refused')).toBe(!passes);
+    expect(enforce(rules, demandOf(rules, facts)).allowed).toBe(passes);
+    expect((await explain(rules, facts, facts.identity)).includes('refused')).toBe(!passes);
   });
 });
 
@@ -227,7 +229,7 @@ describe('several rules', () => {
     expect(await decide('/', waiting)).toMatchObject({ allowed: false, decision: { retryAfterMs: 120_000 } });
     departure.abort();
     expect(await held).toMatchObject({ allowed: false, abandoned: true });
-    const { decision } = await peek(rules.engine, rules.chargesFor(factsOf()));
+    const { decision } = await peek(rules.engine, rules.demandFor(factsOf()));
     expect(decision.limits.map(({ remaining }) => remaining)).toEqual([9, 0]);
   });
 });
@@ -239,7 +241,7 @@ test('new rules on the same store keep the counts', () => {
     parseConfig('rules: [{ name: new, limits: 9/s }, { name: api, limits: 5/min }]', ''),
     rules.store,
   );
-  expect(enforce(next, next.chargesFor(factsOf())).decision.remaining).toBe(1);
+  expect(enforce(next, next.demandFor(factsOf())).decision.remaining).toBe(1);
 });
 
 describe('by name', () => {

@@ -196,3 +196,22 @@ describe('the listener', () => {
     expect(await status({ authorization: 'Bearer sesame' })).toBe(401);
   });
 });
+
+it('checks that wait under share are served by priority, and then in turn', async () => {
+  const service = await startService(`
+service: { listen: 0 }
+rules:
+  - { name: jobs, by: global, limits: { algorithm: concurrency, limit: 1 }, action: delay, share: { priority: [internal] } }`);
+  const served = [];
+  const first = await service.check({ rule: 'jobs', key: 'ann' });
+  const waiting = [];
+  for (const [key, tier] of [['ann'], ['ann'], ['bob'], ['ops', 'internal']]) {
+    waiting.push(
+      service.check({ rule: 'jobs', key, tier }).then(({ receipt }) => served.push(key) && service.settle({ receipt })),
+    );
+    await eventually(() => service.runtime.rules.engine.waitingRoom.countByScope().get('jobs') === waiting.length);
+  }
+  await service.settle({ receipt: first.receipt });
+  await Promise.all(waiting);
+  expect(served).toEqual(['ops', 'ann', 'bob', 'ann']);
+});

@@ -34,7 +34,9 @@ export function factsOf(target = '/', { headers = {}, ...more } = {}) {
   return { method: 'GET', target, address: '203.0.113.7', header: (name) => headers[name], ...more };
 }
 
-const decide = (rules, facts) => enforce(rules, rules.chargesFor(facts), facts);
+export const demandOf = (rules, facts) => rules.demandFor(facts, facts.identity);
+
+const decide = (rules, facts) => enforce(rules, demandOf(rules, facts), facts);
 
 /** Rules on a memory store whose clock stands at `time.now`. */
 export function ruleSetOf(text: string) {
@@ -47,6 +49,6 @@ export function ruleSetOf(text: string) {
     time,
     outcomes,
     decide: (target?, more?) => decide(rules, factsOf(target, more)),
-    keysFor: (target?, more?) => rules.chargesFor(factsOf(target, more)).map(({ key }) => key),
+    keysFor: (target?, more?) => demandOf(rules, factsOf(target, more)).charges.map(({ key }) => key),
   };
 }

@@ -35,8 +35,8 @@ async function open(store, options = { clock: () => START }) {
   const rules = await loadRules(file, options);
   onTestFinished(() => rules.close());
   async function use(id, cost, path = '/calls', tier = undefined) {
-    const charges = rules.chargesFor(factsOf(path, { identity: { id, tier } })).map((charge) => ({ ...charge, cost }));
-    expect((await enforce(rules, charges)).allowed).toBe(true);
+    const charges = rules.demandFor(factsOf(path), { id, tier }).charges.map((charge) => ({ ...charge, cost }));
+    expect((await enforce(rules, { charges })).allowed).toBe(true);
   }
   const list = async (query = {}) =>
     (await listUsage(rules, query)).rows.map(({ key, name, used, limit }) => `${key} ${name} ${used}/${limit}`);
@@ -118,7 +118,8 @@ test('shows a budget, and its overage, as money', async () => {
     `rules: [{ name: llm, cost: { prices: { "*": { input: 1, output: 1 } } }, limits: ${budget} }]`,
   );
   const rules = await loadRules(file, { clock: () => START });
-  const spend = async (cost) => (await enforce(rules, [rules.chargeFor(rules.rules[0], { key: 'ada', cost })])).allowed;
+  const spend = async (cost) =>
+    (await enforce(rules, { charges: [rules.chargeFor(rules.rules[0], { key: 'ada', cost })] })).allowed;
   expect([await spend(12_750_000), await spend(1)]).toEqual([true, false]);
   expect([...asTable((await listUsage(rules, {})).rows)][1]).toMatch(/budget +12\.75 +12\.50 +102%/);
 });

@@ -44,7 +44,7 @@ export function actOnConnect<Native extends IncomingMessage>(
   const { response } = request;
   if (answer.refusal && !middleware.respond) {
     native.rateLimit = answer.decision;
-    sendRefusal(response, answer);
+    sendRefusal(response, answer.refusal, answer.headers);
     return;
   }
   request.apply(answer, native);

@@ -1,28 +1,37 @@
-import { optionalFunction } from '../../common/arguments.js';
+import { ArgumentError, optionalFunction } from '../../common/arguments.js';
 import { type Warn, warner } from '../../common/warnings.js';
-import { PROBLEM_JSON } from '../../http/problem.js';
-import { RequestLimiter } from '../../http/request-limiter.js';
-import type { Answer, Refusal } from '../../http/types.js';
-import type { MiddlewareOptions, RespondOption } from './options.js';
+import type { Refusal } from '../../http/dialects.js';
+import { LimiterRule } from '../../http/limiter-rule.js';
+import { RequestLimiter, type RuleSource } from '../../http/request-limiter.js';
+import type { Answer } from '../../http/types.js';
+import { type RespondOption, type RouteOptions, type SourceOptions, withSource } from './options.js';
 
 /** Its headers replace any of the same name. */
-export type OwnRefusal = Refusal<string | Uint8Array<ArrayBuffer>>;
+export type OwnRefusal = Omit<Refusal<string | Uint8Array<ArrayBuffer>>, 'type'>;
+
+function sourceIn<Request>(options: SourceOptions<Request>, warn: Warn): RuleSource<Request> {
+  if (options.rules === undefined) return new LimiterRule(options, warn);
+  // Not instanceof: importing the class would bring all that reads a rule into every bundle.
+  if ('demandFor' in Object(options.rules)) return options.rules as unknown as RuleSource<Request>;
+  throw new ArgumentError('rules', options.rules, 'Pass the result of `await loadRules(file)`.');
+}
 
 /** A request limiter with the `respond` option, which every adapter has. */
 export class Middleware<Request> extends RequestLimiter<Request> {
   readonly respond: RespondOption<Request>['respond'];
 
-  constructor(options: MiddlewareOptions<Request>, ownOptions: readonly string[] = [], warn: Warn = warner()) {
-    super(options, warn, ['respond', ...ownOptions]);
+  constructor(given: RouteOptions<Request>, ownOptions: readonly string[] = [], warn: Warn = warner()) {
+    const options = withSource(given, ownOptions);
+    super(sourceIn(options, warn), warn, options);
     this.respond = optionalFunction('respond', options.respond);
   }
 
-  /** The refusal as `respond` wants it. */
+  /** The refusal as `respond` wants it. That hears only of a limit's, and not of a 400 or a 401. */
   async ownRefusal({ refusal, decision }: Answer, request: Request): Promise<OwnRefusal> {
-    const { status, body, type: ownType = PROBLEM_JSON } = refusal!;
-    const typed = (type: string, body: string): Refusal => ({ status, headers: ['content-type', type], body });
+    const { status, body, type: ownType } = refusal!;
+    const typed = (type: string, body: string): OwnRefusal => ({ status, headers: ['content-type', type], body });
     const { respond } = this;
-    const own = await respond?.(request, decision!);
+    const own = decision && (await respond?.(request, decision));
     if (own === undefined || own === null || isSender(own)) return typed(ownType, body);
     if (typeof own === 'string') return typed('text/plain; charset=utf-8', own);
     if (!isResponse(own)) return typed('application/json; charset=utf-8', JSON.stringify(own));

@@ -9,7 +9,7 @@ import { endWith } from '../../http/ending.js';
 import { FLAG_HEADER } from '../../http/flag.js';
 import { addHeaders, keepExposed } from '../../http/merge.js';
 import { flagRequest, NodeRequest } from '../../http/node.js';
-import { attachTrail } from '../../http/trail.js';
+import { attachTrail, type Trail } from '../../http/trail.js';
 import type { Answer, HeaderList, HeaderTarget } from '../../http/types.js';
 import type { Decision } from '../../model/decision.js';
 import type { BodySource } from '../../request/facts.js';
@@ -23,6 +23,8 @@ const FASTIFY_TRUSTS_ALL = trustsEveryProxy("Fastify's trustProxy", 'Set it to t
 
 /** A request in middleware, which also knows where its response's headers go. */
 export class RequestOnNode extends NodeRequest implements HeaderTarget {
+  readonly trail: Trail;
+
   constructor(request: IncomingMessage, response: ServerResponse, target?: string) {
     super(request, response, target);
     this.trail = attachTrail(request);
@@ -84,7 +86,7 @@ export class RequestOnExpress extends RequestOnNode {
     return this.#headers[name]?.toString();
   }
 
-  override resolveAddress(warn: Warn): string | undefined {
+  resolveAddress(warn: Warn): string | undefined {
     if (this.header('x-forwarded-for') === undefined) return undefined;
     const trust = this.request.app.get('trust proxy');
     if (trust === true) warn(EXPRESS_TRUSTS_ALL);
@@ -105,7 +107,7 @@ export class RequestOnFastify extends RequestOnNode {
     super(native.raw, reply.raw);
   }
 
-  override resolveAddress(warn: Warn): string | undefined {
+  resolveAddress(warn: Warn): string | undefined {
     // Requests only have `ips` if trustProxy is set.
     if (this.header('x-forwarded-for') === undefined || !('ips' in this.native)) return undefined;
     if (!checkedServers.has(this.native.server.server) && this.#trustsStrangers()) warn(FASTIFY_TRUSTS_ALL);

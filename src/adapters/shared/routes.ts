@@ -1,11 +1,9 @@
-import { ArgumentError } from '../../common/arguments.js';
+import { ArgumentError, isMapping } from '../../common/arguments.js';
 import type { Warn } from '../../common/warnings.js';
+import { builtInOf } from '../../limiter/limiter.js';
 import type { RuleSet } from '../../rules/rule-set.js';
 import { Middleware } from './middleware.js';
-import type { MiddlewareOptions, RouteOptions } from './options.js';
-
-export const standsAlone = ({ limiter, rules }: { limiter?: unknown; rules?: unknown }): boolean =>
-  limiter !== undefined || rules !== undefined;
+import { type RouteOptions, withSource } from './options.js';
 
 /** The last route whose own limiter a request met. */
 const lastMet = new WeakMap<object, object>();
@@ -17,18 +15,24 @@ export class Routes<Request> {
   readonly #middleware = new WeakMap<object, Middleware<Request>>();
 
   constructor(base: RouteOptions<Request>, warn: Warn) {
-    this.#base = base;
+    // The limiter is made once, so that the routes share its counts.
+    this.#base =
+      this.#standsAlone(base, {}) && typeof Reflect.get(base, 'limits') !== 'function' ? withSource(base) : base;
     this.#warn = warn;
+  }
+
+  /** Whether the application has limits of its own, beside its routes'. */
+  get hasBase(): boolean {
+    return (this.#base.limiter ?? this.#base.rules) !== undefined;
   }
 
   of(route: RouteOptions<Request>): Middleware<Request> {
     const known = this.#middleware.get(route);
     if (known) return known;
-    if (typeof route !== 'object' || route === null) {
-      throw new ArgumentError('rateLimit of a route', route, 'Use options such as { limiter } or { cost }, or false.');
-    }
-    const options = { ...(standsAlone(route) ? this.#common() : this.#base), ...route } as MiddlewareOptions<Request>;
-    const middleware = new Middleware(options, [], this.#warn);
+    if (!isMapping(route))
+      throw new ArgumentError('rateLimit of a route', route, 'Use options such as { limits } or { cost }, or false.');
+    const inherited = this.#standsAlone(route) ? this.#common(route) : this.#base;
+    const middleware = new Middleware({ ...inherited, ...route } as RouteOptions<Request>, [], this.#warn);
     this.#middleware.set(route, middleware);
     return middleware;
   }
@@ -36,17 +40,25 @@ export class Routes<Request> {
   /** Every hook or guard finds a route's own limiter, and only the first applies it: they may differ on the client. */
   meet(route: RouteOptions<Request>, request: object): Middleware<Request> | undefined {
     const middleware = this.of(route);
-    if (!standsAlone(route)) return middleware;
+    if (!this.#standsAlone(route)) return middleware;
     if (lastMet.get(request) === route) return undefined;
     lastMet.set(request, route);
     return middleware;
   }
 
+  /** A route's `limits` with no `name` replace those of the application's limiter, if there is one. */
+  #standsAlone(route: RouteOptions<Request>, base = this.#base): boolean {
+    return (route.limiter ?? route.rules) !== undefined || ('limits' in route && ('name' in route || !base.limiter));
+  }
+
   // Only what concerns the whole application. Its `limits` or `key` could quietly defeat a route's stricter limiter.
-  #common(): RouteOptions<Request> {
-    const file = (this.#base.rules as RuleSet | undefined)?.config;
+  #common(route: RouteOptions<Request>): object {
+    const { limiter, rules } = this.#base;
+    const file = (rules as RuleSet | undefined)?.config;
     const listed = file?.trustedProxies.length ? file.trustedProxies : undefined;
     const { trustedProxies = listed, headers, cors, contact = file?.contact, skip, respond } = this.#base;
-    return { trustedProxies, headers, cors, contact, skip, respond };
+    const own = rules?.store ?? (limiter && builtInOf(limiter)?.engine.store) ?? Reflect.get(this.#base, 'store');
+    const store = (route.limiter ?? route.rules) ? undefined : own;
+    return { trustedProxies, headers, cors, contact, skip, respond, store };
   }
 }

@@ -4,29 +4,28 @@ import { peekWebBody, READ_AHEAD_BYTES } from '../../http/body.js';
 import { readsCostHeader, settleFromHeaders } from '../../http/cost-headers.js';
 import { FLAG_HEADER, markRequest } from '../../http/flag.js';
 import { addHeaders, keepExposed } from '../../http/merge.js';
-import type { RequestLimitOptions } from '../../http/options.js';
-import { HttpRequest } from '../../http/request.js';
-import type { KeepAlive } from '../../http/trail.js';
+import type { HttpRequest } from '../../http/request.js';
+import type { KeepAlive, Trail } from '../../http/trail.js';
 import type { Answer, HeaderList } from '../../http/types.js';
 import type { BodySource } from '../../request/facts.js';
 import { mayHoldSlots } from '../../rules/enforce.js';
 import type { OwnRefusal } from './middleware.js';
+import type { MiddlewareOptions } from './options.js';
 
 const END_UNSEEN =
   'The handler passed the request on, as Next.js middleware does, so its response cannot be seen from here. ' +
   'countStatuses counts every such request, and a concurrency limit holds no slot. Limit the route handler instead.';
 
 /** A standard `Request`. */
-export class WebRequest extends HttpRequest {
+export class WebRequest implements HttpRequest {
   constructor(
     readonly request: Request,
+    readonly trail: Trail,
     readonly peerAddress: string | undefined,
     /** Whether the user's `address` gave it, perhaps from a header of their platform. */
     readonly isGiven: boolean,
     readonly hasLostPeer = false,
-  ) {
-    super();
-  }
+  ) {}
 
   get method(): string {
     return this.request.method;
@@ -41,7 +40,7 @@ export class WebRequest extends HttpRequest {
   }
 
   // An address that the proxies name too is already the client's, so there is nothing to warn about.
-  override resolveAddress(): string | undefined {
+  resolveAddress(): string | undefined {
     const { peerAddress, isGiven } = this;
     const forwarded = isGiven ? (this.header('x-forwarded-for') ?? this.header('x-real-ip')) : undefined;
     return peerAddress && forwarded?.includes(peerAddress) ? peerAddress : undefined;
@@ -63,7 +62,7 @@ export class WebRequest extends HttpRequest {
 }
 
 /** For a runtime that tells no address, where every client would otherwise share one count. */
-export function requireKey<Native>(options: RequestLimitOptions<Native>): void {
+export function requireKey<Native>(options: MiddlewareOptions<Native>): void {
   const [name, given] = options.rules ? ['identify', options.identify] : ['key', options.key];
   if (given) return;
   throw new ArgumentError(name, given, `No client address is known here. Give \`${name}\`, or \`address\`.`);

@@ -18,8 +18,6 @@ export interface RequestSettings {
 }
 
 export class LoggedRequest implements RequestFacts {
-  clientId: string | undefined = undefined;
-
   constructor(
     readonly time: number,
     readonly durationMs: number | undefined,

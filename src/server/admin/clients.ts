@@ -4,9 +4,9 @@ import { readStandings, type Standings } from '../../accounts/usage.js';
 import { ArgumentError, checkOptions } from '../../common/arguments.js';
 import { parseDuration } from '../../common/units.js';
 import { MAX_BLOCK_MS } from '../../limiter/limiter.js';
+import { Problem } from '../../request/problem.js';
 import { canRefuse } from '../../rules/enforce.js';
 import { clientIn } from '../../rules/keys.js';
-import { CallError } from '../call-error.js';
 import type { Runtime } from '../runtime.js';
 import type { Activity } from './activity.js';
 import { describeBlock, keysOf, warningsAbout } from './consequences.js';
@@ -115,6 +115,6 @@ export class ClientApi {
     const counts = countsUnder(account, rule);
     // Callers of the decision service choose their own keys, which may be spelt like a range.
     if (counts.length > 0 && (!account.range || config.service)) return { ...account, counts };
-    throw new CallError(404, whyUncounted(rules, client, account, rule));
+    throw new Problem(404, whyUncounted(rules, client, account, rule));
   }
 }

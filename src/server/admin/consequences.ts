@@ -2,10 +2,10 @@
 import { type Account, namesInWords, RANGE_WARNING, rulesOf } from '../../accounts/account.js';
 import type { Standings } from '../../accounts/usage.js';
 import { formatDuration } from '../../common/units.js';
+import type { RuleCharge } from '../../rules/demand.js';
 import { canRefuse } from '../../rules/enforce.js';
 import { addressKey } from '../../rules/keys.js';
 import type { RuleSet } from '../../rules/rule-set.js';
-import type { RuleCharge } from '../../rules/types.js';
 import { ownerOf, type Traffic } from './traffic.js';
 
 const LISTING_WARNINGS = {

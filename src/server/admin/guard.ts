@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { isLoopback } from '../../config/sections/admin.js';
-import { CallError } from '../call-error.js';
+import { Problem } from '../../request/problem.js';
 import { isFromAnotherPage } from '../pages.js';
 import { hasToken } from '../token.js';
 
@@ -28,19 +28,19 @@ export const PROTECTIVE_HEADERS: Readonly<Record<string, string>> = {
 
 /** Throws unless the call comes from an operator: from a program, or from the dashboard itself. */
 export function checkCaller(request: IncomingMessage, token: string | undefined): void {
-  if (isFromAnotherPage(request)) throw new CallError(403, 'The admin API takes no calls from other web pages.');
+  if (isFromAnotherPage(request)) throw new Problem(403, 'The admin API takes no calls from other web pages.');
   if (token === undefined) checkHost(request.headers.host);
   else if (!hasToken(token, (name) => request.headers[name] as string | undefined)) {
-    throw new CallError(401, 'Send the value of admin.token as "Authorization: Bearer TOKEN".');
+    throw new Problem(401, 'Send the value of admin.token as "Authorization: Bearer TOKEN".');
   }
   // A form cannot send this type, and a script must first ask a permission that we never give.
   if (request.method === 'POST' && !/^application\/json\s*(?:;|$)/i.test(request.headers['content-type'] ?? '')) {
-    throw new CallError(415, 'Send the body with "Content-Type: application/json".');
+    throw new Problem(415, 'Send the body with "Content-Type: application/json".');
   }
 }
 
 // A page whose own name was pointed at 127.0.0.1 passes for the same origin (DNS rebinding). Its Host gives it away.
 function checkHost(host = ''): void {
   if (isLoopback(host.replace(/:\d+$/, '').replace(/^\[(.*)\]$/, '$1'))) return;
-  throw new CallError(403, 'Open this as localhost or 127.0.0.1. To use another host name, set admin.token.');
+  throw new Problem(403, 'Open this as localhost or 127.0.0.1. To use another host name, set admin.token.');
 }

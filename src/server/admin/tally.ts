@@ -1,7 +1,8 @@
 import type { Decision, DecisionSource, RefusalReason } from '../../model/decision.js';
 import type { Policy } from '../../model/policy.js';
+import type { RuleCharge } from '../../rules/demand.js';
 import type { Terms } from '../../rules/rule.js';
-import type { RuleCharge, RuleOutcome } from '../../rules/types.js';
+import type { RuleOutcome } from '../../rules/types.js';
 import { HeavyHitters } from './heavy-hitters.js';
 import { MINUTES_KEPT, RecentCounts } from './recent.js';
 

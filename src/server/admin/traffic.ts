@@ -1,7 +1,7 @@
-import type { EngineDecision, RefusalReason } from '../../model/decision.js';
-import type { RequestFacts } from '../../request/facts.js';
+import { chargesOf, type Decision, type RefusalReason } from '../../model/decision.js';
+import type { Demand, RuleCharge } from '../../rules/demand.js';
 import { addressKey, clientKey } from '../../rules/keys.js';
-import type { AdmissionHook, Demand, RuleCharge } from '../../rules/types.js';
+import type { AdmissionHook } from '../../rules/types.js';
 import { HeavyHitters } from './heavy-hitters.js';
 import { MINUTES_KEPT, RecentCounts } from './recent.js';
 import { SERIES, type SeriesName } from './tally.js';
@@ -32,23 +32,20 @@ export class Traffic {
   /** @param groupOf Gives what an address is counted as, by the rules in force. */
   constructor(public groupOf: (address: string | undefined) => string) {}
 
-  readonly record: AdmissionHook = (demand, { allowed, abandoned, decision, decisions, refusedBy }, caller = {}) => {
+  readonly record: AdmissionHook = (demand, { allowed, abandoned, decision, decisions, refusedBy }, address) => {
     if (abandoned) return;
-    const names = this.#namesOf(demand, caller);
-    for (const name of names) this.busiest.add(name, caller.address);
+    const names = this.#namesOf(demand, address);
+    for (const name of names) this.busiest.add(name, address);
     this.requests.add(allowed ? 'admitted' : 'refused');
-    if (demand === 'exempt') this.requests.add('exempt');
+    if (demand.verdict === 'exempt') this.requests.add('exempt');
     if (!allowed) {
-      const reason = Array.isArray(demand)
-        ? (decision?.reason ?? 'limit')
-        : demand === 'blocked'
-          ? 'listed'
-          : 'rejected';
+      const reason =
+        demand.verdict === 'blocked' ? 'listed' : (decision?.reason ?? (demand.verdict ? 'rejected' : 'limit'));
       this.refusals.add(reason);
       blame(this.mostRefused, refusedBy, reason, names);
     } else if (decisions.some((each) => each instanceof Promise || !each.allowed)) {
       // Nothing waits for a shadow rule, so its answer may come after the request has gone on.
-      void Promise.all(decisions).then((known) => this.#recordShadows(known as EngineDecision[], names));
+      void Promise.all(decisions).then((known) => this.#recordShadows(demand, known, names));
     }
   };
 
@@ -61,22 +58,24 @@ export class Traffic {
     for (const ranking of [this.busiest, this.mostRefused, this.mostShadowed]) ranking.finishMinute();
   }
 
-  #recordShadows(decisions: readonly EngineDecision[], names: readonly string[]): void {
+  #recordShadows({ charges }: Demand, decisions: readonly Decision[], names: readonly string[]): void {
     const over = decisions.find(({ allowed }) => !allowed);
     if (!over) return;
     this.requests.add('shadowed');
-    blame(this.mostShadowed, over.charges[0] as RuleCharge, over.reason!, names);
+    const { policy, key } = chargesOf(over)![0]!;
+    const charge = charges.find((each) => each.policy.scope === policy.scope && each.key === key);
+    blame(this.mostShadowed, charge, over.reason!, names);
   }
 
   /** Whom the rules count the request for, or else who sent it. */
-  #namesOf(demand: Readonly<Demand>, { address, clientId }: Partial<RequestFacts>): string[] {
+  #namesOf({ charges, caller }: Demand, address: string | undefined): string[] {
     const names: string[] = [];
-    for (const { key } of Array.isArray(demand) ? demand : []) {
+    for (const { key } of charges) {
       const name = ownerOf(key);
       if (name !== 'global' && !names.includes(name)) names.push(name);
     }
     if (names.length > 0) return names;
-    if (clientId !== undefined) return [clientKey(clientId)];
+    if (caller?.id !== undefined) return [clientKey(caller.id)];
     return address === undefined ? [] : [addressKey(this.groupOf(address))];
   }
 }

@@ -1,5 +1,4 @@
 import { closeSync, openSync } from 'node:fs';
-import type { IncomingMessage, ServerResponse } from 'node:http';
 import { dirname, resolve } from 'node:path';
 import type { DestinationStream } from 'pino';
 import type { Config } from '../../config/config.js';
@@ -40,32 +39,30 @@ export class AccessLog {
     };
   }
 
-  /** The query is left out, since it may hold a key or a password. */
-  write(
-    request: IncomingMessage,
-    response: ServerResponse,
-    answer: Answer,
-    start: number,
-    meter?: ResponseMeter,
-  ): void {
-    const caller = this.#runtime.rules.clients.recall(answer.request);
-    const line = {
-      start,
-      address: answer.request.address,
-      method: request.method,
-      host: request.headers.host,
-      path: request.url!.split(/[?#]/, 1)[0],
-      status: response.headersSent ? response.statusCode : CLIENT_LEFT,
-      durationMs: this.#runtime.store.now() - start,
-      client: caller.id,
-      tier: caller.tier,
-      region: caller.region,
-      refusedBy: answer.refusedBy?.rule.name,
-      reserved: answer.refusedBy?.rule.metering && answer.refusedBy.cost,
-      model: answer.refusedBy?.call?.model,
-      ...meter?.summary,
+  /** Gives the function that writes the line once the response has ended. The query is left out, as it may hold a key. */
+  begin(answer: Answer, start: number): (status: number | undefined, meter: ResponseMeter | undefined) => void {
+    const { facts, refusedBy } = answer;
+    // A request that meets no rule must cause no lookup.
+    const { id: client, tier, region } = answer.caller ?? this.#runtime.rules.clients.recall(facts);
+    return (status, meter) => {
+      const line = {
+        start,
+        address: facts.address,
+        method: facts.method,
+        host: facts.host,
+        path: facts.target.split(/[?#]/, 1)[0],
+        status: status ?? CLIENT_LEFT,
+        durationMs: this.#runtime.store.now() - start,
+        client,
+        tier,
+        region,
+        refusedBy: refusedBy?.rule.name,
+        reserved: refusedBy?.rule.metering && refusedBy.cost,
+        model: refusedBy?.call?.model,
+        ...meter?.summary,
+      };
+      this.#logger?.info(line, 'request');
     };
-    this.#logger?.info(line, 'request');
   }
 }
 

@@ -1,9 +1,10 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Config } from '../../config/config.js';
+import { encoderFor, type ProblemEncoder } from '../../http/dialects.js';
 import { statusOf, timeToFirstByte } from '../../http/ending.js';
 import { NodeRequest, sendRefusal } from '../../http/node.js';
 import type { Answer } from '../../http/types.js';
-import { type SendError, sendLlmError, sendProblem } from '../problem.js';
+import { Problem } from '../../request/problem.js';
 import type { Runtime } from '../runtime.js';
 import type { AccessLog } from './access-log.js';
 import { readableEncodings } from './decoding.js';
@@ -15,13 +16,17 @@ import { screen } from './screen.js';
 import { StaleRules } from './stale-rules.js';
 import type { Upstream } from './upstream.js';
 
+const NO_ROUTE = new Problem(404, 'No upstream server is set for this request.');
+const NO_TRACE = new Problem(501, "TRACE would show the upstream's own headers.");
+const CRASHED = new Problem(500, 'The gateway failed to handle this request.');
+
 /** The reverse proxy under one version of the rules file: it screens, asks the limiter, and then refuses or relays. */
 export class Gateway {
   readonly stale: StaleRules | undefined;
   readonly #runtime: Runtime;
   readonly #accessLog: AccessLog;
   readonly #routeFor: ReturnType<typeof routeFinder>;
-  readonly #sendError: SendError;
+  readonly #encode: ProblemEncoder;
   readonly #forwarding: Forwarding;
   readonly #timeoutMs: number;
 
@@ -39,13 +44,13 @@ export class Gateway {
     this.stale = StaleRules.of(config, settings, () => runtime.store.now(), previous?.stale);
     this.#timeoutMs = settings.timeout;
     this.#routeFor = routeFinder(config, upstreams);
-    this.#sendError = config.errors === 'llm' ? sendLlmError : sendProblem;
+    this.#encode = encoderFor(config.errors);
   }
 
   handle(request: IncomingMessage, response: ServerResponse): void {
     try {
-      const fault = screen(request);
-      if (fault) this.#sendError(response, ...fault);
+      const problem = screen(request);
+      if (problem) sendRefusal(response, this.#encode(problem));
       else this.#decide(request, response);
     } catch (error) {
       this.#crashed(response, error);
@@ -63,34 +68,33 @@ export class Gateway {
   }
 
   #act(request: IncomingMessage, response: ServerResponse, answer: Answer, start: number | undefined): void {
-    const hasLeft = request.socket.destroyed || answer.abandoned;
-    const { reservation } = answer;
+    const { reservation, refusal } = answer;
     const meter = reservation?.charges.some(isMetered)
-      ? new ResponseMeter(reservation, answer.request.body, response)
+      ? new ResponseMeter(reservation, answer.body, response)
       : undefined;
-    if (reservation || start !== undefined) {
+    const log = start === undefined ? undefined : this.#accessLog.begin(answer, start);
+    const hasLeft = request.socket.destroyed || answer.abandoned;
+    if (reservation || log) {
+      // It must not keep the answer: a response may take minutes, and a parsed body is several times its bytes.
       const onEnd = (): void => {
         meter?.settle(statusOf(response), this.#runtime.rules.onCost);
         void reservation?.end(statusOf(response));
-        if (start !== undefined) this.#accessLog.write(request, response, answer, start, meter);
+        log?.(statusOf(response), meter);
       };
       if (hasLeft) onEnd();
       else response.on('close', onEnd);
     }
     if (hasLeft) return;
     if (reservation?.isTimed) timeToFirstByte(response, reservation);
-    if (!answer.refusal) this.#relay(request, response, answer, meter);
-    else if (!(answer.refusal.mayServeStale && this.#serveStale(request, response, answer)))
-      sendRefusal(response, answer);
+    if (!refusal) this.#relay(request, response, answer, meter);
+    else if (!this.#serveStale(request, response, answer)) sendRefusal(response, refusal, answer.headers);
   }
 
   #relay(request: IncomingMessage, response: ServerResponse, answer: Answer, meter: ResponseMeter | undefined): void {
-    const sendError = this.#sendError;
     const route = this.#routeFor(request);
     if (!route || (route.headers && request.method === 'TRACE')) {
       answer.reservation?.stopTiming('unused');
-      if (route) sendError(response, 501, "TRACE would show the upstream's own headers.", answer.headers);
-      else sendError(response, 404, 'No upstream server is set for this request.', answer.headers);
+      sendRefusal(response, this.#encode(route ? NO_TRACE : NO_ROUTE), answer.headers);
       return;
     }
     let headers = this.#forwarding.headersFor(request, answer, route.upstream.ownHost);
@@ -101,9 +105,7 @@ export class Gateway {
     if (route.headers) headers = withChanges(headers, route.headers);
     if (meter) headers = withChanges(headers, meter.requestHeaders);
     // If the rules have read the body, all of it is in the request's buffer.
-    const received: Buffer | undefined = answer.request.body && request.read();
-    // A response may take minutes, and the parsed body is several times the size of its bytes.
-    answer.request.body = undefined;
+    const received: Buffer | undefined = answer.body && request.read();
     new Relay(response, {
       route,
       timeoutMs: this.#timeoutMs,
@@ -112,11 +114,12 @@ export class Gateway {
       limitHeaders: answer.headers,
       observer,
       meter,
-      sendError,
+      encode: this.#encode,
     }).start();
   }
 
   #serveStale(request: IncomingMessage, response: ServerResponse, answer: Answer): boolean {
+    if (answer.refusedBy?.rule.action !== 'stale' || answer.decision?.reason === 'blocked') return false;
     const headers = this.#forwarding.headersFor(request, answer, this.#routeFor(request)?.upstream.ownHost);
     return this.stale?.serve(request, response, answer, headers) ?? false;
   }
@@ -125,6 +128,6 @@ export class Gateway {
   #crashed(response: ServerResponse, error: unknown): void {
     this.#runtime.log.error({ error: (error as Error).stack }, 'request failed');
     if (response.headersSent) response.destroy();
-    else this.#sendError(response, 500, 'The gateway failed to handle this request.');
+    else sendRefusal(response, this.#encode(CRASHED));
   }
 }

@@ -45,7 +45,7 @@ export class Forwarding {
   headersFor(request: IncomingMessage, answer: Answer, ownHost: string | undefined): string[] {
     const { headers, rawHeaders } = request;
     const { flag } = answer;
-    const { viaTrustedProxy, address } = answer.request;
+    const { viaTrustedProxy = false, address } = answer.facts;
     const host = ownHost ?? headers.host;
     const list = host ? ['host', host] : [];
     const hopByHop = namedIn(headers.connection);

@@ -2,8 +2,10 @@ import { type IncomingHttpHeaders, type ServerResponse, STATUS_CODES } from 'nod
 import type { Socket } from 'node:net';
 import type { Dispatcher } from 'undici';
 import { askForBody, hasBody } from '../../http/body.js';
+import type { ProblemEncoder } from '../../http/dialects.js';
+import { sendRefusal } from '../../http/node.js';
 import type { HeaderList } from '../../http/types.js';
-import type { SendError } from '../problem.js';
+import { Problem } from '../../request/problem.js';
 import type { Connection } from './connection.js';
 import type { BodySink } from './decoding.js';
 import { endToEnd, responseHeaders } from './headers.js';
@@ -31,7 +33,7 @@ export interface RelayOptions {
   readonly limitHeaders: HeaderList;
   readonly observer: ResponseObserver | undefined;
   readonly meter: ResponseMeter | undefined;
-  readonly sendError: SendError;
+  readonly encode: ProblemEncoder;
 }
 
 /** Sending one of these twice has the effect of sending it once (RFC 9110, section 9.2.2). */
@@ -39,6 +41,8 @@ const IDEMPOTENT = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'QUERY', 'PUT', '
 const TIMEOUTS = new Set(['UND_ERR_HEADERS_TIMEOUT', 'UND_ERR_CONNECT_TIMEOUT', 'ETIMEDOUT']);
 const KEY_REFUSED = "The upstream server refused the gateway's key. The client's own is not at fault.";
 const KEY_QUOTED = "The upstream server's error is withheld, since it may show the gateway's key.";
+const TOO_LATE = new Problem(504, 'The upstream server did not answer in time.');
+const UNREACHABLE = new Problem(502, 'The upstream server could not be reached, or sent no valid response.');
 const NO_BYTES = Buffer.alloc(0);
 const PRINTABLE = /^[ -~]+$/;
 
@@ -145,10 +149,10 @@ export class Relay implements Dispatcher.DispatchHandler {
   }
 
   #withhold(status: number, reason: string): void {
-    const { route, limitHeaders, sendError } = this.#options;
+    const { route, limitHeaders, encode } = this.#options;
     this.#observer = undefined;
     route.upstream.logFailure(new Error(reason));
-    sendError(this.#response, status, reason, limitHeaders);
+    sendRefusal(this.#response, encode(new Problem(status, reason, { title: STATUS_CODES[status] })), limitHeaders);
   }
 
   #send(connection: Connection): void {
@@ -179,12 +183,10 @@ export class Relay implements Dispatcher.DispatchHandler {
 
   #fail(error: NodeJS.ErrnoException): void {
     const response = this.#response;
-    const { route, limitHeaders, sendError } = this.#options;
+    const { route, limitHeaders, encode } = this.#options;
     route.upstream.logFailure(error);
     // Only a broken connection can tell the client that what it has so far is not the whole response.
     if (response.headersSent) response.destroy();
-    else if (TIMEOUTS.has(error.code!))
-      sendError(response, 504, 'The upstream server did not answer in time.', limitHeaders);
-    else sendError(response, 502, 'The upstream server could not be reached, or sent no valid response.', limitHeaders);
+    else sendRefusal(response, encode(TIMEOUTS.has(error.code!) ? TOO_LATE : UNREACHABLE), limitHeaders);
   }
 }

@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
+import { BoundedBody } from '../../common/bounded-body.js';
 import { decompressed } from '../../request/body.js';
-import { isRejection } from '../../request/rejection.js';
 import type { BodySink } from './decoding.js';
 
 // Providers quote the key that they were sent, mostly in errors.
@@ -28,18 +28,13 @@ export class Secrets {
 
   /** Holds an error's body until it ends. It goes to the sink that `pass` gives, unless it has a key or cannot be read. */
   screen(encoding: string | undefined, pass: () => BodySink, withhold: () => void): BodySink {
-    const chunks: Buffer[] = [];
-    let size = 0;
+    const held = new BoundedBody(MAX_ERROR_BYTES);
     return {
-      write(chunk) {
-        size += chunk.length;
-        if (size <= MAX_ERROR_BYTES) chunks.push(chunk);
-        return true;
-      },
+      write: (chunk) => held.add(chunk) || true,
       end: () => {
-        const body = Buffer.concat(chunks);
-        const plain = decompressed(body, encoding, MAX_ERROR_BYTES);
-        if (size > MAX_ERROR_BYTES || isRejection(plain) || this.areIn(plain as Buffer)) return withhold();
+        const body = held.chunks && Buffer.concat(held.chunks);
+        const plain = body && decompressed(body, encoding, MAX_ERROR_BYTES);
+        if (!body || !Buffer.isBuffer(plain) || this.areIn(plain)) return withhold();
         const sink = pass();
         sink.write(body);
         sink.end();

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import CachePolicy from 'http-cache-semantics';
 import { LRUCache } from 'lru-cache';
+import { BoundedBody } from '../../common/bounded-body.js';
 import type { GatewayConfig } from '../../config/sections/gateway.js';
 import type { ResponseObserver } from './relay.js';
 
@@ -106,8 +107,7 @@ export class StaleCache {
   recorderFor(request: CacheRequest): ResponseObserver {
     const resource = this.#resourceAt(digest(request.url));
     let pending: Omit<Copy, 'body'> | undefined;
-    let chunks: Buffer[] = [];
-    let bytes = 0;
+    const held = new BoundedBody(MAX_BODY_BYTES);
     return {
       start: (status, headers) => {
         if (saysNothingNew(status)) return;
@@ -116,15 +116,10 @@ export class StaleCache {
         const policy = this.#policyIfStorable(request, status, headers);
         pending = policy && { status, headers, policy, storedAt: this.#now() };
       },
-      data: (chunk) => {
-        if (!pending) return;
-        bytes += chunk.length;
-        chunks.push(chunk);
-        if (bytes > MAX_BODY_BYTES) [pending, chunks] = [undefined, []];
-      },
+      data: (chunk) => void (pending && held.add(chunk)),
       end: () => {
-        // A small Buffer is a view of a larger one, which it would keep alive.
-        if (pending) this.#store(resource, request, { ...pending, body: new Uint8Array(Buffer.concat(chunks)) });
+        const body = held.bytes();
+        if (pending && body) this.#store(resource, request, { ...pending, body });
       },
     };
   }

@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { PassThrough, type Readable } from 'node:stream';
+import { BoundedBody } from '../../common/bounded-body.js';
 
 const MAX_KEPT_BYTES = 64 * 1024;
 
@@ -7,16 +8,18 @@ const MAX_KEPT_BYTES = 64 * 1024;
 export class Upload {
   readonly #request: IncomingMessage;
   /** All that has been read from the client, for as long as that is kept. */
-  #kept: Buffer[] | undefined;
+  readonly #kept: BoundedBody | undefined;
   #stream: PassThrough | undefined;
 
   constructor(request: IncomingMessage, mayBeRetried: boolean) {
     this.#request = request;
-    if (mayBeRetried) this.#keep();
+    if (!mayBeRetried) return;
+    this.#kept = new BoundedBody(MAX_KEPT_BYTES);
+    request.on('data', (chunk: Buffer) => this.#kept!.add(chunk));
   }
 
   get canRestart(): boolean {
-    return this.#kept !== undefined;
+    return this.#kept?.chunks !== undefined;
   }
 
   /**
@@ -28,17 +31,7 @@ export class Upload {
     if (this.#stream) request.unpipe(this.#stream);
     const stream = new PassThrough().on('error', () => {});
     this.#stream = stream.on('close', () => stream === this.#stream && request.unpipe(stream).resume());
-    for (const chunk of this.#kept ?? []) stream.write(chunk);
+    for (const chunk of this.#kept?.chunks ?? []) stream.write(chunk);
     return request.pipe(stream);
-  }
-
-  #keep(): void {
-    let bytes = 0;
-    this.#kept = [];
-    this.#request.on('data', (chunk: Buffer) => {
-      bytes += chunk.length;
-      if (bytes > MAX_KEPT_BYTES) this.#kept = undefined;
-      else this.#kept!.push(chunk);
-    });
   }
 }

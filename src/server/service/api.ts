@@ -1,11 +1,11 @@
 import { readUsage } from '../../accounts/usage.js';
 import { Reservation } from '../../engine/reservation.js';
 import type { NodeRequest } from '../../http/node.js';
-import { PROBLEM_JSON } from '../../http/problem.js';
 import type { Listing } from '../../identity/identity.js';
+import { Problem } from '../../request/problem.js';
+import { Demand, type RuleCharge } from '../../rules/demand.js';
 import { enforce, peek, staysOpen } from '../../rules/enforce.js';
-import type { Admission, RuleCharge } from '../../rules/types.js';
-import { CallError } from '../call-error.js';
+import type { Admission } from '../../rules/types.js';
 import type { Runtime } from '../runtime.js';
 import { readChecks, readSettlement, readUsageCall } from './bodies.js';
 import { issueReceipt, redeemReceipt } from './receipts.js';
@@ -47,7 +47,7 @@ export async function usage({ rules }: Runtime, body: unknown): Promise<object> 
   const charge = rules.chargeFor(call.rule, call, { heedsLists: false });
   if (!isCharge(charge)) return [];
   const rows = await readUsage(rules, charge, call).catch((error) => {
-    throw new CallError(503, `The store did not answer, so try again. ${error.message}`);
+    throw new Problem(503, `The store did not answer, so try again. ${error.message}`);
   });
   return rows.map(([usage]) => usage);
 }
@@ -56,19 +56,19 @@ export async function usage({ rules }: Runtime, body: unknown): Promise<object> 
 export async function settle({ rules }: Runtime, body: unknown): Promise<object> {
   const { receipt, ...result } = readSettlement(body, rules);
   if (await rules.settle(await redeemReceipt(rules, receipt), result)) return { settled: true };
-  throw new CallError(503, 'The store failed after it took the receipt, so the first charge may stand.');
+  throw new Problem(503, 'The store failed after it took the receipt, so the first charge may stand.');
 }
 
 const isCharge = (charge: RuleCharge | Listing): charge is RuleCharge => typeof charge !== 'string';
 
-const together = (charges: readonly (RuleCharge | Listing)[]): RuleCharge[] | Listing =>
-  charges.includes('blocked') ? 'blocked' : charges.filter(isCharge);
+const together = (charges: readonly (RuleCharge | Listing)[]): Demand =>
+  charges.includes('blocked') ? new Demand([], undefined, 'blocked') : new Demand(charges.filter(isCharge));
 
 function decisionOf(limiter: Runtime['limiter'], admission: Admission): object {
   const { allowed, decision, flags } = admission;
   const headers = decision ? limiter.headersFor(decision) : [];
   const refusal = allowed ? undefined : limiter.refusalFor(admission);
-  if (refusal) headers.push(...refusal.headers, 'content-type', refusal.type ?? PROBLEM_JSON);
+  if (refusal) headers.push(...refusal.headers, 'content-type', refusal.type);
   const byName: Record<string, string> = {};
   for (let i = 0; i < headers.length; i += 2) byName[headers[i]!] = headers[i + 1]!;
   const figures = decision?.limits.length ? decision : undefined;

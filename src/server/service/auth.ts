@@ -6,8 +6,8 @@ import { FLAG_HEADER } from '../../http/flag.js';
 import { NodeRequest, sendRefusal } from '../../http/node.js';
 import type { Answer } from '../../http/types.js';
 import type { BodySource } from '../../request/facts.js';
+import { Problem } from '../../request/problem.js';
 import type { Rule } from '../../rules/rule.js';
-import { CallError } from '../call-error.js';
 import type { Runtime } from '../runtime.js';
 
 /** With `?deny=403`, it has the status that the client should get. */
@@ -48,13 +48,13 @@ class ForwardedRequest extends NodeRequest {
 // A guess would quietly switch off every rule that matches on what is missing.
 function required({ headers }: IncomingMessage, name: string): string {
   if (headers[name]) return headers[name] as string;
-  throw new CallError(400, `The header ${name} is missing. Have the proxy set it from the client's request.`);
+  throw new Problem(400, `The header ${name} is missing. Have the proxy set it from the client's request.`);
 }
 
 function asksFor403(query: URLSearchParams): boolean {
   const deny = query.get('deny');
   if (deny === null || deny === '403') return deny !== null;
-  throw new CallError(400, 'deny can only be 403, which is for nginx. Without it, a refusal has its own status.');
+  throw new Problem(400, 'deny can only be 403, which is for nginx. Without it, a refusal has its own status.');
 }
 
 const needsResponse = (rule: Rule): boolean =>
@@ -88,8 +88,8 @@ export class AuthRoute {
       if (flag !== undefined) headers.push(FLAG_HEADER, flag);
       response.writeHead(200, headers).end();
     } else if (refusesWith403) {
-      sendRefusal(response, { ...answer, headers: answer.headers.concat(STATUS_HEADER, `${refusal.status}`) }, 403);
-    } else sendRefusal(response, answer);
+      sendRefusal(response, { ...refusal, status: 403 }, answer.headers.concat(STATUS_HEADER, `${refusal.status}`));
+    } else sendRefusal(response, refusal, answer.headers);
   }
 
   #warnOfUnseenResponses(): void {

@@ -6,8 +6,8 @@ import { OneTimeKeys } from '../../engine/one-time-keys.js';
 import { StoreError } from '../../model/outcome.js';
 import { Policy } from '../../model/policy.js';
 import type { Ticket } from '../../model/ticket.js';
+import { Problem } from '../../request/problem.js';
 import type { RuleSet } from '../../rules/rule-set.js';
-import { CallError } from '../call-error.js';
 
 // A receipt is a ticket in the caller's hands. Its digest is a one-time key in the store, so instances share no
 // secret, and one that is altered or made up names a key that was never issued.
@@ -39,10 +39,10 @@ export async function redeemReceipt(rules: RuleSet, receipt: string): Promise<Ti
     rule !== undefined && (await (format === FORMAT ? keysOf(rules).redeem(key) : redeemFormat1(rules, key)));
   if (outcome instanceof StoreError) {
     const reason = outcome.overloaded ? 'overloaded' : 'unavailable';
-    throw new CallError(503, `The store is ${reason}. Send the receipt again later.`);
+    throw new Problem(503, `The store is ${reason}. Send the receipt again later.`);
   }
   if (outcome) return { ...rest, scope: rule } as Ticket;
-  throw new CallError(409, 'This receipt was settled already, has expired, or was never issued.');
+  throw new Problem(409, 'This receipt was settled already, has expired, or was never issued.');
 }
 
 /** The rule that a receipt names, before the store has vouched for it. */

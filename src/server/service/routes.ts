@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { load } from 'js-yaml';
 import { NodeRequest } from '../../http/node.js';
-import { CallError } from '../call-error.js';
+import { Problem } from '../../request/problem.js';
 import { readJson } from '../json.js';
 import { json, type PathHandlers } from '../router.js';
 import type { Runtime } from '../runtime.js';
@@ -34,7 +34,7 @@ export async function routesFor(runtime: Runtime, envoy: EnvoyService): Promise<
     '/healthcheck': {
       isOpen: true,
       GET() {
-        if (!runtime.ready) throw new CallError(503, 'The service is starting or stopping.');
+        if (!runtime.ready) throw new Problem(503, 'The service is starting or stopping.');
         return { type: 'text/plain', body: 'OK' };
       },
     },

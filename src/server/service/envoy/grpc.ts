@@ -8,7 +8,7 @@ import grpc, {
 } from '@grpc/grpc-js';
 import type { Warn } from '../../../common/warnings.js';
 import type { ListenAddress } from '../../../config/fields.js';
-import { CallError } from '../../call-error.js';
+import { Problem } from '../../../request/problem.js';
 import { formatAddress } from '../../listener.js';
 import type { Runtime } from '../../runtime.js';
 import { checkToken } from '../../token.js';
@@ -88,10 +88,10 @@ function serveRateLimit(server: grpc.Server, runtime: Runtime, envoy: EnvoyServi
       checkToken(runtime.config.service!.token, (name) => call.metadata.get(name)[0]?.toString());
       reply(null, encodeResponse(await envoy.shouldRateLimit(decodeRequest(call.request))));
     } catch (error) {
-      const { message } = error as Error;
+      const message = error instanceof Problem ? error.detail : (error as Error).message;
       // Envoy lets the request pass and shows the error to nobody.
       warn(`A call from Envoy failed. ${message}`);
-      reply({ code: error instanceof CallError ? CODES[error.status]! : grpc.status.INTERNAL, details: message });
+      reply({ code: error instanceof Problem ? CODES[error.status]! : grpc.status.INTERNAL, details: message });
     }
     calls.open--;
   }

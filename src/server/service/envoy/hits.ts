@@ -4,8 +4,8 @@ import type { Stamp, StampedStatus } from '../../../algorithms/status.js';
 import type { Engine } from '../../../engine/engine.js';
 import { Reservation } from '../../../engine/reservation.js';
 import { EngineDecision } from '../../../model/decision.js';
+import type { RuleCharge } from '../../../rules/demand.js';
 import { enforce, peek } from '../../../rules/enforce.js';
-import type { RuleCharge } from '../../../rules/types.js';
 import type { EnvoyLimit } from './matching.js';
 
 /** A descriptor that met a limit. A cost of 0 is a probe, which charges nothing. */
@@ -54,7 +54,10 @@ async function admit(engine: Engine, hits: readonly Hit[]): Promise<boolean> {
 async function ask(engine: Engine, hits: readonly Hit[], mayCharge: boolean): Promise<boolean> {
   const isCharged = ({ cost, rule }: Hit): boolean => cost > 0 && (mayCharge || rule.shadow);
   const unpaid = hits.filter((hit) => !isCharged(hit));
-  const admissions = await Promise.all([enforce({ engine }, hits.filter(isCharged)), peek(engine, unpaid)]);
+  const admissions = await Promise.all([
+    enforce({ engine }, { charges: hits.filter(isCharged) }),
+    peek(engine, { charges: unpaid }),
+  ]);
   for (const decision of await Promise.all(admissions.flatMap(({ decisions }) => decisions))) {
     if (!(decision instanceof EngineDecision)) continue;
     for (const { charge, limits } of decision.results) Object.assign(charge, { decision, status: limits[0] });

@@ -1,7 +1,7 @@
 import { fileURLToPath } from 'node:url';
 import protobuf, { type Type } from 'protobufjs';
 import protojson from 'protobufjs/ext/protojson.js';
-import { CallError } from '../../call-error.js';
+import { Problem } from '../../../request/problem.js';
 
 export interface KeyValue {
   readonly key: string;
@@ -80,7 +80,7 @@ function asRequest(read: () => unknown): RateLimitRequest {
   try {
     return read() as RateLimitRequest;
   } catch (error) {
-    throw new CallError(400, `This is not a RateLimitRequest: ${(error as Error).message.slice(0, 200)}`);
+    throw new Problem(400, `This is not a RateLimitRequest: ${(error as Error).message.slice(0, 200)}`);
   }
 }
 
@@ -89,5 +89,5 @@ function refuseUnknownFields(name: string, message: object | null): void {
   const unknown = (message as { $unknowns?: Uint8Array[] } | null)?.$unknowns?.[0];
   if (!unknown) return;
   const number = protobuf.Reader.create(unknown).uint32() >>> 3;
-  throw new CallError(400, `Field ${number} of ${name} is not supported. Turn off the Envoy setting that sends it.`);
+  throw new Problem(400, `Field ${number} of ${name} is not supported. Turn off the Envoy setting that sends it.`);
 }

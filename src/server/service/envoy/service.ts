@@ -1,8 +1,8 @@
 import protobuf from 'protobufjs';
 import { MAX_COUNT, show } from '../../../common/arguments.js';
 import type { Warn } from '../../../common/warnings.js';
+import { Problem } from '../../../request/problem.js';
 import type { RuleOutcome } from '../../../rules/types.js';
-import { CallError } from '../../call-error.js';
 import type { Runtime } from '../../runtime.js';
 import { MAX_LIST_LENGTH } from '../bounds.js';
 import { type Domains, envoyPaths, limitOf, loadEnvoyFiles } from './files.js';
@@ -48,7 +48,7 @@ export class EnvoyService {
 
     // An error, unlike OVER_LIMIT, leaves the choice to Envoy's own failure_mode_deny.
     const unanswered = allowed ? undefined : hits.find((hit) => !hit.rule.shadow && isUnanswered(hit));
-    if (unanswered) throw new CallError(503, `The store is ${unanswered.decision!.reason}.`);
+    if (unanswered) throw new Problem(503, `The store is ${unanswered.decision!.reason}.`);
     return responseOf(allowed, matches);
   }
 
@@ -59,14 +59,14 @@ export class EnvoyService {
     if (!onAdmission) return;
     const refusedBy = allowed ? undefined : hits.find((hit) => isOver(hit) && !hit.rule.shadow);
     const decisions = hits.filter(({ rule }) => rule.shadow).map(({ decision }) => decision!);
-    onAdmission(hits, { allowed, decision: refusedBy?.decision, decisions, refusedBy, abandoned: false });
+    onAdmission({ charges: hits }, { allowed, decision: refusedBy?.decision, decisions, refusedBy, abandoned: false });
   }
 
   #match(request: RateLimitRequest): Matched[] {
     const { descriptors } = request;
-    if (request.domain === '') throw new CallError(400, 'domain is empty. Name the domain of an Envoy file.');
+    if (request.domain === '') throw new Problem(400, 'domain is empty. Name the domain of an Envoy file.');
     if (descriptors.length === 0 || descriptors.length > MAX_LIST_LENGTH) {
-      throw new CallError(400, `descriptors has ${descriptors.length} entries. Send from 1 to ${MAX_LIST_LENGTH}.`);
+      throw new Problem(400, `descriptors has ${descriptors.length} entries. Send from 1 to ${MAX_LIST_LENGTH}.`);
     }
     const domain = this.#domains.get(request.domain);
     if (!domain) {
@@ -107,7 +107,7 @@ function costOf(request: RateLimitRequest, { hitsAddend }: Descriptor): number {
 function overriding(name: string, domain: Domain, descriptor: Descriptor, index: number): EnvoyLimit {
   const { requestsPerUnit, unit } = descriptor.limit!;
   const limit = overrideOf(requestsPerUnit, unit);
-  if (!limit) throw new CallError(400, `descriptors[${index}].limit.unit is ${unit}. Send a unit, such as MINUTE.`);
+  if (!limit) throw new Problem(400, `descriptors[${index}].limit.unit is ${unit}. Send a unit, such as MINUTE.`);
   return limitOf({ rate_limit: limit }, `${name}.override`, domain)!;
 }
 
