@@ -22,6 +22,7 @@ export type LimitObject =
   | string
   | Limit
   | ({ algorithm?: 'token-bucket' } & TokenBucketOptions)
+  | ({ algorithm?: 'rolling-window' } & WithUnits<WindowOptions>)
   | ({ algorithm?: 'sliding-window' } & WithUnits<SlidingWindowOptions>)
   | ({ algorithm: 'sliding-log' | 'fixed-window' } & WithUnits<WindowOptions>)
   | ({ algorithm: 'calendar-quota' } & CalendarQuotaOptions)
