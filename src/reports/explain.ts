@@ -89,7 +89,7 @@ export async function explain(rules: RuleSet, facts: RequestFacts, identity?: Id
   const bringsKey = (facts.header(rules.config.clients.apiKeyHeader) ?? facts.header('authorization')) !== undefined;
   const opening = `${facts.method} ${facts.target} from ${facts.address}\nCaller: ${describeCaller(caller, bringsKey, rules.config)}`;
   if (typeof verdict === 'string') return `${opening}\n\n${LISTINGS[verdict]}`;
-  if (verdict) return `${opening}\n\nThe request is refused with ${verdict.status}. ${verdict.detail}`;
+  if (verdict) return `${opening}\n\nThe request gets ${verdict.status}. ${verdict.detail}`;
 
   const met = rules.matching(facts);
   const metRules = new Set(met.map(({ rule }) => rule));

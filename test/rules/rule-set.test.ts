@@ -164,7 +164,7 @@ describe('a path with too many readings', () => {
     const facts = factsOf(target, more);
     expect(decide(target, more).allowed).toBe(passes);
     expect(enforce(rules, demandOf(rules, facts)).allowed).toBe(passes);
-    expect((await explain(rules, facts, facts.identity)).includes('refused')).toBe(!passes);
+    expect((await explain(rules, facts, facts.identity)).includes('The request gets 429.')).toBe(!passes);
   });
 });
 
