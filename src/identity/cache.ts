@@ -25,7 +25,7 @@ export interface Owner extends Omit<Identity, 'limits'> {
   readonly expiresAt?: number | undefined;
 }
 
-export interface Answer {
+export interface OwnerAnswer {
   /** Undefined if the credential is unknown. */
   readonly owner: Owner | undefined;
   /** Whether nobody could tell, as the source failed and had never answered. */
@@ -41,7 +41,11 @@ export interface Question {
 }
 
 /** A lookup or a token verifier. It gives nothing if it was too busy to ask. */
-export type OwnerSource = (question: Question, signal: AbortSignal, isKnown: boolean) => Promise<Answer | undefined>;
+export type OwnerSource = (
+  question: Question,
+  signal: AbortSignal,
+  isKnown: boolean,
+) => Promise<OwnerAnswer | undefined>;
 
 export type QuestionResult = 'known' | 'unknown' | 'failed' | 'skipped';
 
@@ -52,9 +56,9 @@ export interface CacheOptions {
   readonly onResult: (result: QuestionResult, reason?: string) => void;
 }
 
-type Answers = LRUCache<string, Answer, Question>;
+type Answers = LRUCache<string, OwnerAnswer, Question>;
 
-const UNCHECKED: Answer = { owner: undefined, isUnchecked: true, until: 0 };
+const UNCHECKED: OwnerAnswer = { owner: undefined, isUnchecked: true, until: 0 };
 const EVEN_WHILE_FETCHING = { allowStale: true };
 
 /** Remembers what a source said about credentials, by their digests. While it fails, its last answer stands. */
@@ -72,7 +76,8 @@ export class OwnerCache {
 
   constructor(source: OwnerSource, options: CacheOptions) {
     const { maxKeys: max } = options;
-    const fetchMethod: LRUCache.Fetcher<string, Answer, Question> = (_, last, { context }) => this.#ask(context, last);
+    const fetchMethod: LRUCache.Fetcher<string, OwnerAnswer, Question> = (_, last, { context }) =>
+      this.#ask(context, last);
     this.#source = source;
     this.#options = options;
     this.#known = new LRUCache({ max, fetchMethod, ignoreFetchAbort: true, staleFetchTimeout: REFRESH_WAIT_MS });
@@ -81,7 +86,7 @@ export class OwnerCache {
   }
 
   /** Gives the cached answer, or asks the source. It never rejects. */
-  answerTo(question: Question): MaybePromise<Answer> {
+  answerTo(question: Question): MaybePromise<OwnerAnswer> {
     const { digest } = question;
     const known = this.#known.get(digest, EVEN_WHILE_FETCHING);
     const last = known ?? this.#new.get(digest);
@@ -110,10 +115,10 @@ export class OwnerCache {
     return digests.length;
   }
 
-  async #ask(question: Question, last: Answer | undefined): Promise<Answer> {
+  async #ask(question: Question, last: OwnerAnswer | undefined): Promise<OwnerAnswer> {
     const { now, onResult } = this.#options;
     const forgetCallsBefore = this.#forgetCalls;
-    let answer: Answer | undefined;
+    let answer: OwnerAnswer | undefined;
     try {
       if (this.#inFlight < MAX_IN_FLIGHT) answer = await this.#askInTime(question, last?.owner !== undefined);
     } catch (cause) {
@@ -133,7 +138,7 @@ export class OwnerCache {
     return answer;
   }
 
-  async #askInTime(question: Question, isKnown: boolean): Promise<Answer | undefined> {
+  async #askInTime(question: Question, isKnown: boolean): Promise<OwnerAnswer | undefined> {
     this.#inFlight++;
     try {
       return await withDeadline(TIMEOUT_MS, (signal) => this.#source(question, signal, isKnown), 'answer');

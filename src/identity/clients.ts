@@ -3,7 +3,7 @@ import { andThen, type MaybePromise } from '../common/promises.js';
 import { textOf } from '../common/text.js';
 import { AddressRanges, type Range } from '../request/address.js';
 import type { RequestFacts } from '../request/facts.js';
-import type { Answer, Owner, OwnerCache, OwnLimits } from './cache.js';
+import type { Owner, OwnerAnswer, OwnerCache, OwnLimits } from './cache.js';
 import type { ClientPlan, Identity, Listing } from './identity.js';
 import type { ClientSettings } from './settings.js';
 
@@ -174,7 +174,7 @@ export class Clients {
       digest,
       address: facts.address,
     });
-    return andThen(answer, (known: Answer | undefined) => {
+    return andThen(answer, (known: OwnerAnswer | undefined) => {
       const owner = this.#unexpired(known?.owner);
       if (owner) return this.#complete(facts, identity, owner);
       return this.#firstKnown(facts, identity, credentials, index + 1, isUnchecked || known?.isUnchecked === true);
