@@ -43,7 +43,10 @@ export class DefinedBackend extends RemoteBackend {
       maxBatchesInFlight: 4,
       maxKeys: this.#maxKeys,
       keyOf: keysUnder(this.#prefix),
-      run: ({ keys, decide, aborter }) => definition.transact([...keys], decide, aborter.signal),
+      run(transaction) {
+        transaction.aborter = new AbortController();
+        return definition.transact([...transaction.keys.sort()], transaction.decide, transaction.aborter.signal);
+      },
       ...tuning,
     };
     this.#queue = new TransactionQueue(settings, this.health);

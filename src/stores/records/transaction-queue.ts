@@ -1,7 +1,7 @@
 import type { Charge } from '../../model/charge.js';
 import type { Batch, Call, Link, Transport } from '../remote/batch.js';
 import type { Health } from '../remote/health.js';
-import { type QueuedCall, Transaction } from './transaction.js';
+import { isWanted, type QueuedCall, Transaction } from './transaction.js';
 import { outcomeOf, workOf } from './whole-records.js';
 
 // A burst waits here, and not in the database's connection pool with its deadline running.
@@ -35,7 +35,7 @@ export class TransactionQueue implements Transport {
   readonly workOf = workOf;
   readonly #settings: QueueSettings;
   readonly #health: Health;
-  readonly #running = new Set<Transaction>();
+  #running = 0;
   readonly #holders = new Map<string, Transaction>();
   #waiting: QueuedCall[] = [];
   readonly #waitingBatches = new Set<Batch>();
@@ -71,13 +71,13 @@ export class TransactionQueue implements Transport {
 
   close(): void {
     this.#waiting = [];
-    for (const transaction of this.#running) this.#abandon(transaction);
+    for (const transaction of this.#holders.values()) this.#abandon(transaction);
   }
 
   /** Frees the keys of transactions whose calls have all timed out, since those transactions may never end. */
   #abandonUnwanted(): void {
-    for (const transaction of this.#running) {
-      if (transaction.calls.every(({ call }) => call.isAnswered)) this.#abandon(transaction);
+    for (const transaction of this.#holders.values()) {
+      if (!transaction.calls.some(isWanted)) this.#abandon(transaction);
     }
     this.#startWaiting();
   }
@@ -93,6 +93,7 @@ export class TransactionQueue implements Transport {
     const maxRunning = this.#settings.maxRunning ?? this.#maxRunning();
     const fresh: Transaction[] = [];
     const keysAwaited = new Set<string>();
+    const isAwaited = (key: string): boolean => keysAwaited.size > 0 && keysAwaited.has(key);
     const mustWait = (queued: QueuedCall): boolean => {
       // A follower that has been decided has joined its transaction.
       if (queued.tries > 0) return false;
@@ -100,8 +101,8 @@ export class TransactionQueue implements Transport {
         queued.done(queued.call);
         return false;
       }
-      if (queued.follows && this.#running.has(queued.follows)) return true;
-      if (!queued.keys.some((key) => keysAwaited.has(key)) && this.#place(queued, fresh, maxRunning)) {
+      if (queued.follows?.stage === 'running') return true;
+      if (!queued.keys.some(isAwaited) && this.#place(queued, fresh, maxRunning)) {
         return queued.follows !== undefined;
       }
       for (const key of queued.keys) keysAwaited.add(key);
@@ -110,40 +111,42 @@ export class TransactionQueue implements Transport {
     this.#waiting = this.#waiting.filter(mustWait);
     this.#waitingBatches.clear();
     for (const { batch } of this.#waiting) this.#waitingBatches.add(batch);
-    for (const transaction of fresh) transaction.isStarted = true;
+    for (const transaction of fresh) transaction.stage = 'running';
     for (const transaction of fresh) this.#start(transaction);
   }
 
   /** Puts the call in a fresh transaction, or among a started one's followers. Returns false if neither can take it. */
   #place(queued: QueuedCall, fresh: Transaction[], maxRunning: number): boolean {
     let holder: Transaction | undefined;
-    const freeKeys: string[] = [];
-    for (const key of queued.keys.length > 1 ? new Set(queued.keys) : queued.keys) {
+    for (const key of queued.keys) {
       const found = this.#holders.get(key);
-      if (!found) freeKeys.push(key);
-      else if (holder && holder !== found) return false;
-      else holder = found;
+      if (found && holder && holder !== found) return false;
+      holder ??= found;
     }
-    if (holder?.isStarted && freeKeys.length > 0) return false;
-    queued.follows = holder?.isStarted ? holder : undefined;
-    if (queued.follows?.followers.push(queued)) return true;
-    let transaction = holder ?? fresh.at(-1);
-    if (!transaction || transaction.keys.length + freeKeys.length > this.#settings.maxKeys) {
-      if (holder || this.#running.size >= maxRunning) return false;
-      transaction = new Transaction();
+    const keys = queued.keys.length > 1 ? [...new Set(queued.keys)] : queued.keys;
+    const freeKeys = holder ? keys.filter((key) => !this.#holders.has(key)) : keys;
+    queued.follows = undefined;
+    if (holder?.stage === 'running') {
+      if (freeKeys.length > 0) return false;
+      queued.follows = holder;
+      holder.followers.push(queued);
+      return true;
+    }
+    let transaction = holder ?? fresh[fresh.length - 1];
+    if (transaction && transaction.keys.length + freeKeys.length <= this.#settings.maxKeys) {
+      transaction.calls.push(queued);
+      for (const key of freeKeys) transaction.keys.push(key);
+    } else {
+      if (holder || this.#running >= maxRunning) return false;
+      transaction = new Transaction([queued], freeKeys.slice());
       fresh.push(transaction);
-      this.#running.add(transaction);
+      this.#running++;
     }
-    transaction.calls.push(queued);
-    for (const key of freeKeys) {
-      transaction.keys.push(key);
-      this.#holders.set(key, transaction);
-    }
+    for (const key of freeKeys) this.#holders.set(key, transaction);
     return true;
   }
 
   async #start(transaction: Transaction): Promise<void> {
-    transaction.keys.sort();
     try {
       await this.#settings.run(transaction);
       if (!transaction.decided) throw new Error(NO_DECISION);
@@ -169,13 +172,14 @@ export class TransactionQueue implements Transport {
   }
 
   #abandon(transaction: Transaction): void {
-    transaction.aborter.abort();
+    transaction.aborter?.abort();
     this.#release(transaction, { cause: 'no reply in time' });
   }
 
   #release(transaction: Transaction, failure: { cause: unknown } | undefined): void {
-    if (!this.#running.delete(transaction)) return;
-    transaction.followers.length = 0;
+    if (transaction.stage === 'over') return;
+    transaction.stage = 'over';
+    this.#running--;
     for (const key of transaction.keys) this.#holders.delete(key);
     for (const queued of transaction.calls) queued.done(queued.call, failure);
   }

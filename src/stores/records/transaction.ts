@@ -15,23 +15,31 @@ export interface QueuedCall extends KeyedCall {
   done(call: Call, failure?: { cause: unknown }): void;
 }
 
+export const isWanted = ({ call }: QueuedCall): boolean => !call.isAnswered;
+
 /** One read of some records, the calls that are decided on them, and the write that follows. */
 export class Transaction {
-  readonly calls: QueuedCall[] = [];
   /** Calls that came after the start, and need no other key. They join once the store has answered a read. */
-  readonly followers: QueuedCall[] = [];
-  /** Each once. */
-  readonly keys: string[] = [];
-  readonly aborter = new AbortController();
-  isStarted = false;
+  followers: QueuedCall[] = [];
+  /** Made only for a store that takes a signal. */
+  aborter: AbortController | undefined;
+  stage: 'filling' | 'running' | 'over' = 'filling';
   /** The latest result of `decide`. */
   decided: { calls: readonly QueuedCall[]; decisions: (EngineDecision | undefined)[] } | undefined;
 
+  /** @param keys Each once. */
+  constructor(
+    readonly calls: QueuedCall[],
+    readonly keys: string[],
+  ) {}
+
   readonly decide: Decide = (values, now) => {
     this.decided = undefined;
-    for (const follower of this.followers.splice(0)) if (!follower.call.isAnswered) this.calls.push(follower);
+    if (this.stage === 'over') this.followers = [];
+    for (const follower of this.followers) if (isWanted(follower)) this.calls.push(follower);
+    if (this.followers.length > 0) this.followers = [];
     // A call that has timed out was decided elsewhere, and must not be charged here too.
-    const calls = this.calls.filter(({ call }) => !call.isAnswered);
+    const calls = this.calls.every(isWanted) ? this.calls : this.calls.filter(isWanted);
     for (const queued of calls) queued.tries++;
     const { decisions, writes } = decideWrites(calls, this.keys, values, now);
     this.decided = { calls, decisions };
