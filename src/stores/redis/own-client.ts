@@ -1,7 +1,9 @@
 import { isIP } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
 import { Cluster, type ClusterNode, Redis, type RedisOptions, SentinelConnector } from 'ioredis';
-import type { RedisTlsOptions, Target } from './options.js';
+import type { RedisServers, RedisTlsOptions } from './options.js';
+
+// This file and script-call.ts override parts of ioredis that its public API does not reach, so package.json pins it.
 
 const CONNECT_TIMEOUT_MS = 2000;
 const SENTINEL_TIMEOUT_MS = 1000;
@@ -19,13 +21,13 @@ const PLAIN = {
 } as const satisfies RedisOptions;
 
 /** Opens the store's own connection. */
-export function openClient(target: Target): Redis | Cluster {
+export function openClient(target: RedisServers): Redis | Cluster {
   const client = target.kind === 'cluster' ? openCluster(target) : supervise(new Redis(serverOptions(target)));
   // Errors reach users through the store's events.
   return client.on('error', () => {});
 }
 
-function serverOptions({ kind, endpoints, primaryName, db, username, password, tls }: Target): RedisOptions {
+function serverOptions({ kind, endpoints, primaryName, db, username, password, tls }: RedisServers): RedisOptions {
   const [first] = endpoints;
   const common = {
     ...PLAIN,
@@ -79,7 +81,7 @@ function connectorWith(tls: RedisTlsOptions): RedisOptions['Connector'] {
   } as unknown as RedisOptions['Connector'];
 }
 
-function openCluster({ endpoints, username, password, tls }: Target): Cluster {
+function openCluster({ endpoints, username, password, tls }: RedisServers): Cluster {
   const seeds: ClusterNode[] = endpoints.map(({ host, port }) => ({ host, port }));
   const cluster = new Cluster(seeds, {
     redisOptions: { ...PLAIN, username, password, tls: tls as ConnectionOptions },
