@@ -8,8 +8,8 @@ import type { Decision } from '../model/decision.js';
 import { Problem } from '../request/problem.js';
 import { canResend, discard } from './body.js';
 import { readHints } from './hints.js';
-import type { Demand } from './limiters.js';
-import type { Attempt } from './pace.js';
+import type { LimiterCost } from './limiters.js';
+import type { SentTry } from './pace.js';
 import type { CallQueue } from './queue.js';
 
 export interface CallSettings {
@@ -20,12 +20,12 @@ export interface CallSettings {
 
 /** Leave to send one try. */
 interface Permit {
-  readonly attempt: Attempt;
+  readonly attempt: SentTry;
   readonly reservations: readonly Reservation[];
 }
 
 /** One call to the paced `fetch`, through all its waits and tries. */
-export class Call {
+export class PacedCall {
   /** Made at once, as `fetch` does, so that the caller may change or reuse what it passed. */
   readonly request: Request;
   readonly #settings: CallSettings;
@@ -49,12 +49,12 @@ export class Call {
     return this.#canResend && this.request.body !== null ? this.request.clone() : this.request;
   }
 
-  async run(queue: CallQueue, key: string, demands: readonly Demand[]): Promise<Response> {
+  async run(queue: CallQueue, key: string, demands: readonly LimiterCost[]): Promise<Response> {
     if (queue.length >= DEFAULT_MAX_QUEUE) return notSent(503, 1000, 'Too many calls are waiting.');
     const { pace } = queue;
     const maxRetries = this.#canResend ? this.#settings.maxRetries : 0;
     const admittedBefore = pace.admitted;
-    const refused: Attempt[] = [];
+    const refused: SentTry[] = [];
     for (;;) {
       const permit = await this.#awaitPermit(queue, key, demands, refused.length > 0);
       if (permit instanceof Response) return permit;
@@ -72,7 +72,7 @@ export class Call {
   async #awaitPermit(
     queue: CallQueue,
     key: string,
-    demands: readonly Demand[],
+    demands: readonly LimiterCost[],
     isRetry: boolean,
   ): Promise<Permit | Response> {
     const { signal } = this.request;
@@ -100,7 +100,7 @@ export class Call {
   async #awaitLimiters(
     queue: CallQueue,
     key: string,
-    demands: readonly Demand[],
+    demands: readonly LimiterCost[],
     reservations: Reservation[],
   ): Promise<Decision | undefined> {
     const { signal } = this.request;
@@ -116,7 +116,7 @@ export class Call {
         if (reservations.length === 0 || this.#timeLeft === 0) return decision;
         await cancelAll(reservations.splice(0));
         pending = [{ limiter, cost }, ...demands.filter((other) => other.limiter !== limiter)];
-        // Two limiters that share a count could otherwise refuse in turn without a pause.
+        // Two limiters on one count could otherwise refuse in turn without a pause.
         await queue.sleep(1, signal);
       }
     }

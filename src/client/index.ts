@@ -1,8 +1,8 @@
 import { ArgumentError, checkOptions, optionalFunction, wholeNumber } from '../common/arguments.js';
 import { DAY_MS } from '../common/units.js';
 import type { Limiter } from '../limiter/types.js';
-import { Call, type CallSettings } from './call.js';
-import { checkedLimiters, type Demand, type PacingLimiter } from './limiters.js';
+import { type CallSettings, PacedCall } from './call.js';
+import { checkedLimiters, type LimiterCost, type PacingLimiter } from './limiters.js';
 import { CallQueue } from './queue.js';
 
 export type { PacingLimiter };
@@ -45,10 +45,10 @@ export function pacedFetch(options: PacedFetchOptions = {}): typeof fetch {
   const queues = new Map<string, CallQueue>();
 
   return async (input, init) => {
-    const call = new Call(settings, input, init);
+    const call = new PacedCall(settings, input, init);
     const key = await keyOf(call.request);
     if (typeof key !== 'string') throw new ArgumentError('key', key, 'Return a string.');
-    const demands: Demand[] = [];
+    const demands: LimiterCost[] = [];
     for (const { limiter, cost: costOf } of limiters) {
       const cost = costOf ? wholeNumber('cost', await costOf(call.readable), 0) : 1;
       if (cost > 0) demands.push({ limiter, cost });

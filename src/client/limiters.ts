@@ -11,24 +11,24 @@ export interface PacingLimiter {
 }
 
 /** What one call takes from one limiter. */
-export interface Demand {
+export interface LimiterCost {
   readonly limiter: Limiter;
   readonly cost: number;
 }
 
 export function checkedLimiters(option: unknown, defaultCost: CostOf | undefined): PacingLimiter[] {
   if (option === undefined) return [];
-  const entries = [option].flat().map((entry) => {
-    const hasCost = typeof entry === 'object' && entry !== null && 'limiter' in entry && !('wait' in entry);
-    if (hasCost) checkOptions('limiter', entry, ['limiter', 'cost']);
-    const { limiter, cost = defaultCost } = (hasCost ? entry : { limiter: entry }) as PacingLimiter;
+  const limiters = [option].flat().map((given) => {
+    const hasCost = typeof given === 'object' && given !== null && 'limiter' in given && !('wait' in given);
+    if (hasCost) checkOptions('limiter', given, ['limiter', 'cost']);
+    const { limiter, cost = defaultCost } = (hasCost ? given : { limiter: given }) as PacingLimiter;
     if (typeof limiter?.wait !== 'function') {
       throw new ArgumentError('limiter', limiter, 'Pass what createLimiter() returns, or an object with its methods.');
     }
     return { limiter, cost: optionalFunction('cost', cost) };
   });
-  if (new Set(entries.map(({ limiter }) => limiter)).size < entries.length) {
+  if (new Set(limiters.map(({ limiter }) => limiter)).size < limiters.length) {
     throw new ArgumentError('limiter', option, 'List each limiter once.');
   }
-  return entries;
+  return limiters;
 }

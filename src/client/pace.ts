@@ -6,7 +6,7 @@ const PATIENCE_MS = 1000;
 const FIRST_BACKOFF_MS = 500;
 const MAX_BACKOFF_MS = 30_000;
 const MIN_JITTER_MS = 100;
-const JITTER_SHARE = 0.1;
+const JITTER_FRACTION = 0.1;
 
 /** The tries that were sent between two pauses. */
 interface Burst {
@@ -15,7 +15,7 @@ interface Burst {
 }
 
 /** One try of a call. */
-export interface Attempt {
+export interface SentTry {
   /** 1 for the first call that was sent. */
   readonly number: number;
   readonly sentAt: number;
@@ -27,11 +27,11 @@ export interface Attempt {
 }
 
 /**
- * What a server's answers have taught about when to call it. It is handed the time. With nothing to go on, it
+ * What a server's answers have taught about when to call it. Each method is handed the time. With nothing to go on, it
  * sends one call and learns from the answer, so a wrong guess costs one refusal and not a burst of them.
  */
 export class Pace {
-  readonly #inFlight = new Set<Attempt>();
+  readonly #inFlight = new Set<SentTry>();
   readonly #tokens = new Map<string, TokenEstimate>();
   #burst: Burst = { lastAdmitted: 0 };
   #sent = 0;
@@ -62,7 +62,7 @@ export class Pace {
    * Whether this refusal was the price of finding a limit that the server does not name: the try went past the end
    * of what its burst was allowed, or it was a guess at when the pause ends. If a later try got in, it was neither.
    */
-  wasProbe({ number, burst: { lastAdmitted }, refusal }: Attempt): boolean {
+  wasProbe({ number, burst: { lastAdmitted }, refusal }: SentTry): boolean {
     return !this.#hasSeenQuota && lastAdmitted < number && (lastAdmitted > 0 || !refusal?.namesWait);
   }
 
@@ -76,7 +76,7 @@ export class Pace {
     return this.#sent < this.#ceiling || !oldest ? 0 : oldest.sentAt + PATIENCE_MS - now;
   }
 
-  send(now: number): Attempt {
+  send(now: number): SentTry {
     this.#stopWaitingForSlowCalls(now);
     const countedBefore = this.#sent - this.#inFlight.size;
     const attempt = { countedBefore, number: ++this.#sent, sentAt: now, burst: this.#burst };
@@ -85,11 +85,11 @@ export class Pace {
   }
 
   /** The call ended without a response. */
-  lose(attempt: Attempt): void {
+  lose(attempt: SentTry): void {
     if (this.#inFlight.delete(attempt)) this.#widen(attempt);
   }
 
-  learn(attempt: Attempt, status: number, hints: Hints, now: number): void {
+  learn(attempt: SentTry, status: number, hints: Hints, now: number): void {
     const { retryAfterMs } = hints;
     const namesWait = retryAfterMs !== undefined;
     // GitHub refuses with 403.
@@ -112,7 +112,7 @@ export class Pace {
     else if (wasAwaited) this.#widen(attempt);
   }
 
-  #quotaOfCalls({ number, refusal }: Attempt, { quota, tokens }: Hints): Quota | undefined {
+  #quotaOfCalls({ number, refusal }: SentTry, { quota, tokens }: Hints): Quota | undefined {
     const quotas = tokens.map((own) => {
       const estimate = this.#tokens.get(own.name) ?? new TokenEstimate();
       this.#tokens.set(own.name, estimate);
@@ -122,7 +122,7 @@ export class Pace {
   }
 
   // Any call that was under way at the same time may have been counted after this one.
-  #allow({ number, countedBefore }: Attempt, { remaining }: Quota): void {
+  #allow({ number, countedBefore }: SentTry, { remaining }: Quota): void {
     const ceiling = countedBefore + 1 + remaining;
     this.#ceiling = number > this.#readAt ? ceiling : Math.max(this.#ceiling, ceiling);
     this.#readAt = this.#sent;
@@ -138,7 +138,7 @@ export class Pace {
   // The jitter keeps processes that were refused together from coming back together.
   #pause(ms: number, now: number): void {
     this.#runOut();
-    const jitterMs = Math.random() * Math.max(MIN_JITTER_MS, Math.min(ms, MAX_BACKOFF_MS) * JITTER_SHARE);
+    const jitterMs = Math.random() * Math.max(MIN_JITTER_MS, Math.min(ms, MAX_BACKOFF_MS) * JITTER_FRACTION);
     if (now + ms > this.#retryAt) this.#retryAt = now + ms + jitterMs;
     this.#resetAt = 0;
     this.#nextUnitAt = 0;
@@ -155,7 +155,7 @@ export class Pace {
   }
 
   /** A server that names no quota gets twice as many calls at once with each round, until it refuses one. */
-  #widen({ number }: Attempt): void {
+  #widen({ number }: SentTry): void {
     if (!this.#hasSeenQuota && number > this.#ranOutAt) this.#ceiling = Math.max(this.#ceiling, this.#sent) + 2;
   }
 

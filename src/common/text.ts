@@ -18,7 +18,7 @@ export const withSeparators = (text: string): string =>
 
 export const counted = (value: number, noun: string): string => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
 
-/** It never rounds some to none, or nearly all to all. */
+/** A percentage that never rounds some to none, or nearly all to all. */
 export function percentage(part: number, whole: number): string {
   if (part === 0) return '0%';
   if (part === whole) return '100%';

@@ -123,7 +123,7 @@ export class Leases {
     return undefined;
   }
 
-  // It aims to hold half a second of traffic, and fetches more when half of that is spent. It leaves half of
+  // A lease aims to hold half a second of traffic, and is topped up when half of that is spent. It leaves half of
   // what remains to other processes, so leases shrink to nothing as a key nears its limit.
   #topUp(account: LeaseAccount, { policy, key, cost }: Charge, now: number): void {
     if (account.fetch || this.#isClosing || (account.calls < BUSY_CALLS && account.unitsLastSecond === 0)) return;

@@ -30,7 +30,7 @@ export class OneTimeKeys {
   async redeem(key: string): Promise<boolean | StoreError> {
     const outcome = await this.#add(key, [0, 1]);
     if (outcome instanceof StoreError) return outcome;
-    // This only frees the space, and the record expires anyway.
+    // The reset only frees the space, and the record expires anyway.
     this.#engine.reset(this.#policy, key).catch(() => {});
     const [timeLeft, attempts] = outcome.limits.map(({ limit, remaining }) => limit - remaining);
     return timeLeft! > 0 && attempts === 1;

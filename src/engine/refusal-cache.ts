@@ -10,16 +10,16 @@ const MAX_REFUSALS_PER_RECORD = 1024;
 interface Version {
   isCurrent: boolean;
   /** The refusals of calls whose first charge is on this record. */
-  readonly refusals: Map<string, Refusal>;
+  readonly refusals: Map<string, KnownRefusal>;
 }
 
-interface Refusal {
+interface KnownRefusal {
   readonly decision: EngineDecision;
   readonly versions: readonly Version[];
   readonly askedAt: number;
   readonly receivedAt: number;
   readonly until: number;
-  /** Set while the store is being asked whether it still holds. */
+  /** Set while the store is being asked whether the refusal still holds. */
   recheck?: Promise<EngineDecision>;
 }
 
@@ -66,7 +66,7 @@ export class RefusalCache {
     return recheck;
   }
 
-  // The store decided at some time between the two. Ending from the earlier never refuses for too long, and
+  // The store decided between `askedAt` and `receivedAt`. Ending from the earlier never refuses for too long, and
   // counting the wait from the later never calls a client back too soon.
   remember(decision: EngineDecision, askedAt: number, receivedAt: number): void {
     const until = askedAt + Math.min(decision.retryAfterMs, REMEMBER_MS);
@@ -99,7 +99,7 @@ export class RefusalCache {
   }
 }
 
-function repeat(refusal: Refusal, charges: readonly Charge[], now: number): EngineDecision {
+function repeat(refusal: KnownRefusal, charges: readonly Charge[], now: number): EngineDecision {
   const aged = (ms: number): number => Math.max(0, ms - (now - refusal.receivedAt));
   const statuses = EngineDecision.readEach(charges, (meter, i) => {
     const { remaining, retryAfterMs, resetAfterMs } = refusal.decision.limits[i]!;

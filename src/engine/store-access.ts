@@ -15,7 +15,7 @@ export class StoreAccess {
   readonly #refusals = new RefusalCache();
   readonly #leases: Leases;
   readonly #fallback: Fallback;
-  /** The store holds it weakly. */
+  /** A field, since the store holds its observers weakly. */
   readonly #observer: Observer = {
     onGiveBack: (charges) => this.#refusals.forget(charges),
     onClear: () => this.#forgetAll(),
@@ -38,8 +38,8 @@ export class StoreAccess {
 
   readonly consume = (charges: readonly Charge[]): EngineDecision | Promise<EngineDecision> => {
     const now = this.#store.now();
-    const isLeased = charges.length === 1 && charges[0]!.policy.lease > 0 && this.#store.canShareWork;
-    const recheck = this.#store.canShareWork ? this.consume : undefined;
+    const isLeased = charges.length === 1 && charges[0]!.policy.lease > 0 && this.#store.canPoolWork;
+    const recheck = this.#store.canPoolWork ? this.consume : undefined;
     const known =
       (isLeased ? this.#leases.spend(charges, now) : undefined) ??
       (this.#refusals.isEmpty ? undefined : this.#refusals.recall(charges, now, recheck));
@@ -51,13 +51,13 @@ export class StoreAccess {
     return new Promise((resolve) => this.#store.run(operation, charges, resolve));
   }
 
-  /** The same, but the fallback answers if the store fails. */
+  /** Like `run`, but the fallback answers if the store fails. */
   async ask(operation: 'peek' | 'refuse', charges: readonly Charge[]): Promise<EngineDecision> {
     const outcome = await this.run(operation, charges);
     return outcome instanceof StoreError ? this.#fallback.decide(operation, charges, outcome) : outcome;
   }
 
-  /** Goes to wherever the charges were counted. */
+  /** An adjustment goes to wherever the charges were counted. */
   adjust(charges: readonly Charge[]): MaybePromise<Outcome> {
     return charges[0]!.isLocal ? this.#fallback.counts.runSync('adjust', charges) : this.#change('adjust', charges);
   }
@@ -68,7 +68,7 @@ export class StoreAccess {
     this.#leases.revoke(charge);
     const outcome = await this.#change(operation, [charge]);
     if (outcome instanceof StoreError) throw outcome;
-    // Only now, so that a change that failed leaves nothing behind.
+    // The fallback is changed last, so that a change that failed leaves nothing behind.
     if (this.#fallback.counts.size > 0) this.#fallback.counts.runSync(operation, [charge]);
   }
 

@@ -9,7 +9,7 @@ export interface Charge {
   readonly cost: number;
   /** For `adjust`: one for each of the policy's limits. */
   readonly adjustments?: readonly Adjustment[];
-  /** It was counted in this process while the store was failing, and so is adjusted here too. */
+  /** The charge was counted in this process while the store was failing, and so is adjusted here too. */
   readonly isLocal?: boolean | undefined;
 }
 

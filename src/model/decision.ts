@@ -102,9 +102,9 @@ export class EngineDecision implements Decision {
     );
   }
 
-  /** One for each charge that the engine was given, in order. Those on one count share its status. */
+  /** One for each charge that the engine was given, in order. Charges on one count all get its status. */
   get results(): ChargeResult[] {
-    return this.#given ? share(this.storedResults, this.#given) : this.storedResults;
+    return this.#given ? resultsAsGiven(this.storedResults, this.#given) : this.storedResults;
   }
 
   /** Says which charges the decision answers, if the engine changed them on their way to the store. */
@@ -150,7 +150,7 @@ function resultOf(
 }
 
 /** Merged charges hold one slot between them, which goes to the first. */
-function share(stored: readonly ChargeResult[], given: readonly Charge[]): ChargeResult[] {
+function resultsAsGiven(stored: readonly ChargeResult[], given: readonly Charge[]): ChargeResult[] {
   const counts = new Map<string, { status: StampedStatus; isLocal: boolean | undefined }>();
   for (const { charge, limits } of stored) {
     for (const [i, limit] of charge.policy.limits.entries()) {

@@ -8,7 +8,7 @@ const CLOCK_SKEW_MS = 60_000;
 const scratch = new Uint8Array(1024);
 const scratchView = new DataView(scratch.buffer);
 
-interface Entry {
+interface StoredCount {
   readonly id: number;
   state: State;
   keepUntil: number;
@@ -19,7 +19,7 @@ export class StoredRecord {
   isChanged = false;
   /** False for bytes in an unknown format, until the record is cleared. */
   isReadable: boolean;
-  #entries: Entry[] = [];
+  #counts: StoredCount[] = [];
 
   constructor(bytes: Uint8Array | undefined) {
     this.isReadable = bytes === undefined || this.#decode(bytes);
@@ -30,24 +30,24 @@ export class StoredRecord {
   }
 
   write(id: number, state: State, keepUntil: number): void {
-    const entry = this.#find(id);
-    if (entry) {
-      entry.state = state;
-      entry.keepUntil = keepUntil;
+    const count = this.#find(id);
+    if (count) {
+      count.state = state;
+      count.keepUntil = keepUntil;
     } else {
-      this.#entries.push({ id, state, keepUntil });
+      this.#counts.push({ id, state, keepUntil });
     }
     this.isChanged = true;
   }
 
   clear(): void {
-    this.#entries = [];
+    this.#counts = [];
     this.isChanged = this.isReadable = true;
   }
 
   /** Leaves out the states that no longer carry information. */
   encode(now: number): { bytes: Uint8Array; keepUntil: number } {
-    const live = this.#entries.filter(({ keepUntil }) => keepUntil + CLOCK_SKEW_MS > now);
+    const live = this.#counts.filter(({ keepUntil }) => keepUntil + CLOCK_SKEW_MS > now);
     const size = live.reduce((sum, { state }) => sum + stateBytes(state.length), 1);
     const view = size <= scratch.length ? scratchView : new DataView(new ArrayBuffer(size));
     view.setUint8(0, FORMAT_VERSION);
@@ -64,8 +64,8 @@ export class StoredRecord {
     return { bytes: view === scratchView ? scratch.slice(0, size) : new Uint8Array(view.buffer), keepUntil: latest };
   }
 
-  #find(id: number): Entry | undefined {
-    for (const entry of this.#entries) if (entry.id === id) return entry;
+  #find(id: number): StoredCount | undefined {
+    for (const count of this.#counts) if (count.id === id) return count;
     return undefined;
   }
 
@@ -77,7 +77,7 @@ export class StoredRecord {
       const length = view.getUint32(at + LENGTH_OFFSET, true);
       if (length < 4 || at + stateBytes(length) > bytes.length) return false;
       const keepUntil = view.getFloat64(at + KEEP_UNTIL_OFFSET, true);
-      this.#entries.push({ id: view.getFloat64(at, true), state: readState(view, at), keepUntil });
+      this.#counts.push({ id: view.getFloat64(at, true), state: readState(view, at), keepUntil });
       at += stateBytes(length);
     }
     return at === bytes.length;

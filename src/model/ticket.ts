@@ -11,13 +11,13 @@ export interface Ticket {
   readonly limits: readonly {
     readonly id: number;
     readonly signature: string;
-    /** Thresholds are shares of it, even if a reload has changed the limit. */
+    /** Thresholds are percentages of this quota, even if a reload has changed the limit. */
     readonly quota?: number;
     readonly stamp: Stamp;
   }[];
   /** A client's own limits, of which whoever settles may never have heard. */
   readonly ownLimits?: readonly LimitDescription[];
-  /** It was counted in this process while the store was failing, and can only be settled here. */
+  /** The charge was counted in this process while the store was failing, and can only be settled here. */
   readonly isLocal?: boolean | undefined;
 }
 

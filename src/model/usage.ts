@@ -5,7 +5,7 @@ export interface Usage {
   /** The limit's name. */
   readonly name: string;
   readonly limit: number;
-  /** It passes `limit` through overage, a settlement or a smaller plan. */
+  /** Can pass `limit` through overage, a settlement or a smaller plan. */
   readonly used: number;
   /** What is left of `limit`, never below 0. A block does not change it. */
   readonly remaining: number;

@@ -74,7 +74,7 @@ export class Observers {
     for (const hook of this.#hooks('onClosing')) await hook();
   }
 
-  /** A function that several limiters share is called once. */
+  /** A function that several limiters were given is called once. */
   #hooks<Name extends keyof Observer>(name: Name): Set<NonNullable<Observer[Name]>> {
     return new Set([...this.#refs].flatMap((ref) => ref.deref()?.[name] ?? []) as NonNullable<Observer[Name]>[]);
   }

@@ -27,7 +27,7 @@ export abstract class Backend implements Store {
   abstract readonly kind: Store['kind'];
   readonly observers: Observers = new Observers();
   /** Whether a call may leave I/O running, or wait for another call's. A Worker's requests may not. */
-  readonly canShareWork: boolean = true;
+  readonly canPoolWork: boolean = true;
   /** The injected clock, if there is one. */
   readonly clock: Clock | undefined;
   /** Timers that run by that clock. */

@@ -9,7 +9,7 @@ import { consumeAll } from '../limiter/limiter.js';
 import type { Limiter } from '../limiter/types.js';
 import type { Decision } from '../model/decision.js';
 import { memoryStore } from '../stores/memory/index.js';
-import { expectSame, type Trial } from './trial.js';
+import { expectSame, type StoreTrial } from './trial.js';
 
 const HOUR_MS = 3_600_000;
 const RIVALS = 4;
@@ -23,7 +23,7 @@ const hourly = (limit: number) => slidingLog({ limit, window: '1h' });
 const times = <Result>(count: number, make: (i: number) => Promise<Result>): Promise<Result[]> =>
   Promise.all(Array.from({ length: count }, (_, i) => make(i)));
 
-async function sharesCounts(trial: Trial): Promise<void> {
+async function sharesCounts(trial: StoreTrial): Promise<void> {
   const first = trial.limiter(await trial.store(), hourly(10));
   await trial.decided(first.consume('a', 3));
   expectSame('What is left of 10 after a call of 3', await trial.remaining(first, 'a'), 7, 'Make every write.');
@@ -45,14 +45,14 @@ async function sharesCounts(trial: Trial): Promise<void> {
   );
 }
 
-async function deletes(trial: Trial): Promise<void> {
+async function deletes(trial: StoreTrial): Promise<void> {
   const limiter = trial.limiter(await trial.store(), hourly(10));
   await trial.decided(limiter.consume('a'));
   await Promise.all([limiter.reset('a'), limiter.reset('never-seen')]);
   expectSame('What is left of 10', await trial.remaining(limiter, 'a'), 10, 'A value of undefined must delete.');
 }
 
-async function isAtomic(trial: Trial): Promise<void> {
+async function isAtomic(trial: StoreTrial): Promise<void> {
   const rivals = await times(RIVALS, async () => trial.limiter(await trial.store(), hourly(QUOTA)));
   await Promise.all(rivals.map((limiter) => trial.decided(limiter.peek('connect'))));
   const admitted = new Map<string, number>();
@@ -65,7 +65,7 @@ async function isAtomic(trial: Trial): Promise<void> {
   }
 }
 
-async function isAtomicOverKeys(trial: Trial): Promise<void> {
+async function isAtomicOverKeys(trial: StoreTrial): Promise<void> {
   const rivals = await times(RIVALS, async () => trial.limiter(await trial.store(), hourly(QUOTA)));
   // Each rival has keys of its own on both sides of the shared ones, so a lock on the first or the last is too little.
   const decisions = await times(RIVALS * 20, (i) => {
@@ -80,7 +80,7 @@ async function isAtomicOverKeys(trial: Trial): Promise<void> {
   }
 }
 
-async function keepsKeysApart(trial: Trial): Promise<void> {
+async function keepsKeysApart(trial: StoreTrial): Promise<void> {
   const long = 'k'.repeat(127);
   const keys = ['', 'a', 'A', 'a ', 'á', '%', '_', "'", '"', '\\', '{,}', '\0', '😀', '😁', `${long}1`, `${long}2`];
   const limiter = trial.limiter(await trial.store(), hourly(100));
@@ -88,14 +88,14 @@ async function keepsKeysApart(trial: Trial): Promise<void> {
   // Among keys with no record, and in another order, so that a record in the wrong place shows.
   const asked = keys.flatMap((key) => [key, `new ${key}`]).reverse();
   const left = await times(asked.length, (i) => trial.remaining(limiter, asked[i]!));
-  const remedy = 'Compare keys exactly, and give decide one entry for each key, in order.';
+  const remedy = 'Compare keys exactly, and give decide one record for each key, in order.';
   for (const [i, key] of asked.entries()) {
     expectSame(`The count of ${JSON.stringify(key)}`, 100 - left[i]!, keys.indexOf(key) + 1, remedy);
   }
 }
 
 /** Calls of each kind, at times that fill and drain each limit. Returns every figure. */
-async function exercise(trial: Trial, limiter: Limiter): Promise<unknown[]> {
+async function exercise(trial: StoreTrial, limiter: Limiter): Promise<unknown[]> {
   const figures: unknown[] = [];
   const note = async (call: Promise<Decision>): Promise<Decision> => {
     const decision = await trial.decided(call);
@@ -111,7 +111,7 @@ async function exercise(trial: Trial, limiter: Limiter): Promise<unknown[]> {
   return figures;
 }
 
-async function decidesExactly(trial: Trial): Promise<void> {
+async function decidesExactly(trial: StoreTrial): Promise<void> {
   const window = { limit: 8, window: '1m' } as const;
   const limits = [
     tokenBucket({ capacity: 8, refill: '3/min' }),
@@ -142,7 +142,7 @@ async function decidesExactly(trial: Trial): Promise<void> {
   await reference.close();
 }
 
-async function keepsRealTime(trial: Trial): Promise<void> {
+async function keepsRealTime(trial: StoreTrial): Promise<void> {
   const limiter = trial.limiter(await trial.store({ clock: undefined }), slidingLog({ limit: 1, window: '1m' }));
   await trial.decided(limiter.consume('a'));
   await new Promise((resolve) => setTimeout(resolve, 50));
@@ -152,7 +152,7 @@ async function keepsRealTime(trial: Trial): Promise<void> {
 }
 
 /** What a store must do, from the plainest up. */
-export const CHECKS: Record<string, (trial: Trial) => Promise<void>> = {
+export const CHECKS: Record<string, (trial: StoreTrial) => Promise<void>> = {
   'stores share their counts': sharesCounts,
   'a reset deletes': deletes,
   'keys stay apart': keepsKeysApart,

@@ -1,6 +1,6 @@
 import { ArgumentError } from '../common/arguments.js';
 import { CHECKS } from './checks.js';
-import { type OpenStore, Trial } from './trial.js';
+import { type OpenStore, StoreTrial } from './trial.js';
 
 export type { OpenStore } from './trial.js';
 
@@ -13,7 +13,7 @@ export async function checkStore(open: OpenStore): Promise<void> {
     throw new ArgumentError('open', open, 'Pass a function that makes a store from { prefix, clock }.');
   }
   for (const [promise, check] of Object.entries(CHECKS)) {
-    const trial = new Trial(open);
+    const trial = new StoreTrial(open);
     try {
       await check(trial);
     } catch (cause) {

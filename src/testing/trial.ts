@@ -9,7 +9,7 @@ export type OpenStore = (options: { prefix: string; clock: Clock | undefined }) 
 const TIMEOUT_MS = 4000;
 
 /** One check's stores. They share a prefix that no other run has, and a clock that moves only when it is told to. */
-export class Trial {
+export class StoreTrial {
   readonly prefix: string = `check-${crypto.randomUUID().slice(0, 13)}:`;
   now: number = Date.now();
   readonly clock: Clock = () => this.now;

@@ -9,7 +9,7 @@ import { StoreError } from '../../src/model/outcome.js';
 import { Policy } from '../../src/model/policy.js';
 import { adjustmentFor } from '../../src/model/ticket.js';
 import { redisStore } from '../../src/stores/redis/index.js';
-import { Batch } from '../../src/stores/remote/batch.js';
+import { CallBatch } from '../../src/stores/remote/batch.js';
 import { anyLimit, costFor, pauseFor } from '../support/arbitraries.js';
 import { describeWith } from '../support/programs.js';
 import { startRedis } from '../support/redis.js';
@@ -56,7 +56,7 @@ describeWith(['redis-server'], 'the Redis script', () => {
     // The general path takes over a batch at its first call that is not short.
     const opener = [{ policy: new Policy({ scope: 'opener', limits: [], ...PATIENT }), key: '', cost: 0 }];
     // Equal calls in a batch share one spare expiry, so the bytes match only if no batch is cut in two.
-    const uncut = vi.spyOn(Batch.prototype, 'halves').mockImplementation(function () {
+    const uncut = vi.spyOn(CallBatch.prototype, 'halves').mockImplementation(function () {
       return [this];
     });
     onTestFinished(() => uncut.mockRestore());

@@ -16,7 +16,7 @@ export interface Hold {
   readonly until: number;
 }
 
-interface Surroundings {
+interface QueueHooks {
   now(): number;
   peek(charges: readonly Charge[]): Promise<EngineDecision>;
   refuse(waiter: Waiter, refusal: EngineDecision): void;
@@ -25,16 +25,16 @@ interface Surroundings {
 /** Decides who may stay in a queue that is held up: those who have a place, and a chance to make their deadline. */
 export class Places {
   readonly #order: FairOrder;
-  readonly #around: Surroundings;
-  /** Those who have not been looked at, in order of arrival. */
+  readonly #queue: QueueHooks;
+  /** The waiters who have not been looked at, in order of arrival. */
   readonly #newcomers = new Set<Waiter>();
   readonly #placed = new Map<Waiter, HeapNode<Waiter>>();
   readonly #deadlines = new Heap<Waiter>((a, b) => a.deadline - b.deadline);
   #forecastCount = 1;
 
-  constructor(order: FairOrder, around: Surroundings) {
+  constructor(order: FairOrder, queue: QueueHooks) {
     this.#order = order;
-    this.#around = around;
+    this.#queue = queue;
   }
 
   get hasNewcomers(): boolean {
@@ -82,7 +82,7 @@ export class Places {
       group.map((waiter) => {
         const flow = this.#order.flowOf(waiter)!;
         const backlog = backlogs.get(flow) ?? flow.backlog.copy();
-        const forecast = backlog.forecast(waiter.charges, this.#around.peek);
+        const forecast = backlog.forecast(waiter.charges, this.#queue.peek);
         backlogs.set(flow, backlog);
         backlog.add(waiter.charges, 1);
         return forecast;
@@ -92,7 +92,7 @@ export class Places {
     for (const [i, first] of group.entries()) {
       const flow = this.#order.flowOf(first);
       if (!flow || outdated.has(flow)) continue;
-      // Those just like one that is refused would get the same forecast, so a flood of them needs no more.
+      // Waiters just like one that is refused would get the same forecast, so a flood of them needs no more.
       for (let waiter: Waiter | undefined = first; waiter?.costsTheSameAs(first); ) {
         const next: Waiter | undefined = waiter.newer;
         if (this.#place(waiter, hold, forecasts[i]!)) break;
@@ -109,8 +109,8 @@ export class Places {
     const { charges, deadline, maxQueue } = waiter;
     const isFull = this.#placed.size >= maxQueue;
     if (isFull && this.#order.victimFor(waiter) === waiter) this.#shed(waiter);
-    else if (forecast && this.#around.now() + certainWaitOf(forecast) > deadline)
-      this.#around.refuse(waiter, new EngineDecision(charges, forecast.limits, 'limit'));
+    else if (forecast && this.#queue.now() + certainWaitOf(forecast) > deadline)
+      this.#queue.refuse(waiter, new EngineDecision(charges, forecast.limits, 'limit'));
     // A newcomer that has gone to the front may have room.
     else if (hold.until > deadline && this.#order.front!.waiter === hold.front) this.#refuseHeldUp(waiter, hold);
     else if (isFull) this.#makeRoomFor(waiter);
@@ -126,11 +126,11 @@ export class Places {
   }
 
   #shed(waiter: Waiter): void {
-    this.#around.refuse(waiter, EngineDecision.unanswered(waiter.charges, 'overloaded'));
+    this.#queue.refuse(waiter, EngineDecision.unanswered(waiter.charges, 'overloaded'));
   }
 
   #refuseHeldUp(waiter: Waiter, { refusal, until }: Hold): void {
     if (refusal.reason === 'overloaded') this.#shed(waiter);
-    else this.#around.refuse(waiter, heldUp(waiter.charges, Math.max(1, until - this.#around.now())));
+    else this.#queue.refuse(waiter, heldUp(waiter.charges, Math.max(1, until - this.#queue.now())));
   }
 }

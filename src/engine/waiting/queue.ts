@@ -15,7 +15,7 @@ const MAX_SLEEP_MS = 1000;
 const SLOT_POLL_MS = 20;
 
 /** The engine, as a queue needs it. */
-export interface Counter {
+export interface Admitter {
   readonly scheduler: Scheduler;
   now(): number;
   consume(charges: readonly Charge[]): EngineDecision | Promise<EngineDecision>;
@@ -24,7 +24,7 @@ export interface Counter {
 }
 
 interface QueueOptions {
-  readonly counter: Counter;
+  readonly admitter: Admitter;
   /** One for each of a waiter's charges. */
   readonly records: readonly Contention[];
   onLeave(): void;
@@ -43,7 +43,7 @@ const canBeWaitedOut = ({ reason, source }: EngineDecision): boolean =>
  */
 export class Queue {
   readonly #options: QueueOptions;
-  readonly #counter: Counter;
+  readonly #admitter: Admitter;
   readonly #order: FairOrder;
   readonly #places: Places;
   #leader: Waiter | undefined;
@@ -56,11 +56,11 @@ export class Queue {
   #batchSize = MAX_BATCH;
 
   constructor(options: QueueOptions) {
-    const { counter, records } = options;
+    const { admitter, records } = options;
     this.#options = options;
-    this.#counter = counter;
+    this.#admitter = admitter;
     this.#order = new FairOrder(records[0]!.virtualTimes);
-    this.#places = new Places(this.#order, { ...counter, refuse: (waiter, refusal) => this.#answer(waiter, refusal) });
+    this.#places = new Places(this.#order, { ...admitter, refuse: (waiter, refusal) => this.#answer(waiter, refusal) });
   }
 
   get size(): number {
@@ -121,7 +121,7 @@ export class Queue {
     let cancel: () => void;
     const watch = (heartbeat: number): void => {
       const patienceMs = MAX_SLEEP_MS + 2 * waiter.charges[0]!.policy.timeoutMs + this.size;
-      cancel = this.#counter.scheduler.after(patienceMs, () => {
+      cancel = this.#admitter.scheduler.after(patienceMs, () => {
         if (this.#heartbeat === heartbeat && this.#has(waiter)) {
           this.#heartbeat++;
           this.#leader = waiter;
@@ -140,8 +140,8 @@ export class Queue {
     const end = upcoming.findIndex((waiter) => !waiter.costsTheSameAs(upcoming[0]!));
     const batch = end < 0 ? upcoming : upcoming.slice(0, end);
     this.#releases = this.#countReleases();
-    const decisions = await Promise.all(batch.map((waiter) => this.#counter.consume(waiter.charges)));
-    const now = this.#counter.now();
+    const decisions = await Promise.all(batch.map((waiter) => this.#admitter.consume(waiter.charges)));
+    const now = this.#admitter.now();
     const unwanted = decisions.filter((decision, i) => decision.allowed && !this.#has(batch[i]!));
     for (const [i, decision] of decisions.entries()) {
       const waiter = batch[i]!;
@@ -150,7 +150,7 @@ export class Queue {
       else if (this.#has(waiter) && unwanted.length === 0) this.#hold ??= { front: waiter, refusal: decision, until };
     }
     this.#batchSize = this.#hold ? 1 : Math.min(2 * this.#batchSize, MAX_BATCH);
-    if (unwanted.length > 0) await Promise.all(unwanted.map((decision) => this.#counter.undo(decision)));
+    if (unwanted.length > 0) await Promise.all(unwanted.map((decision) => this.#admitter.undo(decision)));
   }
 
   /** Returns when the front should ask again. Until then nothing is charged, so forecasts hold. */
@@ -167,9 +167,9 @@ export class Queue {
       allowed ? [] : this.#options.records[i]!.watch(charge.policy.signature, sleeper),
     );
     this.#places.refuseLate(hold);
-    const timeLeftMs = Math.min(front.deadline, this.#places.firstDeadline) - this.#counter.now();
+    const timeLeftMs = Math.min(front.deadline, this.#places.firstDeadline) - this.#admitter.now();
     const sleepMs = certainWaitOf(refusal) || Math.max(1, Math.min(SLOT_POLL_MS, timeLeftMs));
-    cancels.push(this.#counter.scheduler.after(Math.min(sleepMs, MAX_SLEEP_MS), wake));
+    cancels.push(this.#admitter.scheduler.after(Math.min(sleepMs, MAX_SLEEP_MS), wake));
     try {
       // Newcomers are looked at even if the front is due already, or a busy queue would have no bound.
       do await (this.#places.hasNewcomers ? this.#places.placeNewcomers(hold) : isDue || this.#sleep(leader));

@@ -2,7 +2,7 @@ import { CEILING } from '../../algorithms/exact.js';
 import { type Charge, recordId } from '../../model/charge.js';
 import { EngineDecision } from '../../model/decision.js';
 import { Contention } from './contention.js';
-import { type Counter, Queue } from './queue.js';
+import { type Admitter, Queue } from './queue.js';
 import { type Sharing, Waiter } from './waiter.js';
 
 export const DEFAULT_MAX_QUEUE = 10_000;
@@ -18,13 +18,13 @@ const MAX_WAITERS = 100_000;
 
 /** Holds calls in one queue for each set of keys and limits, so that none waits behind a limit that is not its own. */
 export class WaitingRoom {
-  readonly #counter: Counter;
+  readonly #admitter: Admitter;
   readonly #queues = new Map<string, Queue>();
   readonly #records = new Map<string, Contention>();
   #waiters = 0;
 
-  constructor(counter: Counter) {
-    this.#counter = counter;
+  constructor(admitter: Admitter) {
+    this.#admitter = admitter;
   }
 
   async wait(charges: readonly Charge[], options: WaitOptions): Promise<EngineDecision> {
@@ -32,7 +32,7 @@ export class WaitingRoom {
     signal?.throwIfAborted();
     if (this.#waiters >= MAX_WAITERS) return EngineDecision.unanswered(charges, 'overloaded');
     // Finite, so that even the most patient call does not wait for a cost that can never fit.
-    const deadline = this.#counter.now() + Math.min(maxWaitMs, CEILING);
+    const deadline = this.#admitter.now() + Math.min(maxWaitMs, CEILING);
     const waiter = new Waiter(charges, deadline, maxQueue, options);
     const id = JSON.stringify(charges.map((charge) => [recordId(charge), charge.policy.signature]));
     const queue = this.#queues.get(id) ?? this.#open(id, charges.map(recordId));
@@ -72,7 +72,7 @@ export class WaitingRoom {
       this.#queues.delete(id);
       for (const [i, record] of records.entries()) if (--record.queues === 0) this.#records.delete(recordIds[i]!);
     };
-    const queue = new Queue({ counter: this.#counter, records, onLeave: () => this.#waiters--, onEmpty });
+    const queue = new Queue({ admitter: this.#admitter, records, onLeave: () => this.#waiters--, onEmpty });
     this.#queues.set(id, queue);
     return queue;
   }

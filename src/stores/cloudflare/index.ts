@@ -33,7 +33,7 @@ export function durableObjectStore(options: DurableObjectStoreOptions): Store {
 
 class DurableObjectBackend extends RemoteBackend {
   readonly kind = 'durable-object';
-  override readonly canShareWork = false;
+  override readonly canPoolWork = false;
   protected readonly health = new Health('Durable Objects', this.observers);
   /** None, since there is no connection to wait for. */
   protected readonly lanes = [];

@@ -1,7 +1,7 @@
 import { connect, type Socket } from 'node:net';
 import { throttle } from '../../common/timers.js';
 import type { Link } from '../remote/batch.js';
-import type { Endpoint } from '../remote/options.js';
+import type { ServerAddress } from '../remote/options.js';
 
 const CONNECT_EVERY_MS = 25;
 const CONNECT_TIMEOUT_MS = 2000;
@@ -26,7 +26,7 @@ interface PendingReply {
 export class MemcachedConnection implements Link {
   state: Link['state'] = 'starting';
   lastError: Error | undefined;
-  readonly #endpoint: Endpoint;
+  readonly #endpoint: ServerAddress;
   #socket: Socket | undefined;
   readonly #mayConnect = throttle(CONNECT_EVERY_MS);
   #pending: PendingReply[] = [];
@@ -34,7 +34,7 @@ export class MemcachedConnection implements Link {
   #unsent = '';
   #unread: Buffer = Buffer.alloc(0);
 
-  constructor(endpoint: Endpoint) {
+  constructor(endpoint: ServerAddress) {
     this.#endpoint = endpoint;
   }
 

@@ -1,14 +1,14 @@
 import { connect } from 'node:net';
 import { createInterface } from 'node:readline';
 import { setTimeout as pause } from 'node:timers/promises';
-import type { Endpoint } from '../remote/options.js';
+import type { ServerAddress } from '../remote/options.js';
 import { ADMIN_TIMEOUT_MS } from '../remote/remote-backend.js';
 import { PLAIN_KEY } from './connection.js';
 
 const RETRY_AFTER_MS = 50;
 
 /** The keys that start with `start`. They are gathered first, since a slow reader would hold up the server's crawler. */
-export async function listKeys(endpoint: Endpoint, start: string): Promise<string[]> {
+export async function listKeys(endpoint: ServerAddress, start: string): Promise<string[]> {
   for (let waitedMs = 0; waitedMs < ADMIN_TIMEOUT_MS; waitedMs += RETRY_AFTER_MS) {
     const keys = await dump(endpoint, start);
     if (keys) return keys;
@@ -18,7 +18,7 @@ export async function listKeys(endpoint: Endpoint, start: string): Promise<strin
 }
 
 /** Undefined if the crawler is busy. */
-async function dump({ host, port }: Endpoint, start: string): Promise<string[] | undefined> {
+async function dump({ host, port }: ServerAddress, start: string): Promise<string[] | undefined> {
   const socket = connect({ host, port });
   socket.setTimeout(ADMIN_TIMEOUT_MS, () => socket.destroy(new Error(`no reply within ${ADMIN_TIMEOUT_MS} ms`)));
   socket.write('lru_crawler metadump hash\r\n');

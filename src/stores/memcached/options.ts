@@ -1,5 +1,5 @@
 import { ArgumentError } from '../../common/arguments.js';
-import { checkStoreOptions, DEFAULT_PREFIX, type Endpoint, parseEndpoint, redacted } from '../remote/options.js';
+import { checkStoreOptions, DEFAULT_PREFIX, parseEndpoint, redacted, type ServerAddress } from '../remote/options.js';
 import type { Clock } from '../store.js';
 
 export interface MemcachedStoreOptions {
@@ -12,7 +12,7 @@ export interface MemcachedStoreOptions {
 }
 
 /** Throws at a wrong option. Returns where to connect. */
-export function checkMemcachedOptions(options: MemcachedStoreOptions): Endpoint {
+export function checkMemcachedOptions(options: MemcachedStoreOptions): ServerAddress {
   checkStoreOptions('memcachedStore', options, ['url', 'prefix', 'clock']);
   const { url, prefix = DEFAULT_PREFIX } = options;
   if (typeof prefix !== 'string' || !/^[!-~]{0,128}$/.test(prefix)) {

@@ -1,7 +1,7 @@
 import { PAGE_BITS, PAGE_SIZE, type Page, Rank } from './page.js';
 
-/** Each of the lower ranks may keep this share of a full store. */
-const RESERVED_SHARE = 0.1;
+/** Each of the lower ranks may keep this fraction of a full store. */
+const RESERVED_FRACTION = 0.1;
 
 /**
  * Chooses the row that a full store gives up: the oldest of the lowest rank. A rank that is down to its
@@ -18,7 +18,7 @@ export class Eviction {
   constructor(pages: readonly (Page | undefined)[], tally: readonly number[], maxKeys: number) {
     this.#pages = pages;
     this.#tally = tally;
-    this.#reserve = Math.max(2, maxKeys * RESERVED_SHARE);
+    this.#reserve = Math.max(2, maxKeys * RESERVED_FRACTION);
   }
 
   nextSlot(): number {

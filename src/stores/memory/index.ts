@@ -8,7 +8,7 @@ import type { OnOutcome } from '../../model/outcome.js';
 import { Backend, type Clock, type Store } from '../store.js';
 import { warnIfClustered } from './cluster.js';
 import type { IndexMaker } from './key-index.js';
-import { Table } from './table.js';
+import { MemoryTable } from './table.js';
 
 export interface MemoryStoreOptions {
   /** The most keys held. A full store drops expired keys, then those never refused, then the rest. Default: 1,000,000. */
@@ -34,12 +34,12 @@ const SWEEP_EVERY_MS = 1000;
 
 export class MemoryBackend extends Backend implements MemoryStore {
   readonly kind = 'memory';
-  readonly #table: Table;
+  readonly #table: MemoryTable;
   #sweeper: ReturnType<typeof setTimeout> | undefined;
 
   constructor({ maxKeys = 1_000_000, clock }: MemoryStoreOptions, scheduler?: Scheduler, newIndex?: IndexMaker) {
     super(clock, scheduler);
-    this.#table = new Table(wholeNumber('maxKeys', maxKeys, 1, 1e9), newIndex);
+    this.#table = new MemoryTable(wholeNumber('maxKeys', maxKeys, 1, 1e9), newIndex);
   }
 
   get size(): number {

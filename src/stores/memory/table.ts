@@ -31,7 +31,7 @@ class ScopedPage extends Page {
 }
 
 /** At most `maxKeys` records. A slot is a page's number and a row in it. */
-export class Table implements Ledger {
+export class MemoryTable implements Ledger {
   size = 0;
   /** The time of the operation under way. */
   now = 0;

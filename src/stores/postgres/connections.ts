@@ -5,10 +5,10 @@ const MAX_WAITING = 32;
 /** Longer than the server waits for a lock. A connection that is still silent after it is dead. */
 const GRACE_MS = 1500;
 
-export type Row = Record<string, string>;
+export type TextRow = Record<string, string>;
 
 /** Runs several statements, and gives the rows of each SELECT among them. */
-export type Query = (text: string) => Promise<Row[][]>;
+export type Query = (text: string) => Promise<TextRow[][]>;
 
 /** Borrows connections from a pool, and gives each back outside any transaction or not at all. */
 export class Connections {
@@ -72,10 +72,10 @@ class Loan {
     signal.addEventListener('abort', this.#onAbort);
   }
 
-  async query(text: string): Promise<Row[][]> {
+  async query(text: string): Promise<TextRow[][]> {
     // The server's own reason for closing the connection says more than the driver's "not queryable".
     if (this.#failure || !this.#client) throw this.#failure ?? new Error('the connection was given back');
-    const results = [await this.#client.query(text)].flat() as { command: string; rows: Row[] }[];
+    const results = [await this.#client.query(text)].flat() as { command: string; rows: TextRow[] }[];
     return results.filter(({ command }) => command === 'SELECT').map(({ rows }) => rows);
   }
 
@@ -91,7 +91,7 @@ class Loan {
     this.#failure ??= error;
   };
 
-  // Replacing it at once would add connections to a server that is only slow.
+  // Replacing a silent connection at once would add connections to a server that is only slow.
   readonly #onAbort = (): void => {
     this.#timer = setTimeout(() => {
       this.#onSilence();

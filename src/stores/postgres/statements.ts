@@ -63,7 +63,7 @@ export class Statements {
   }
 
   /**
-   * Returns how many rows it added, which is too few if another process was first. It waits only for transactions that
+   * Returns how many rows it added, which is too few if another process was first. An insert waits only for those that
    * are inserting in the same order or have finished inserting, so it cannot deadlock.
    */
   insert(writes: readonly Write[]): string {
@@ -82,7 +82,7 @@ export class Statements {
     return `${updates.length > 0 ? update : ''} ${deletions.length > 0 ? deletion : ''} COMMIT`;
   }
 
-  /** It skips locked rows, so it never waits for a call. */
+  /** A sweep skips locked rows, so it never waits for a call. */
   sweep(): string {
     const now = epochMs('now()');
     return `${BEGIN}

@@ -90,7 +90,7 @@ export class PostgresTable {
     return { deleted: Number(count![0]!.deleted), nextInMs: next ? Number(next) : undefined };
   }
 
-  /** It tries again only when the server says that nothing was written. A lost commit is a failure. */
+  /** Work is tried again only when the server says that nothing was written. A lost commit is a failure. */
   async #run<Result>(signal: AbortSignal, work: (query: Query) => Promise<Result>): Promise<Result> {
     for (let hasCreated = false; ; signal.throwIfAborted()) {
       try {

@@ -1,5 +1,5 @@
 import type { Charge } from '../../model/charge.js';
-import type { Batch, Call, Link, Transport } from '../remote/batch.js';
+import type { Call, CallBatch, Link, Transport } from '../remote/batch.js';
 import type { Health } from '../remote/health.js';
 import { isWanted, type QueuedCall, Transaction } from './transaction.js';
 import { outcomeOf, workOf } from './whole-records.js';
@@ -38,7 +38,7 @@ export class TransactionQueue implements Transport {
   #running = 0;
   readonly #holders = new Map<string, Transaction>();
   #waiting: QueuedCall[] = [];
-  readonly #waitingBatches = new Set<Batch>();
+  readonly #waitingBatches = new Set<CallBatch>();
   #isStartDue = false;
 
   constructor(settings: QueueSettings, health: Health) {
@@ -49,7 +49,7 @@ export class TransactionQueue implements Transport {
     this.#health = health;
   }
 
-  async send(batch: Batch): Promise<void> {
+  async send(batch: CallBatch): Promise<void> {
     // The lane withdraws just before it answers the calls that are overdue.
     batch.withdrawable.push({ withdraw: () => queueMicrotask(() => this.#abandonUnwanted()) });
     const failures = new Map<Call, unknown>();

@@ -1,12 +1,12 @@
 import type { EngineDecision } from '../../model/decision.js';
 import type { StoreError } from '../../model/outcome.js';
-import type { Batch, Call } from '../remote/batch.js';
+import type { Call, CallBatch } from '../remote/batch.js';
 import type { Decide } from './definition.js';
 import { decideWrites, type KeyedCall } from './whole-records.js';
 
 export interface QueuedCall extends KeyedCall {
   readonly call: Call;
-  readonly batch: Batch;
+  readonly batch: CallBatch;
   /** The transaction that held all the call's keys when it came. */
   follows: Transaction | undefined;
   /** How often a transaction has decided the call. */

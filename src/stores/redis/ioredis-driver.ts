@@ -9,14 +9,14 @@ import { slotOf } from './shards.js';
 const CONNECT_EVERY_MS = 25;
 const REFRESH_SLOTS_EVERY_MS = 500;
 
-type Client = Redis | Cluster;
+type IoredisClient = Redis | Cluster;
 
 const ignore = (): void => {};
 
-export const isIoredis = (client: object): client is Client => 'callBuffer' in client && 'status' in client;
+export const isIoredis = (client: object): client is IoredisClient => 'callBuffer' in client && 'status' in client;
 
 /** For ioredis and iovalkey. Only a client that has an `ownName` is ours to disconnect. */
-export function ioredisDriver(client: Client, ownName?: string): Driver {
+export function ioredisDriver(client: IoredisClient, ownName?: string): Driver {
   const isOwn = ownName !== undefined;
   return {
     name: ownName ?? 'Redis',
@@ -30,19 +30,19 @@ export function ioredisDriver(client: Client, ownName?: string): Driver {
 
 /** What a client has been through. There is one for each client, however many stores share it. */
 class Watch {
-  static readonly #all = new WeakMap<Client, Watch>();
+  static readonly #all = new WeakMap<IoredisClient, Watch>();
   readonly unanswered: Request[] = [];
   lastError: Error | undefined;
   hasLostConnection = false;
   readonly mayConnect = throttle(CONNECT_EVERY_MS);
   readonly mayRefreshSlots = throttle(REFRESH_SLOTS_EVERY_MS);
 
-  static of(client: Client): Watch {
+  static of(client: IoredisClient): Watch {
     if (!Watch.#all.has(client)) Watch.#all.set(client, new Watch(client));
     return Watch.#all.get(client)!;
   }
 
-  private constructor(client: Client) {
+  private constructor(client: IoredisClient) {
     this.#follow(client);
     if (!client.isCluster) return;
     for (const node of (client as Cluster).nodes()) this.#follow(node);
@@ -59,7 +59,7 @@ class Watch {
   }
 }
 
-class ServerLink<Kind extends Client> implements RedisLink {
+class ServerLink<Kind extends IoredisClient> implements RedisLink {
   protected readonly watch: Watch;
   protected readonly keyPrefix: string;
 

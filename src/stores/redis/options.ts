@@ -1,5 +1,5 @@
 import { ArgumentError, checkOptions, wholeNumber } from '../../common/arguments.js';
-import { checkStoreOptions, DEFAULT_PREFIX, type Endpoint, parseEndpoint, redacted } from '../remote/options.js';
+import { checkStoreOptions, DEFAULT_PREFIX, parseEndpoint, redacted, type ServerAddress } from '../remote/options.js';
 import type { Clock } from '../store.js';
 import { MAX_SHARDS } from './shards.js';
 
@@ -49,10 +49,10 @@ export interface RedisTlsOptions {
 }
 
 /** The servers to which the store makes its own connections. */
-export interface Target {
+export interface RedisServers {
   readonly kind: 'url' | 'cluster' | 'sentinel';
   /** The server, the first nodes or the Sentinels. */
-  readonly endpoints: readonly [Endpoint, ...Endpoint[]];
+  readonly endpoints: readonly [ServerAddress, ...ServerAddress[]];
   readonly primaryName: string | undefined;
   readonly db: number;
   readonly username: string | undefined;
@@ -65,7 +65,7 @@ const CONNECTION_OPTIONS = ['username', 'password', 'tls'] as const;
 const MAX_PREFIX_LENGTH = 256;
 
 /** Throws at a wrong option. Returns where to connect, or nothing if the user brings a client. */
-export function checkRedisOptions(options: RedisStoreOptions): Target | undefined {
+export function checkRedisOptions(options: RedisStoreOptions): RedisServers | undefined {
   checkStoreOptions('redisStore', options, [...SOURCES, ...CONNECTION_OPTIONS, 'prefix', 'shards', 'clock']);
   const { prefix = DEFAULT_PREFIX, shards } = options;
   if (typeof prefix !== 'string' || prefix.length > MAX_PREFIX_LENGTH || !prefix.isWellFormed()) {
@@ -83,7 +83,7 @@ export function checkRedisOptions(options: RedisStoreOptions): Target | undefine
   return undefined;
 }
 
-function targetOf(kind: Target['kind'], options: RedisStoreOptions): Target {
+function targetOf(kind: RedisServers['kind'], options: RedisStoreOptions): RedisServers {
   const { sentinel, tls } = options;
   const endpoints = endpointsOf(kind, options);
   const [first] = endpoints;
@@ -103,7 +103,10 @@ function targetOf(kind: Target['kind'], options: RedisStoreOptions): Target {
   };
 }
 
-function endpointsOf(kind: Target['kind'], { url, cluster, sentinel }: RedisStoreOptions): Target['endpoints'] {
+function endpointsOf(
+  kind: RedisServers['kind'],
+  { url, cluster, sentinel }: RedisStoreOptions,
+): RedisServers['endpoints'] {
   if (kind === 'url') return [parseEndpoint('url', url, ['redis', 'rediss'], 6379)];
   if (kind === 'cluster') return parseList('cluster', cluster, 6379);
   checkStoreOptions('sentinel', sentinel, ['name', 'urls', 'db']);
@@ -113,10 +116,10 @@ function endpointsOf(kind: Target['kind'], { url, cluster, sentinel }: RedisStor
   return parseList('sentinel.urls', sentinel!.urls, 26_379);
 }
 
-function parseList(argument: string, urls: unknown, defaultPort: number): Target['endpoints'] {
+function parseList(argument: string, urls: unknown, defaultPort: number): RedisServers['endpoints'] {
   const [first, ...others] = [urls].flat().map((url) => parseEndpoint(argument, url, ['redis', 'rediss'], defaultPort));
   if (!first) throw new ArgumentError(argument, urls, 'List at least one URL.');
-  const differs = ({ scheme, username = first.username, password = first.password }: Endpoint): boolean =>
+  const differs = ({ scheme, username = first.username, password = first.password }: ServerAddress): boolean =>
     scheme !== first.scheme || username !== first.username || password !== first.password;
   const odd = others.find(differs);
   if (odd) throw new ArgumentError(argument, odd.name, 'Give it the scheme, user and password of the first URL.');

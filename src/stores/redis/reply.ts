@@ -41,10 +41,10 @@ export function answerCalls(request: RequestWriter, reply: Buffer, health: Healt
   return now;
 }
 
-interface Count {
+interface SeenCount {
   readonly id: number;
   state: State;
-  readonly next: Count | undefined;
+  readonly next: SeenCount | undefined;
 }
 
 const NOTHING: State = emptyState();
@@ -54,7 +54,7 @@ class SeenRecords implements Ledger {
   /** Where the calls that failed start in the request's numbers. */
   failedStarts: Set<number> | undefined;
   readonly #uses: readonly RecordUse[];
-  readonly #records: (Count | undefined)[] = [];
+  readonly #records: (SeenCount | undefined)[] = [];
   /** By list: pairs of time and total, at the entry's index. */
   readonly #entries: [number, number][][] = [];
   #charges: readonly Charge[] = [];
@@ -100,7 +100,7 @@ class SeenRecords implements Ledger {
 
   noteRefusal(): void {}
 
-  #find(index: number, id: number): Count | undefined {
+  #find(index: number, id: number): SeenCount | undefined {
     let count = this.#records[index];
     while (count && count.id !== id) count = count.next;
     return count;
@@ -108,7 +108,7 @@ class SeenRecords implements Ledger {
 
   /** Returns where the next record starts. */
   #decodeRecord(view: DataView, start: number): number {
-    let record: Count | undefined;
+    let record: SeenCount | undefined;
     let at = start + 1;
     for (let id = view.getFloat64(at, true); id !== END_OF_RECORD; id = view.getFloat64(at, true)) {
       record = { id, state: readState(view, at), next: record };

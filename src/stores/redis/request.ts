@@ -41,14 +41,14 @@ export interface RecordUse {
   lastStart: number;
 }
 
-interface Scope {
+interface ScopeRecords {
   readonly stem: string;
   readonly records: Map<string, RecordUse>;
 }
 
 /** Builds a batch's request, and notes what is needed to read its reply. */
 export class RequestWriter {
-  /** Where each call starts in `numbers`. Copies share a start. */
+  /** Where each call starts in `numbers`. Copies have the same start. */
   readonly starts: number[] = [];
   /** The record of each charge of each call. */
   readonly uses: RecordUse[] = [];
@@ -58,14 +58,14 @@ export class RequestWriter {
 
   readonly #prefix: string;
   readonly #serverNow: number;
-  readonly #scopes = new Map<string, Scope>();
+  readonly #scopes = new Map<string, ScopeRecords>();
   /** Where each policy's limits start in the input. */
   readonly #places = new Map<EncodedPolicy, number>();
   #callsStart = 1 + 8 * HEAD_LENGTH;
   #hasBan = false;
-  // Those of the latest charge. Most batches have only one policy.
+  // The latest charge's policy, and what was looked up for it. Most batches have only one policy.
   #policy: Policy | undefined;
-  #scope!: Scope;
+  #scope!: ScopeRecords;
   #encoded!: EncodedPolicy;
   #place = 0;
 

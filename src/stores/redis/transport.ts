@@ -1,7 +1,7 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type { Meter } from '../../algorithms/limit.js';
 import type { Policy } from '../../model/policy.js';
-import type { Batch, Call, Transport } from '../remote/batch.js';
+import type { Call, CallBatch, Transport } from '../remote/batch.js';
 import type { Health } from '../remote/health.js';
 import { hasEntries } from './encoded-policy.js';
 import type { RedisLink, ScriptCommand } from './link.js';
@@ -36,7 +36,7 @@ export class RedisTransport implements Transport {
   /** A server that we have just reached may lack the script, and batches that are sent again can lose their turn. */
   #hasSentScript = false;
   /** The batches that are being sent again with the script. */
-  readonly #reloading = new Set<Batch>();
+  readonly #reloading = new Set<CallBatch>();
   #weighed: { policy?: Policy; work: number } = { work: 0 };
 
   constructor(link: RedisLink, prefix: string, health: Health, laneCount: number) {
@@ -66,13 +66,13 @@ export class RedisTransport implements Transport {
     return work;
   }
 
-  send(batch: Batch): Promise<void> {
+  send(batch: CallBatch): Promise<void> {
     if (this.#hasSentScript || batch.isProbe) return this.#run(batch, batch.calls, 'evalsha');
     this.#hasSentScript = true;
     return this.#run(batch, batch.calls, 'eval');
   }
 
-  async #run(batch: Batch, calls: readonly Call[], command: ScriptCommand): Promise<void> {
+  async #run(batch: CallBatch, calls: readonly Call[], command: ScriptCommand): Promise<void> {
     const { time } = batch;
     const sentAt = time ?? Date.now();
     const writer = new RequestWriter(calls, this.#prefix, time ?? sentAt + this.#skewMs);
@@ -94,7 +94,7 @@ export class RedisTransport implements Transport {
   }
 
   /** Only after an error by which Redis says that nothing ran. */
-  async #runAgain(batch: Batch, calls: readonly Call[], error: Error): Promise<void> {
+  async #runAgain(batch: CallBatch, calls: readonly Call[], error: Error): Promise<void> {
     const [, wasRedirected, code] = ERROR_CODE.exec(error.message) ?? [];
     if (code === 'NOSCRIPT') return this.#resendWithScript(batch, calls);
     // Redis says this in place of NOAUTH to any command but a very short one.
@@ -119,7 +119,7 @@ export class RedisTransport implements Transport {
   }
 
   // Batches that were sent after this one get the same error first, so they too are sent again before any new one.
-  async #resendWithScript(batch: Batch, calls: readonly Call[]): Promise<void> {
+  async #resendWithScript(batch: CallBatch, calls: readonly Call[]): Promise<void> {
     const stopHolding = (): void => void this.#reloading.delete(batch);
     this.#reloading.add(batch);
     // A client that loses its connection may never settle the command.
@@ -127,7 +127,7 @@ export class RedisTransport implements Transport {
     await this.#resend(batch, calls, 'eval').finally(stopHolding);
   }
 
-  async #resend(batch: Batch, calls: readonly Call[], command: ScriptCommand): Promise<void> {
+  async #resend(batch: CallBatch, calls: readonly Call[], command: ScriptCommand): Promise<void> {
     const waiting = calls.filter((call) => !call.isAnswered);
     if (waiting.length === 0) return;
     if (this.link.state !== 'ready') throw this.link.lastError ?? new Error('not connected');

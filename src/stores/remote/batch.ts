@@ -41,7 +41,7 @@ export class Ping extends Call {
 }
 
 /** Calls that travel together, and are decided in order at one time. */
-export class Batch {
+export class CallBatch {
   readonly calls: Call[] = [];
   /** In the transport's own measure. */
   work = 0;
@@ -64,9 +64,9 @@ export class Batch {
     readonly queuedAt: number,
   ) {}
 
-  halves(): Batch[] {
+  halves(): CallBatch[] {
     const { calls, time, queuedAt, work } = this;
-    const halves = [new Batch(time, queuedAt), new Batch(time, queuedAt)];
+    const halves = [new CallBatch(time, queuedAt), new CallBatch(time, queuedAt)];
     for (let i = 0; i < calls.length; i++) halves[2 * i < calls.length ? 0 : 1]!.add(calls[i]!, work / calls.length);
     return halves;
   }
@@ -111,7 +111,7 @@ export interface Transport {
   readonly waitsToFill?: boolean;
   workOf(call: Call): number;
   /** Answers every call, or rejects if the server failed. What may have been applied is never sent again. */
-  send(batch: Batch): Promise<void>;
+  send(batch: CallBatch): Promise<void>;
   /** The next batch may reach another server than the last did. */
   noteDisconnection?(): void;
 }

@@ -1,5 +1,5 @@
 import { StoreError } from '../../model/outcome.js';
-import { Batch, type Call, Ping, type Transport } from './batch.js';
+import { type Call, CallBatch, Ping, type Transport } from './batch.js';
 import { Breaker } from './breaker.js';
 import type { Health } from './health.js';
 import { Widening } from './widening.js';
@@ -27,10 +27,10 @@ export class Lane {
   readonly #health: Health;
   readonly #breaker: Breaker;
   readonly #widening = new Widening();
-  #queue: Batch[] = [];
+  #queue: CallBatch[] = [];
   // Not a Set, whose discarded tables would keep finished batches alive past young garbage collections.
-  readonly #inFlight: Batch[] = [];
-  #probeBatch: Batch | undefined;
+  readonly #inFlight: CallBatch[] = [];
+  #probeBatch: CallBatch | undefined;
   #isFlushDue = false;
   #lockstepTurns = 0;
   #ticker: NodeJS.Timeout | undefined;
@@ -55,7 +55,7 @@ export class Lane {
     const { maxBatchWork } = this.#transport;
     let batch = this.#queue[this.#queue.length - 1];
     if (!batch || batch.work >= maxBatchWork || batch.time !== call.time) {
-      batch = new Batch(call.time, this.#listenedMs);
+      batch = new CallBatch(call.time, this.#listenedMs);
       this.#queue.push(batch);
     }
     batch.add(call, this.#transport.workOf(call));
@@ -112,7 +112,7 @@ export class Lane {
     if (this.#queue.length > 0) this.#startTicking();
   }
 
-  #send(batch: Batch): void {
+  #send(batch: CallBatch): void {
     const sentAt = performance.now();
     batch.waitedMs = 0;
     this.#probeTimeoutMs = Math.max(this.#probeTimeoutMs, batch.shortestTimeoutMs);
@@ -136,13 +136,13 @@ export class Lane {
   }
 
   /** Returns false if the batch had already ended. */
-  #land(batch: Batch): boolean {
+  #land(batch: CallBatch): boolean {
     const index = this.#inFlight.indexOf(batch);
     if (index >= 0) this.#inFlight.splice(index, 1);
     return index >= 0;
   }
 
-  #fail(batch: Batch, error: StoreError): void {
+  #fail(batch: CallBatch, error: StoreError): void {
     if (!this.#land(batch)) return;
     for (const command of batch.withdrawable) command.withdraw();
     if (batch.isProbe) this.#breaker.open(error);
@@ -168,7 +168,7 @@ export class Lane {
       return;
     }
     const timeoutMs = Math.min(this.#probeTimeoutMs, MAX_PROBE_TIMEOUT_MS);
-    this.#probeBatch = new Batch(undefined, this.#listenedMs);
+    this.#probeBatch = new CallBatch(undefined, this.#listenedMs);
     this.#probeBatch.isProbe = true;
     this.#probeBatch.add(new Ping('block', timeoutMs, () => {}), 1);
     this.#send(this.#probeBatch);
@@ -204,7 +204,7 @@ export class Lane {
     if (this.#queue.length === 0 && this.#inFlight.length === 0) this.#stopTicking();
   }
 
-  #expire(batch: Batch): void {
+  #expire(batch: CallBatch): void {
     const error = this.#health.failure(`no reply within ${batch.shortestTimeoutMs} ms`);
     for (const command of batch.withdrawable) command.withdraw();
     for (const call of batch.calls) if (call.timeoutMs <= batch.waitedMs) call.answer(error);
@@ -215,9 +215,9 @@ export class Lane {
   #boundQueue(): void {
     const queue = this.#queue;
     if (queue.length === 0) return;
-    const queuedMs = (batch: Batch): number => this.#listenedMs - batch.queuedAt;
+    const queuedMs = (batch: CallBatch): number => this.#listenedMs - batch.queuedAt;
     const longestMs = queuedMs(queue[0]!);
-    const isOverdue = (batch: Batch): boolean => queuedMs(batch) >= Math.max(MAX_QUEUE_MS, batch.shortestTimeoutMs);
+    const isOverdue = (batch: CallBatch): boolean => queuedMs(batch) >= Math.max(MAX_QUEUE_MS, batch.shortestTimeoutMs);
     const overdue = longestMs < MAX_QUEUE_MS ? [] : queue.filter(isOverdue);
     // One burst is no sign of trouble, however long it takes to clear.
     if (overdue.length === 0 && longestMs - queuedMs(queue.at(-1)!) < BACKLOG_MS) return;

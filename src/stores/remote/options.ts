@@ -3,7 +3,7 @@ import { ArgumentError, checkOptions } from '../../common/arguments.js';
 export const DEFAULT_PREFIX = 'sluicegate:';
 
 /** What a URL says about a server. */
-export interface Endpoint {
+export interface ServerAddress {
   /** The URL as messages give it, with no password in it. */
   readonly name: string;
   readonly scheme: string;
@@ -28,7 +28,7 @@ export function checkStoreOptions(owner: string, options: unknown, known: readon
   checkOptions(owner, redacted(options), known);
 }
 
-export function parseEndpoint(argument: string, url: unknown, schemes: string[], defaultPort: number): Endpoint {
+export function parseEndpoint(argument: string, url: unknown, schemes: string[], defaultPort: number): ServerAddress {
   const invalid = (remedy: string): Error => new ArgumentError(argument, redacted(url), remedy);
   const form = `Write ${schemes.map((scheme) => `${scheme}://host:${defaultPort}`).join(' or ')}.`;
   const escaping = 'In a password, write % / ? and # as %25 %2F %3F and %23.';

@@ -2,7 +2,7 @@ import { loadDriver } from '../sql/driver.js';
 import type { SqliteDatabase } from './options.js';
 
 /** A way to a database on which a locked file is an error at once. SQLite's own wait would hold the event loop. */
-export interface Connection {
+export interface SqliteConnection {
   use<Result>(work: (database: SqliteDatabase) => Result): Result;
   /** After a failure, or at the end. */
   close(): void;
@@ -15,14 +15,14 @@ const SETTINGS = `PRAGMA page_size = 1024; PRAGMA journal_mode = WAL; PRAGMA syn
 
 type OwnDatabase = SqliteDatabase & { close(): void };
 
-/** It is opened again after a failure, since SQLite looks only once at whether a file can be written. */
-export function ownConnection(file: string): Connection {
+/** The file is opened again after a failure, since SQLite looks only once at whether a file can be written. */
+export function ownConnection(file: string): SqliteConnection {
   // Later releases need Node 22.
   const Database = loadDriver<new (file: string, settings?: object) => OwnDatabase>(
     'better-sqlite3',
     'better-sqlite3@12',
   );
-  // This loads the native part, so a broken installation is an error now and not an outage later.
+  // Opening a database loads the native part, so a broken installation is an error now and not an outage later.
   new Database(':memory:').close();
   let database: OwnDatabase | undefined;
   let isSetUp = false;
@@ -42,7 +42,7 @@ export function ownConnection(file: string): Connection {
 }
 
 /** The user's settings are as they were whenever the user's code runs. */
-export function borrowedConnection(database: SqliteDatabase): Connection {
+export function borrowedConnection(database: SqliteDatabase): SqliteConnection {
   return {
     use(work) {
       const { timeout } = database.prepare('PRAGMA busy_timeout').get() as { timeout: number | bigint };

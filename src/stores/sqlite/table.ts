@@ -3,7 +3,7 @@ import type { Decide } from '../records/definition.js';
 import { expiryFor } from '../sql/expiry.js';
 import { KEYS_PER_PAGE, keysInPages } from '../sql/listing.js';
 import { ROWS_PER_SWEEP, Sweeper, type Swept } from '../sql/sweeper.js';
-import type { Connection } from './connection.js';
+import type { SqliteConnection } from './connection.js';
 import type { SqliteDatabase, SqliteStatement } from './options.js';
 
 const MAX_PAUSE_MS = 4;
@@ -28,19 +28,19 @@ const SQL = {
   nextExpiry: 'SELECT min(expires_at) AS next FROM sluicegate',
 };
 
-type Statements = Record<keyof typeof SQL, SqliteStatement>;
+type PreparedStatements = Record<keyof typeof SQL, SqliteStatement>;
 
 /** `index` is its key's, among those asked for. */
-type Row = [index: number, id: number, expiry: number, length: number];
+type FoundRow = [index: number, id: number, expiry: number, length: number];
 
 /** The records in an SQLite database. */
 export class SqliteTable {
-  readonly #connection: Connection;
+  readonly #connection: SqliteConnection;
   readonly #sweeper = new Sweeper((signal) => this.#sweep(signal));
-  #statements: Statements | undefined;
+  #statements: PreparedStatements | undefined;
   #isClosed = false;
 
-  constructor(connection: Connection) {
+  constructor(connection: SqliteConnection) {
     this.#connection = connection;
   }
 
@@ -81,7 +81,7 @@ export class SqliteTable {
   /** `work` is synchronous, so a lock is never held while other code runs. */
   async #whenFree<Result>(
     signal: AbortSignal,
-    work: (sql: Statements, database: SqliteDatabase) => Result,
+    work: (sql: PreparedStatements, database: SqliteDatabase) => Result,
   ): Promise<Result> {
     for (; !this.#isClosed; await pause(1 + Math.random() * MAX_PAUSE_MS, undefined, { signal })) {
       try {
@@ -100,13 +100,13 @@ export class SqliteTable {
   }
 }
 
-function readAndWrite(sql: Statements, keys: readonly string[], decide: Decide): void {
+function readAndWrite(sql: PreparedStatements, keys: readonly string[], decide: Decide): void {
   const { found, hex } = sql.read.get(JSON.stringify(keys)) as { found: string; hex: string | null };
   const { buffer, byteOffset } = Buffer.from(hex ?? '', 'hex');
-  const rows = new Map<string, Row>();
+  const rows = new Map<string, FoundRow>();
   const records = new Array<Uint8Array | undefined>(keys.length);
   let at = byteOffset;
-  for (const row of JSON.parse(found) as Row[]) {
+  for (const row of JSON.parse(found) as FoundRow[]) {
     const [index, , , length] = row;
     rows.set(keys[index]!, row);
     records[index] = new Uint8Array(buffer, at, length);
@@ -127,9 +127,11 @@ function readAndWrite(sql: Statements, keys: readonly string[], decide: Decide):
   }
 }
 
-function prepare(database: SqliteDatabase): Statements {
+function prepare(database: SqliteDatabase): PreparedStatements {
   atomically(database, () => database.exec(SCHEMA));
-  return Object.fromEntries(Object.entries(SQL).map(([name, sql]) => [name, database.prepare(sql)])) as Statements;
+  return Object.fromEntries(
+    Object.entries(SQL).map(([name, sql]) => [name, database.prepare(sql)]),
+  ) as PreparedStatements;
 }
 
 function atomically<Result>(database: SqliteDatabase, work: () => Result): Result {
