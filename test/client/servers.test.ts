@@ -1,8 +1,9 @@
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import express from 'express';
 import { rateLimit as expressRateLimit } from 'express-rate-limit';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { pacedFetch } from '../../src/client/index.js';
 import { createLimiter, slidingLog } from '../../src/index.js';
 import { redisStore } from '../../src/stores/redis/index.js';
@@ -11,48 +12,51 @@ import { describeWith } from '../support/programs.js';
 import { startRedis } from '../support/redis.js';
 import { startServer } from '../support/server.js';
 
-/** Sends 200 calls at once through a client that is told nothing. */
+/** Sends 200 calls at once through a client that is told nothing. The clock moves only while no call is on the wire. */
 async function burst(url: string) {
-  let refusals = 0;
+  let [refusals, onTheWire, isDone] = [0, 0, false];
   const call = pacedFetch({
     async fetch(request, init) {
-      const response = await fetch(request, init);
+      onTheWire++;
+      const response = await fetch(request, init).finally(() => onTheWire--);
       if (response.status === 429) refusals++;
       return response;
     },
   });
-  const bodies = await Promise.all(Array.from({ length: 200 }, async () => (await call(url)).text()));
-  return { bodies, refusals };
+  const calls = Promise.all(Array.from({ length: 200 }, () => call(url))).finally(() => (isDone = true));
+  for (await nextTurn(); !isDone; await nextTurn()) if (onTheWire === 0) vi.advanceTimersByTime(1);
+  return { bodies: await Promise.all((await calls).map((response) => response.text())), refusals };
 }
 
-// These run on real time, so a stalled machine can land a few more calls in one window.
-const ON_REAL_TIME = { retry: 2 };
-
-test('200 parallel calls at 50/s all succeed against express-rate-limit, in each dialect', ON_REAL_TIME, async () => {
-  const dialects = [false, 'draft-6', 'draft-7', 'draft-8'] as const;
-  const runs = dialects.map(async (standardHeaders) => {
-    const limit = expressRateLimit({ limit: 50, windowMs: 1000, standardHeaders, legacyHeaders: !standardHeaders });
-    return burst(await listen(express().use(limit, (_, response) => response.send('ok'))));
+describe('200 parallel calls at 50/s all succeed, and none is refused,', () => {
+  const ALL_SERVED = { bodies: Array(200).fill('ok'), refusals: 0 };
+  beforeEach(() => {
+    const toFake = ['Date', 'performance', 'setTimeout', 'clearTimeout', 'setInterval', 'clearInterval'];
+    vi.useFakeTimers({ now: Date.UTC(2030, 0, 1, 0, 0, 0, 300), toFake });
+    return () => vi.useRealTimers();
   });
-  for (const { bodies, refusals } of await Promise.all(runs)) {
-    expect(bodies).toEqual(Array(200).fill('ok'));
-    expect(refusals).toBeLessThanOrEqual(5);
-  }
-});
 
-test('200 parallel calls at 50/s all succeed against the gateway, as a window and a bucket', ON_REAL_TIME, async () => {
-  const upstream = await listen((_, response) => response.end('ok'));
-  const runs = ['50/s', '{ algorithm: token-bucket, capacity: 50, refill: 50/s }'].map(async (limit) => {
-    const server = await startServer(`
+  test.each([false, 'draft-6', 'draft-7', 'draft-8'])(
+    'by express-rate-limit with standardHeaders: %s',
+    async (standardHeaders) => {
+      const limit = expressRateLimit({ limit: 50, windowMs: 1000, standardHeaders, legacyHeaders: !standardHeaders });
+      const url = await listen(express().use(limit, (_, response) => response.send('ok')));
+      expect(await burst(url)).toEqual(ALL_SERVED);
+    },
+  );
+
+  test.each(['50/s', '{ algorithm: token-bucket, capacity: 50, refill: 50/s }'])(
+    'by the gateway under %s',
+    async (limit) => {
+      const upstream = await listen((_, response) => response.end('ok'));
+      const server = await startServer(`
       gateway: { listen: 0, upstream: "${upstream}" }
       rules: [{ name: api, limits: [${limit}] }]
     `);
-    return burst(server.url()).finally(server.stop);
-  });
-  for (const { bodies, refusals } of await Promise.all(runs)) {
-    expect(bodies).toEqual(Array(200).fill('ok'));
-    expect(refusals).toBeLessThanOrEqual(5);
-  }
+      onTestFinished(server.stop);
+      expect(await burst(server.url())).toEqual(ALL_SERVED);
+    },
+  );
 });
 
 describe('after a 429', () => {

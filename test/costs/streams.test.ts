@@ -1,11 +1,11 @@
 import { once } from 'node:events';
-import { setTimeout as pause } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { eventText } from '../../examples/team-gateway/provider.js';
 import { JsonScanner } from '../../src/common/json-scanner.js';
 import { Report } from '../../src/costs/report.js';
 import { EventStream } from '../../src/server/gateway/event-stream.js';
+import { watchBackPressure } from '../gateway/back-pressure.js';
 import { MIB } from '../gateway/setup.js';
 import { begin, CHAT, RESERVED, startTeam } from './setup.js';
 
@@ -172,11 +172,16 @@ test('a client that does not read holds the provider back, so that nothing piles
   team.provider.answer = (response) => {
     upstream = begin(response, 'text/event-stream');
   };
-  await team.begin(STREAMED);
+  const { downloadStopped } = watchBackPressure();
+  const call = await team.begin(STREAMED);
   const events = saying('a'.repeat(1000)).repeat(1000);
-  const isTaken = () => Promise.race([new Promise((done) => upstream.write(events, () => done(true))), pause(300)]);
   let megabytes = 0;
-  while (megabytes < 100 && (await isTaken())) megabytes++;
+  const fill = () => {
+    while (megabytes++ < 100 && upstream.write(events));
+  };
+  upstream.on('drain', fill);
+  fill();
+  await downloadStopped(upstream, await call.response());
   expect(megabytes).toBeLessThan(50);
 });
 

@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
-import { setTimeout as pause } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { rateLimit } from '../../src/adapters/node.js';
 import { createLimiter } from '../../src/index.js';
 import { eventually, scratchFolder } from '../support/processes.js';
+import { watchBackPressure } from './back-pressure.js';
 import { closing, connectTo, headOf, MIB, send, startGateway } from './setup.js';
 
 test.each(['gateway', 'service'])(
@@ -51,12 +51,17 @@ describe('a client that leaves an upload which the upstream is not reading', () 
       settings,
       handler: ({ url }, response) => (url === '/' ? response.end() : url === '/answered' && response.write('begun')),
     });
+    const { uploadStopped } = watchBackPressure();
     const socket = connectTo(gateway.url).resume();
     socket.write(`${headOf(`PUT ${path}`, 1024 * MIB)}begun`);
-    await once(gateway.api.server, 'request');
+    const [request] = await once(gateway.api.server, 'request');
     const piece = Buffer.alloc(MIB);
-    const isTaken = () => Promise.race([new Promise((done) => socket.write(piece, () => done(true))), pause(300)]);
-    while (await isTaken());
+    const fill = () => {
+      while (socket.write(piece));
+    };
+    socket.on('drain', fill);
+    fill();
+    await uploadStopped(socket, request);
     expect(await gateway.statuses(1)).toEqual([429]);
     await closing(socket[leave]());
     await eventually(async () => (await gateway.send()).status === 200, 8000);

@@ -7,6 +7,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { WebSocket, WebSocketServer } from 'ws';
 import { eventually, freePort } from '../support/processes.js';
+import { watchBackPressure } from './back-pressure.js';
 import { closing, connectTo, open, startGateway, statusesIn } from './setup.js';
 
 const ONE_AT_A_TIME = 'rules: [{ name: api, limits: [{ algorithm: concurrency, limit: 1 }] }]';
@@ -29,11 +30,6 @@ async function digestOf(stream) {
   return hash.digest('hex');
 }
 
-async function whenStill(progress) {
-  for (let before = -1; before !== progress.taken; await pause(300)) before = progress.taken;
-  return progress.taken;
-}
-
 const eventStream = (request, response) =>
   request.url === '/events'
     ? response.writeHead(200, { 'content-type': 'text/event-stream' }).flushHeaders()
@@ -42,18 +38,23 @@ const eventStream = (request, response) =>
 describe('bodies', () => {
   test('come down no faster than the client reads', async () => {
     const { progress, stream } = largeBody();
-    const gateway = await startGateway({ handler: (_, response) => stream.pipe(response) });
+    const { downloadStopped } = watchBackPressure();
+    let sender;
+    const gateway = await startGateway({ handler: (_, response) => (sender = stream.pipe(response)) });
     const [response] = await once(open(gateway.url).end(), 'response');
-    expect(await whenStill(progress)).toBeLessThan(MEGABYTES / 2);
+    await downloadStopped(sender, response);
+    expect(progress.taken).toBeLessThan(MEGABYTES / 2);
     expect(await digestOf(response)).toBe(await digestOf(largeBody().stream));
   });
 
   test('go up no faster than the upstream reads', async () => {
     const { progress, stream } = largeBody();
     const gateway = await startGateway({ handler() {} });
-    stream.pipe(open(gateway.url, '/', { method: 'PUT' }));
+    const { uploadStopped } = watchBackPressure();
+    const sender = stream.pipe(open(gateway.url, '/', { method: 'PUT' }));
     const [request] = await once(gateway.api.server, 'request');
-    expect(await whenStill(progress)).toBeLessThan(MEGABYTES / 2);
+    await uploadStopped(sender, request);
+    expect(progress.taken).toBeLessThan(MEGABYTES / 2);
     expect(await digestOf(request)).toBe(await digestOf(largeBody().stream));
   });
 
