@@ -1,14 +1,14 @@
 import { addressGrouper, ipv4Number } from '../request/address.js';
 
-/** Somebody in the log, by id or else by address, whatever the rules count by. */
-export interface Caller {
-  /** Whether any of its requests was over a limit. */
-  isAffected: boolean;
-}
+/** Somebody in the log, by id or else by address. A set finds a 32-bit integer much faster than a string. */
+export type CallerName = string | number;
 
+/** Counts the callers in the log, whatever the rules count by. */
 export class Callers {
   isIncomplete = false;
-  readonly #byName = new Map<string | number, Caller>();
+  readonly all = new Set<CallerName>();
+  /** The callers with a request that was over a limit. */
+  readonly affected = new Set<CallerName>();
   readonly #groupOf: (address: string | undefined) => string;
   readonly #most: number;
 
@@ -17,30 +17,20 @@ export class Callers {
     this.#most = most;
   }
 
-  get all(): Caller[] {
-    return [...this.#byName.values()];
-  }
-
-  /** Undefined for a new caller once there are too many. */
-  find(id: string | undefined, address: string | undefined): Caller | undefined {
-    const name = id === undefined ? this.#nameOf(address) : `client:${id}`;
-    return this.#byName.get(name) ?? this.#add(name);
-  }
-
-  /** A map finds a 32-bit integer much faster than a string. */
-  #nameOf(address: string | undefined): string | number {
+  /** Once there are too many callers, a new one is left out. */
+  add(id: string | undefined, address: string | undefined): CallerName {
     const ipv4 = ipv4Number(address ?? '');
-    return ipv4 >= 0 ? ipv4 | 0 : this.#groupOf(address);
+    const name = id !== undefined ? `client:${id}` : ipv4 >= 0 ? ipv4 | 0 : this.#groupOf(address);
+    if (this.all.has(name)) return name;
+    this.isIncomplete = this.all.size >= this.#most;
+    if (!this.isIncomplete) this.all.add(detached(name));
+    return name;
   }
 
-  #add(name: string | number): Caller | undefined {
-    this.isIncomplete = this.#byName.size >= this.#most;
-    if (this.isIncomplete) return undefined;
-    const caller = { isAffected: false };
-    this.#byName.set(typeof name === 'string' ? detached(name) : name, caller);
-    return caller;
+  markAffected(name: CallerName): void {
+    if (this.all.has(name) && !this.affected.has(name)) this.affected.add(detached(name));
   }
 }
 
-/** A copy that does not keep alive the line that the text was cut from. */
-export const detached = (text: string): string => JSON.parse(JSON.stringify(text));
+/** A copy that does not keep alive the line that the name was cut from. */
+export const detached = <Name extends CallerName>(name: Name): Name => JSON.parse(JSON.stringify(name));

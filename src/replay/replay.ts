@@ -59,7 +59,6 @@ export async function replay(
       `Figures about clients cover only the first ${count(maxClients)}, over all rules. Replay a shorter period.`,
     );
   }
-  const callers = simulation.callers.all;
   const timeline = simulation.timeline.series(from, to);
   const overLimit = simulation.overLimit.series(from, to).refused;
   return {
@@ -72,8 +71,8 @@ export async function replay(
     refused: sum(timeline.refused),
     blocked: simulation.blocked,
     overLimit: sum(overLimit),
-    clients: callers.length,
-    clientsAffected: callers.filter(({ isAffected }) => isAffected).length,
+    clients: simulation.callers.all.size,
+    clientsAffected: simulation.callers.affected.size,
     rules: [...simulation.tallies.values()].map((tally) => tally.report(from, to, evidence.missingFor(tally.rule))),
     timeline: { ...timeline, overLimit },
     skipped,

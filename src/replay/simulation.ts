@@ -9,7 +9,7 @@ import { RuleSet } from '../rules/rule-set.js';
 import type { Admission, OutcomeHook, ThresholdHook } from '../rules/types.js';
 import { MemoryBackend } from '../stores/memory/index.js';
 import type { IndexMaker } from '../stores/memory/key-index.js';
-import { type Caller, Callers } from './callers.js';
+import { type CallerName, Callers } from './callers.js';
 import { withLoggedCost } from './costs.js';
 import type { LoggedRequest } from './logs/requests.js';
 import { hasOverage } from './quota-tally.js';
@@ -80,13 +80,13 @@ export class Simulation {
     const met = (request.identity ? this.#rules : this.#rulesForAnyone).demandFor(request, request.identity) as Demand;
     // The rules find out who is calling only if they have something to charge.
     const { id } = met.caller ?? (this.#rules.clients.identify(request, request.identity) as { id?: string });
-    const caller = this.callers.find(id, request.address);
+    const caller = this.callers.add(id, request.address);
     if (met.verdict === 'blocked') this.blocked++;
     const demand = request.cost ? { ...met, charges: withLoggedCost(met.charges, request.cost) } : met;
     const { charges } = demand;
     for (const charge of charges) {
       // The charge is this request's own, and a copy would give the engine a second shape of object to compile for.
-      (charge as { key: string }).key = this.#tallyOf(charge).addRequest(charge, this.now, request.status, caller);
+      (charge as { key: string }).key = this.#tallyOf(charge).addRequest(charge, this.now, request.status);
     }
     this.#wasLetPass = false;
     if (charges.some(waits)) {
@@ -123,21 +123,21 @@ export class Simulation {
 
   #conclude(
     request: LoggedRequest,
-    caller: Caller | undefined,
+    caller: CallerName,
     { allowed, reservation }: Admission,
     wasLetPass: boolean,
   ): void {
     if (!allowed) this.timeline.add(this.now, 0, 1);
     if (!allowed || wasLetPass) {
       this.overLimit.add(this.now, 0, 1);
-      if (caller) caller.isAffected = true;
+      this.callers.markAffected(caller);
     }
     if (reservation && request.durationMs)
       this.#scheduler.after(Math.ceil(request.durationMs), () => reservation.end(request.status));
     else void reservation?.end(request.status);
   }
 
-  async #delay(request: LoggedRequest, caller: Caller | undefined, charges: readonly RuleCharge[]): Promise<void> {
+  async #delay(request: LoggedRequest, caller: CallerName, charges: readonly RuleCharge[]): Promise<void> {
     const arrival = this.now;
     this.#waiting++;
     const admitting = enforce(this.#rules, { charges }, { signal: () => undefined });

@@ -44,7 +44,7 @@ export class RuleTally {
    * A request arrived, whatever becomes of it. Returns the one copy of its key that is kept, since a string is
    * compared with itself several times faster than with an equal one.
    */
-  addRequest(charge: RuleCharge, time: number, status: number | undefined, _?: unknown): string {
+  addRequest(charge: RuleCharge, time: number, status: number | undefined): string {
     this.#timeline.add(time, 1, 0);
     // Reading a character joins up a key that was built from parts, which costs a map more to do.
     charge.key.charCodeAt(0);

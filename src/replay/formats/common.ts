@@ -24,50 +24,32 @@ export function parseCommonLine(line: string): ParsedLine | Unreadable {
   const time = parseTime(fields[3]!);
   if (!isRealTime(time)) return 'bad-time';
   const request = splitRequest(fields[4]!);
-  return request ? new CommonLine(line, fields, time, request) : 'not-http';
+  if (!request) return 'not-http';
+  const headersAt = fields[0].length;
+  const traefik = line.endsWith('ms') ? TRAEFIK_END.exec(line) : null;
+  return {
+    format: traefik ? 'traefik-common' : line.includes('"', headersAt) ? 'combined' : 'common',
+    time,
+    hasWholeSeconds: true,
+    durationMs: traefik ? Number(traefik[1]) : undefined,
+    address: fields[2],
+    method: request[1]!,
+    target: withoutBackslashes(request[2]!),
+    host: fields[1],
+    status: Number(fields[5]),
+    header: (name) => headerIn(line, headersAt, name),
+  };
 }
 
-class CommonLine implements ParsedLine {
-  readonly format: string;
-  time: number;
-  readonly hasWholeSeconds = true;
-  readonly lacksZone = false;
-  durationMs: number | undefined;
-  readonly address: string;
-  readonly clientAddress = undefined;
-  readonly method: string;
-  readonly target: string;
-  readonly host: string | undefined;
-  readonly status: number;
-  readonly identity = undefined;
-  readonly hasAllHeaders = false;
-  readonly #line: string;
-  /** Few rules read a header, so what follows the size is parsed only on demand. */
-  readonly #headersAt: number;
-
-  constructor(line: string, fields: RegExpExecArray, time: number, request: RegExpExecArray) {
-    this.#line = line;
-    this.#headersAt = fields[0].length;
-    const traefik = line.endsWith('ms') ? TRAEFIK_END.exec(line) : null;
-    this.format = traefik ? 'traefik-common' : line.includes('"', this.#headersAt) ? 'combined' : 'common';
-    this.time = time;
-    this.durationMs = traefik ? Number(traefik[1]) : undefined;
-    this.address = fields[2]!;
-    this.method = request[1]!;
-    this.target = withoutBackslashes(request[2]!);
-    this.host = fields[1];
-    this.status = Number(fields[5]);
-  }
-
-  header(name: string): string | undefined {
-    const index = COMBINED_HEADERS.indexOf(name);
-    if (index < 0) return undefined;
-    HEADERS.lastIndex = this.#headersAt;
-    const logged = textOf(HEADERS.exec(this.#line)?.[index + 1]);
-    const value = logged && withoutBackslashes(logged);
-    // Other formats keep other things in that place, such as a duration or a request's id.
-    return name !== 'x-forwarded-for' || value?.split(',').some(isAddress) ? value : undefined;
-  }
+/** Few rules read a header, so what follows the size is parsed only on demand. */
+function headerIn(line: string, headersAt: number, name: string): string | undefined {
+  const index = COMBINED_HEADERS.indexOf(name);
+  if (index < 0) return undefined;
+  HEADERS.lastIndex = headersAt;
+  const logged = textOf(HEADERS.exec(line)?.[index + 1]);
+  const value = logged && withoutBackslashes(logged);
+  // Other formats keep other things in that place, such as a duration or a request's id.
+  return name !== 'x-forwarded-for' || value?.split(',').some(isAddress) ? value : undefined;
 }
 
 const isAddress = (hop: string): boolean => parseAddress(hop.trim()) !== undefined;

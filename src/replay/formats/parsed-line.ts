@@ -7,22 +7,22 @@ export interface ParsedLine {
   time: number;
   readonly hasWholeSeconds: boolean;
   /** Whether the line gave a local time with no zone, which was read as UTC. */
-  readonly lacksZone: boolean;
+  readonly lacksZone?: boolean;
   durationMs: number | undefined;
   /** Whoever connected to the server, or a list of hops that ends with it. */
   readonly address: string | undefined;
   /** The client behind any proxies, if the server worked that out. */
-  readonly clientAddress: string | undefined;
+  readonly clientAddress?: string | undefined;
   readonly method: string;
   /** The path, with any query. */
   readonly target: string;
   readonly host: string | undefined;
   readonly status: number | undefined;
   /** What the server knew of the client. */
-  readonly identity: LoggedIdentity | undefined;
+  readonly identity?: LoggedIdentity | undefined;
   readonly cost?: LoggedCost | undefined;
   /** Whether a header that the line lacks is one that the request lacked. */
-  readonly hasAllHeaders: boolean;
+  readonly hasAllHeaders?: boolean;
   /** Takes a name in lower case. A value that the server hid is empty. */
   header(name: string): string | undefined;
 }

@@ -134,7 +134,7 @@ export class RequestBuilder {
     coverage.hasQueries ||= parsed.target.includes('?');
     coverage.hasCosts ||= parsed.cost !== undefined;
     coverage.hasIdentities ||= parsed.identity !== undefined;
-    coverage.hasAllHeaders ||= parsed.hasAllHeaders;
+    coverage.hasAllHeaders ||= parsed.hasAllHeaders === true;
     return coverage;
   }
 

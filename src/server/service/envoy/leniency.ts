@@ -14,7 +14,7 @@ const KEYS = {
   replaces: ['name'],
 };
 const HOMES = { file: 'at the top', descriptors: 'on a descriptor', rate_limit: 'in rate_limit', replaces: '' };
-/** These apply to their own descriptor's limit, and not to those under it. */
+/** These keys apply to their own descriptor's limit, and not to those under it. */
 const ABOUT_THE_LIMIT = ['shadow_mode', 'quota_mode', 'detailed_metric'];
 
 type Level = keyof typeof KEYS;
@@ -36,7 +36,7 @@ function whyIdle(key: string, keys: Record<string, unknown>, level: Level): stri
 /** Leaves out the keys that are empty or have no effect, and warns of those that say something. */
 export const withoutIdleKeys: Tidy = (root, warn) => {
   function tidy(value: unknown, level: Level, path: readonly PropertyKey[]): unknown {
-    if (Array.isArray(value)) return value.map((entry, i) => tidy(entry, level, [...path, i]));
+    if (Array.isArray(value)) return value.map((item, i) => tidy(item, level, [...path, i]));
     if (!isMapping(value)) return value;
     const kept = Object.entries(value).flatMap(([key, inner]) => {
       const remedy = whyIdle(key, value, level);
