@@ -31,25 +31,17 @@ export class LimitTally extends Peak {
 
 /**
  * The clients of one rule, by key. It is also the store's index for that rule, so that a request's client is
- * searched for once, and not by the tally and the store in turn. A client must be included before it is charged.
+ * searched for once, and not by the tally and the store in turn. A client must be in `byKey` before it is charged.
  */
 export class ClientIndex implements SlotIndex {
   /** The client of the request under way. */
   current: ClientTally | undefined;
-  readonly #byKey = new Map<string, ClientTally>();
+  readonly byKey = new Map<string, ClientTally>();
   /** For the keys that have no figures of their own, or that the store has shortened. */
   readonly #others = new KeyIndex();
 
-  get all(): ClientTally[] {
-    return [...this.#byKey.values()];
-  }
-
-  include(client: ClientTally): void {
-    this.#byKey.set(client.key, client);
-  }
-
   find(key: string): ClientTally | undefined {
-    return this.current?.key === key ? this.current : this.#byKey.get(key);
+    return this.current?.key === key ? this.current : this.byKey.get(key);
   }
 
   get(key: string): number | undefined {
@@ -64,7 +56,7 @@ export class ClientIndex implements SlotIndex {
   }
 
   delete(key: string): void {
-    const client = this.#byKey.get(key);
+    const client = this.byKey.get(key);
     if (client) client.slot = undefined;
     else this.#others.delete(key);
   }

@@ -8,7 +8,7 @@ import type { RuleReport } from './report.js';
 
 const MAX_REMEMBERED = 10_000;
 
-export const hasOverage = (rule: Rule): boolean =>
+const hasOverage = (rule: Rule): boolean =>
   [rule, ...rule.overrides].some(({ limits }) => limits.some(({ allowance, quota }) => allowance > quota));
 
 /** What one rule's `overage` and `notify` would have done. */

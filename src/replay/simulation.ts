@@ -12,7 +12,6 @@ import type { IndexMaker } from '../stores/memory/key-index.js';
 import { type CallerName, Callers } from './callers.js';
 import { withLoggedCost } from './costs.js';
 import type { LoggedRequest } from './logs/requests.js';
-import { hasOverage } from './quota-tally.js';
 import { RuleTally, type TallyContext } from './tally.js';
 import { Timeline } from './timeline.js';
 
@@ -35,7 +34,6 @@ export class Simulation {
 
   readonly #scheduler = new ManualScheduler();
   readonly #context: TallyContext;
-  readonly #hasOverage: boolean;
   readonly #rules: RuleSet;
   /** For a line that has no field for the client, and so cannot show that the caller was unknown. */
   readonly #rulesForAnyone: RuleSet;
@@ -49,7 +47,6 @@ export class Simulation {
       new MemoryBackend({ clock: () => this.#scheduler.now, maxKeys: MAX_CLIENTS }, this.#scheduler, newIndex);
     const store = newStore((scope) => this.tallies.get(scope)!.clients);
     const rules = config.rules.map(withLastingSlots);
-    this.#hasOverage = rules.some(hasOverage);
     this.#context = { room: maxClients, comparisonStore: compare ? newStore() : undefined };
     const countWebhook: ThresholdHook = (event, { name }) => this.tallies.get(name)!.quotas.addCrossing(event);
     const notifier = { send: countWebhook, close: async () => {} };
@@ -110,7 +107,7 @@ export class Simulation {
   }
 
   readonly #onOutcome: OutcomeHook = (charge, outcome, decision) => {
-    if (outcome === 'allowed' && this.#hasOverage) this.#tallyOf(charge).quotas.addAdmission(charge, decision);
+    if (outcome === 'allowed') this.#tallyOf(charge).quotas.addAdmission(charge, decision);
     if (outcome === 'allowed' || outcome === 'spared') return;
     if (outcome !== 'refused') this.#wasLetPass = true;
     const tally = this.#tallyOf(charge);

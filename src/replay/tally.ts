@@ -76,7 +76,7 @@ export class RuleTally {
 
   report(from: number, to: number, missing: readonly MissingField[]): RuleReport {
     const { name, action, shadow } = this.rule;
-    const clients = this.clients.all;
+    const clients = [...this.clients.byKey.values()];
     const refusedClients = clients.filter(({ refusals }) => refusals);
     refusedClients.sort((a, b) => b.refusals!.count - a.refusals!.count);
     const timeline = this.#timeline.series(from, to);
@@ -101,7 +101,7 @@ export class RuleTally {
   #addClient(key: string): ClientTally | undefined {
     if (--this.#context.room < 0) return undefined;
     const client = { key: detached(key), slot: undefined, matched: 0, limits: undefined, refusals: undefined };
-    this.clients.include(client);
+    this.clients.byKey.set(client.key, client);
     return client;
   }
 
