@@ -196,3 +196,18 @@ it('holds a few calls back while two full transactions run, so that they share t
   await Promise.all(decisions);
   expect(transactions.map(({ keys }) => keys.length)).toEqual([128, 128, 2]);
 });
+
+it('decides the calls that come for a busy key on the read that is under way', async () => {
+  let answer;
+  const answered = new Promise((resolve) => (answer = resolve));
+  const { store, transactions } = recorded({ before: () => answered });
+  const { limiter } = watched(store, PATIENT);
+  const decisions = [];
+  for (let i = 0; i < 3; i++) {
+    decisions.push(limiter.consume('a'));
+    await nextTurn();
+  }
+  answer();
+  expect((await Promise.all(decisions)).map(({ remaining }) => remaining)).toEqual([99, 98, 97]);
+  expect(transactions).toHaveLength(1);
+});
