@@ -17,7 +17,7 @@ type Handler<Incoming, Rest extends unknown[], Result> = (
   ...rest: Rest
 ) => Result | Promise<Result>;
 
-interface Limit<Base, Known extends unknown[]> {
+interface HandlerWrapper<Base, Known extends unknown[]> {
   <Incoming extends Base = Base, Rest extends [...Known, ...unknown[]] | Known = Known>(
     handler: Handler<Incoming, Rest, Response>,
   ): (request: Incoming, ...rest: Rest) => Promise<Response>;
@@ -43,7 +43,7 @@ const isExecutionContext = (value: unknown): value is { waitUntil: KeepAlive } =
  */
 export function rateLimit<Base extends Request = Request, Known extends unknown[] = []>(
   options: RateLimitOptions<Base, Known>,
-): Limit<Base, Known> {
+): HandlerWrapper<Base, Known> {
   const middleware = new Middleware<Base>(options, ['address']);
   const addressOf = optionalFunction('address', options.address);
   if (!addressOf) requireKey(options);
@@ -75,5 +75,5 @@ export function rateLimit<Base extends Request = Request, Known extends unknown[
         running.set(flagged, outer);
       }
     };
-  return limit as Limit<Base, Known>;
+  return limit as HandlerWrapper<Base, Known>;
 }

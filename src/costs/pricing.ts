@@ -1,7 +1,7 @@
 import { MILLION } from '../common/amounts.js';
 import { MAX_COUNT } from '../common/arguments.js';
 import { fitsWildcard } from '../common/wildcard.js';
-import type { Usage } from './formats/format.js';
+import type { TokenUsage } from './formats/format.js';
 import type { ModelMetering, Price } from './metering.js';
 import type { ModelCall } from './model-call.js';
 
@@ -11,7 +11,7 @@ function priceOf(prices: readonly Price[], model = ''): Price | undefined {
 }
 
 /** In the rule's unit, with money rounded up. Undefined if the model has no price. */
-export function costOfUsage({ tokens, prices }: ModelMetering, usage: Usage, model?: string): number | undefined {
+export function costOfUsage({ tokens, prices }: ModelMetering, usage: TokenUsage, model?: string): number | undefined {
   const { input = 0, cachedInput, cacheWrite, output = 0 } = usage;
   if (!prices) return Math.min((tokens === 'output' ? 0 : input) + (tokens === 'input' ? 0 : output), MAX_COUNT);
   const price = priceOf(prices, model);
@@ -25,7 +25,7 @@ export function costOfUsage({ tokens, prices }: ModelMetering, usage: Usage, mod
 }
 
 /** The most that a call is expected to use. */
-export function reservedUsage({ reserve, maxReserve }: ModelMetering, call: ModelCall): Usage {
+export function reservedUsage({ reserve, maxReserve }: ModelMetering, call: ModelCall): TokenUsage {
   const eachChoice = call.isBounded ? call.namedOutput : Math.max(call.namedOutput, reserve);
   const output = Math.min(eachChoice * call.choices, call.isBackground ? Infinity : maxReserve, MAX_COUNT);
   return { input: call.input, cachedInput: 0, cacheWrite: 0, output };

@@ -1,5 +1,5 @@
 import { JsonScanner, parseJson } from '../common/json-scanner.js';
-import { amountIn, type Json, type Progress, type Usage } from './formats/format.js';
+import { amountIn, type Json, type Progress, type TokenUsage } from './formats/format.js';
 import { readEvent, readUsage } from './formats/index.js';
 import type { CostSource, Metering } from './metering.js';
 import type { ModelCall } from './model-call.js';
@@ -85,7 +85,7 @@ export class Report implements Progress {
   }
 
   /** Undefined unless the response gave all of it, for good. */
-  wholeUsageOf({ call }: MeteredCharge): Usage | undefined {
+  wholeUsageOf({ call }: MeteredCharge): TokenUsage | undefined {
     const usage = this.isFinal || this.hasEnded ? readUsage(this.usage) : undefined;
     return usage?.input !== undefined && (usage.output !== undefined || call?.choices === 0) ? usage : undefined;
   }

@@ -1,12 +1,12 @@
 import type { Limits } from '../algorithms/parse-limits.js';
 import { ArgumentError } from '../common/arguments.js';
 import type { Duration } from '../common/units.js';
+import type { Sharing } from '../engine/waiting/waiter.js';
 import type { Identity } from '../identity/identity.js';
-import type { Limiter, WaitCallOptions } from '../limiter/types.js';
+import type { Limiter } from '../limiter/types.js';
 import type { Rules } from '../rules/public-types.js';
 import type { HeaderDialect } from '../rules/settings.js';
 
-type Sharing = Pick<WaitCallOptions, 'share' | 'weight' | 'priority'>;
 type Awaitable<Value> = Value | PromiseLike<Value>;
 
 export interface CommonOptions<Request> {

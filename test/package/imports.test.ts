@@ -12,14 +12,14 @@ const { exports, dependencies, peerDependencies, devDependencies } = JSON.parse(
   readFileSync(join(ROOT, 'package.json'), 'utf8'),
 );
 
+const FILES = readdirSync(SOURCE, { recursive: true, encoding: 'utf8' }).filter((file) => file.endsWith('.ts'));
+
 /** Every import in src/, those of types included. */
-const imports = readdirSync(SOURCE, { recursive: true, encoding: 'utf8' })
-  .filter((file) => file.endsWith('.ts'))
-  .flatMap((file) => {
-    const statements = /^(?:import|export|\}).* from '(.+)';$|^import '(.+)';$|\bimport\('(.+?)'\)/gm;
-    const found = [...readFileSync(join(SOURCE, file), 'utf8').matchAll(statements)];
-    return found.map(([, ...names]) => ({ file: file.replaceAll(sep, '/'), specifier: names.find(Boolean)! }));
-  });
+const imports = FILES.flatMap((file) => {
+  const statements = /^(?:import|export|\}).* from '(.+)';$|^import '(.+)';$|\bimport\('(.+?)'\)/gm;
+  const found = [...readFileSync(join(SOURCE, file), 'utf8').matchAll(statements)];
+  return found.map(([, ...names]) => ({ file: file.replaceAll(sep, '/'), specifier: names.find(Boolean)! }));
+});
 
 test('a folder of src/ imports only from those before it', () => {
   const folders = readdirSync(SOURCE, { withFileTypes: true }).filter((entry) => entry.isDirectory());
@@ -30,6 +30,28 @@ test('a folder of src/ imports only from those before it', () => {
   expect(local).toContainEqual({ file: 'engine/engine.ts', specifier: '../model/charge.js' });
   const upward = local.filter(({ file, specifier }) => layerOf(posix.join(file, '..', specifier)) > layerOf(file));
   expect(upward).toEqual([]);
+});
+
+test('no files import each other in a circle, even for types', () => {
+  let left = imports
+    .filter(({ specifier }) => specifier.startsWith('.'))
+    .map(({ file, specifier }) => [file, posix.join(file, '..', specifier).replace(/js$/, 'ts')]);
+  expect(left.length).toBeGreaterThan(1000);
+  // An import is part of no circle unless its file is imported and its target imports.
+  for (let before = 0; before !== left.length; ) {
+    const [importers, imported] = [0, 1].map((end) => new Set(left.map((edge) => edge[end])));
+    before = left.length;
+    left = left.filter(([file, target]) => imported.has(file) && importers.has(target));
+  }
+  expect(left).toEqual([]);
+});
+
+test('a type name is declared once, but for the options that each adapter exports', () => {
+  const declared = FILES.flatMap((file) => {
+    const declarations = /^(?:export )?(?:abstract )?(?:type|interface|class) (\w+)/gm;
+    return Array.from(readFileSync(join(SOURCE, file), 'utf8').matchAll(declarations), ([, name]) => name);
+  });
+  expect([...new Set(declared.filter((name, i) => declared.indexOf(name) < i))]).toEqual(['RateLimitOptions']);
 });
 
 /** What a file loads at once: the project's files, and the packages and built-ins that they name. */
@@ -62,11 +84,11 @@ const ENTRIES = Object.values(exports).flatMap(
 );
 
 test.each(ENTRIES.filter((entry) => entry !== 'config/index.ts'))(
-  '%s loads none of the server, and no bundled library',
+  '%s loads none of the file reader or the server, and no bundled library',
   async (entry) => {
     const { files, outside } = await loadedBy(entry);
     expect(files).toContain(entry);
-    expect(files.filter((file) => /^(server|replay|cli)\//.test(file))).toEqual([]);
+    expect(files.filter((file) => /^(config|server|demo|replay|cli)\//.test(file))).toEqual([]);
     const installed = Object.keys({ ...dependencies, ...peerDependencies });
     expect(outside.filter((path) => !/^(node|cloudflare):/.test(path) && !isIn(installed, path))).toEqual([]);
   },

@@ -4,12 +4,12 @@ import type { Refusal } from '../../http/dialects.js';
 import { LimiterRule } from '../../http/limiter-rule.js';
 import { RequestLimiter, type RuleSource } from '../../http/request-limiter.js';
 import type { Answer } from '../../http/types.js';
-import { type RespondOption, type RouteOptions, type SourceOptions, withSource } from './options.js';
+import { type ResolvedOptions, type RespondOption, type RouteOptions, withSource } from './options.js';
 
 /** Its headers replace any of the same name. */
 export type OwnRefusal = Omit<Refusal<string | Uint8Array<ArrayBuffer>>, 'type'>;
 
-function sourceIn<Request>(options: SourceOptions<Request>, warn: Warn): RuleSource<Request> {
+function sourceIn<Request>(options: ResolvedOptions<Request>, warn: Warn): RuleSource<Request> {
   if (options.rules === undefined) return new LimiterRule(options, warn);
   // Not instanceof: importing the class would bring all that reads a rule into every bundle.
   if ('demandFor' in Object(options.rules)) return options.rules as unknown as RuleSource<Request>;

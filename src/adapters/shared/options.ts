@@ -16,10 +16,10 @@ export interface RespondOption<Request> {
 export type LimitsOptions<Request> = Omit<LimiterRuleOptions<Request>, 'limiter' | 'limits'> &
   LimiterOptions & { limiter?: undefined };
 
-export type SourceOptions<Request> = (LimiterRuleOptions<Request> | RulesOptions<Request>) & RespondOption<Request>;
+export type ResolvedOptions<Request> = (LimiterRuleOptions<Request> | RulesOptions<Request>) & RespondOption<Request>;
 
 /** The options that every middleware takes. */
-export type MiddlewareOptions<Request> = SourceOptions<Request> | (LimitsOptions<Request> & RespondOption<Request>);
+export type MiddlewareOptions<Request> = ResolvedOptions<Request> | (LimitsOptions<Request> & RespondOption<Request>);
 
 /** A route's own limiter or rules, or what it changes about the application's. */
 export type RouteOptions<Request> =
@@ -57,7 +57,7 @@ const REPLACEMENTS = Object.entries({
 export function withSource<Request>(
   options: RouteOptions<Request>,
   own: readonly string[] = [],
-): SourceOptions<Request> {
+): ResolvedOptions<Request> {
   const given = Object.entries(isMapping(options) ? options : {}).filter(([, value]) => value !== undefined);
   const has = (name: string): boolean => given.some(([each]) => each === name);
   for (const [ours, theirs] of REPLACEMENTS) {
@@ -71,7 +71,7 @@ export function withSource<Request>(
   const forLimiter = has('rules') || has('limiter') ? [] : LIMITER_OPTIONS;
   const known = new Set([...(has('rules') ? WITH_RULES : WITH_LIMITER), ...forLimiter, ...own]);
   checkOptions('rateLimit', Object.fromEntries(given), [...known]);
-  if (forLimiter.length === 0) return options as SourceOptions<Request>;
+  if (forLimiter.length === 0) return options as ResolvedOptions<Request>;
   const part = (isLimiters: boolean): object =>
     Object.fromEntries(given.filter(([name]) => forLimiter.includes(name) === isLimiters));
   return { ...part(false), limiter: createLimiter(part(true) as LimiterOptions) };

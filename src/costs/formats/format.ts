@@ -5,7 +5,7 @@ import { MAX_COUNT } from '../../common/arguments.js';
 export type Json = any;
 
 /** In tokens. A count is undefined if it was missing or made no sense. */
-export interface Usage {
+export interface TokenUsage {
   /** With `cachedInput` and `cacheWrite` in it. */
   readonly input: number | undefined;
   readonly cachedInput: number;
@@ -30,7 +30,7 @@ export interface Format {
   /** The fields of a request that bound its output. There are none if it gives no output. */
   readonly outputFields: readonly string[];
   /** Undefined if the usage is in another format's words. */
-  readUsage(usage: Json): Usage | undefined;
+  readUsage(usage: Json): TokenUsage | undefined;
   /** Takes any event of any stream, and ignores those of other formats. */
   readEvent?(event: Json, progress: Progress): void;
 }
@@ -45,7 +45,7 @@ export const amountIn = (value: unknown): number | undefined =>
 export const lengthOf = (text: unknown): number => (typeof text === 'string' ? text.length : 0);
 
 /** For OpenAI's formats, in which cached tokens are a part of the input. Parts that exceed it earn no discount. */
-export function usageWithDetails(input: unknown, output: unknown, details: Json): Usage {
+export function usageWithDetails(input: unknown, output: unknown, details: Json): TokenUsage {
   const all = countIn(input);
   const read = countIn(details?.cached_tokens) ?? 0;
   const written = countIn(details?.cache_write_tokens) ?? 0;

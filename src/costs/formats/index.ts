@@ -1,13 +1,13 @@
 import { chatCompletions } from './chat-completions.js';
 import { embeddings } from './embeddings.js';
-import type { Format, Json, Progress, Usage } from './format.js';
+import type { Format, Json, Progress, TokenUsage } from './format.js';
 import { messages } from './messages.js';
 import { responses } from './responses.js';
 
 /** A response is read by its shape, whatever its path. The first format that knows a usage's words takes it. */
 export const FORMATS: readonly Format[] = [embeddings, chatCompletions, responses, messages];
 
-export function readUsage(usage: Json): Usage | undefined {
+export function readUsage(usage: Json): TokenUsage | undefined {
   for (const format of typeof usage === 'object' && usage !== null ? FORMATS : []) {
     const read = format.readUsage(usage);
     if (read) return read;
@@ -20,7 +20,7 @@ export function readEvent(event: Json, progress: Progress): void {
 }
 
 /** For a usage that the application vouches for, so one with no word of output had none. Undefined if it is unsound. */
-export function givenUsage(given: Json): Usage | undefined {
+export function givenUsage(given: Json): TokenUsage | undefined {
   const usage = readUsage(given?.prompt_tokens === undefined ? given : { completion_tokens: 0, ...given });
   return usage?.input === undefined || usage.output === undefined ? undefined : usage;
 }

@@ -1,4 +1,4 @@
-import type { Usage } from '../../costs/formats/format.js';
+import type { TokenUsage } from '../../costs/formats/format.js';
 
 /** One request, as far as a line of a log tells of it. What the line leaves out is undefined. */
 export interface ParsedLine {
@@ -36,7 +36,7 @@ export interface LoggedIdentity {
 /** What the gateway learnt of a request's cost. */
 export interface LoggedCost {
   readonly model: string | undefined;
-  readonly usage: Usage | undefined;
+  readonly usage: TokenUsage | undefined;
   readonly byRule: ReadonlyMap<string, number>;
 }
 

@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import { StringDecoder } from 'node:string_decoder';
 import { JsonScanner } from '../../common/json-scanner.js';
 import { chatCompletions } from '../../costs/formats/chat-completions.js';
-import type { Json, Usage } from '../../costs/formats/format.js';
+import type { Json, TokenUsage } from '../../costs/formats/format.js';
 import { Report } from '../../costs/report.js';
 import type { Reservation } from '../../engine/reservation.js';
 import type { RequestBody } from '../../request/facts.js';
@@ -131,7 +131,7 @@ export class ResponseMeter implements BodySink {
   }
 
   /** For the access log. */
-  get summary(): { model?: string | undefined; usage?: Usage | undefined; costs: Record<string, number> } {
+  get summary(): { model?: string | undefined; usage?: TokenUsage | undefined; costs: Record<string, number> } {
     const charge = this.#charges.find(({ call }) => call);
     const costs = Object.fromEntries(this.#costs);
     return { model: charge?.call?.model, usage: charge && this.report.wholeUsageOf(charge), costs };
