@@ -114,6 +114,11 @@ export abstract class Meter implements Limit {
     return undefined;
   }
 
+  /** Whether its name says no more than its algorithm and period do. */
+  get hasDefaultName(): boolean {
+    return this.name === this.algorithm || this.name.startsWith(`${this.algorithm}-`);
+  }
+
   /** What a call of this cost takes. */
   unitsFor(cost: number): number {
     return cost;

@@ -3,10 +3,9 @@ import { ArgumentError } from '../common/arguments.js';
 import { BoundedMap } from '../common/bounded-map.js';
 import { parseRate } from '../common/units.js';
 import { type Limit, Meter } from './limit.js';
-import { withOwnCounts } from './rolling-window.js';
-import { slidingWindow } from './sliding-window.js';
+import { rollingWindow, withOwnCounts } from './rolling-window.js';
 
-/** One limit or a list. Text such as `'100/min'` is short for a sliding window. */
+/** One limit or a list. Text such as `'100/min'` is short for a rolling window. */
 export type Limits = Limit | string | readonly (Limit | string)[];
 
 export const MAX_LIMITS = 32;
@@ -23,7 +22,7 @@ function parseShorthand(text: string): Limit {
   if (thousandths % 1000 !== 0) {
     throw new ArgumentError('limits', text, 'A window holds whole units. Lengthen it, as in 1/2s, or use a bucket.');
   }
-  return slidingWindow({ limit: thousandths / 1000, window: periodMs });
+  return rollingWindow({ limit: thousandths / 1000, window: periodMs });
 }
 
 export function parseLimit(value: unknown): Meter {

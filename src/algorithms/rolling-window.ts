@@ -117,6 +117,10 @@ class RollingWindow extends Meter {
     return at + Math.ceil(this.windowMs / GRAINS);
   }
 
+  override get hasDefaultName(): boolean {
+    return this.name === `per-${formatDuration(this.windowMs)}`;
+  }
+
   override get maxStateLength(): number {
     return 2 * (MAX_ENTRIES + 1);
   }

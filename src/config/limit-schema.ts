@@ -6,7 +6,7 @@ import { limitFrom } from '../algorithms/descriptions.js';
 import { fixedWindow } from '../algorithms/fixed-window.js';
 import { type AlgorithmName, type Limit, Meter } from '../algorithms/limit.js';
 import { MAX_LIMITS, parseLimit } from '../algorithms/parse-limits.js';
-import { rollingWindow } from '../algorithms/rolling-window.js';
+import { rollingWindow, withOwnCounts } from '../algorithms/rolling-window.js';
 import { slidingLog } from '../algorithms/sliding-log.js';
 import { slidingWindow } from '../algorithms/sliding-window.js';
 import { tokenBucket } from '../algorithms/token-bucket.js';
@@ -112,11 +112,11 @@ function makersIn(unit: Unit): Record<AlgorithmName, ReturnType<typeof form>> {
 }
 
 const shortFormIn = (unit: Unit): z.ZodType<Meter> =>
-  field({ type: 'string', examples: ['100/min'], description: 'A sliding window.' }, (value) => {
+  field({ type: 'string', examples: ['100/min'], description: 'A rolling window.' }, (value) => {
     if (typeof value !== 'string') refuse('Write a rate such as 100/min, or an algorithm with its settings.');
     const shared = parseLimit(rateIn(unit, value));
     if (unit === 'requests') return shared;
-    return counting(unit, slidingWindow({ limit: shared.quota, window: shared.windowMs }));
+    return counting(unit, rollingWindow({ limit: shared.quota, window: shared.windowMs }));
   });
 
 /** One of the library's limits, in an object. It is copied to change its unit, as the caller may use it elsewhere. */
@@ -128,6 +128,11 @@ const builtFormIn = (unit: Unit): z.ZodType<Meter> =>
       refuse("The library's limits count whole units, and this rule counts money. Write it as in a file: '12.50/d'.");
     return counting(unit, limitFrom(limit));
   });
+
+function impliedBy(settings: object): AlgorithmName | undefined {
+  if ('window' in settings) return 'segments' in settings ? 'sliding-window' : 'rolling-window';
+  return 'capacity' in settings ? 'token-bucket' : undefined;
+}
 
 /** Text such as `100/min`, `{ algorithm, ... }`, or one of the library's limits. */
 export const limitIn = perUnit((unit): z.ZodType<Meter> => {
@@ -141,8 +146,7 @@ export const limitIn = perUnit((unit): z.ZodType<Meter> => {
   return oneOfForms([shortForm, ...longForms.values()], (value) => {
     if (value instanceof Meter) return builtForm;
     if (!isMapping(value)) return shortForm;
-    const implied = 'window' in value ? 'sliding-window' : 'capacity' in value ? 'token-bucket' : undefined;
-    const algorithm = 'algorithm' in value ? findChoice(value.algorithm, algorithms) : implied;
+    const algorithm = 'algorithm' in value ? findChoice(value.algorithm, algorithms) : impliedBy(value);
     return algorithm === undefined ? unknownForm : longForms.get(algorithm)!;
   });
 });
@@ -154,7 +158,7 @@ function checkList(limits: Meter[], context: z.RefinementCtx): Meter[] {
     const first = limits.findIndex((other) => other.name === name);
     if (first < i) report(`It would share a count with limits[${first}]. Remove one, or give each its own name.`, i);
   }
-  return limits;
+  return limits.length > MAX_LIMITS ? limits : withOwnCounts(limits);
 }
 
 /** A rule's `limits`, whose amounts are in the rule's unit. */

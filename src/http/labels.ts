@@ -39,8 +39,8 @@ export function asciiJson(text: string): string {
 }
 
 /** A limit that was given a name goes by it. Another goes by its rule's or limiter's. */
-function nameOf({ scope, limits }: Policy, { name, algorithm }: Meter): string {
-  if (scope[0] === '\0' || (name !== algorithm && !name.startsWith(`${algorithm}-`))) return name;
+function nameOf({ scope, limits }: Policy, { name, hasDefaultName }: Meter): string {
+  if (scope[0] === '\0' || !hasDefaultName) return name;
   return limits.length === 1 ? scope : `${scope}.${name}`;
 }
 

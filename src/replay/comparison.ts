@@ -1,5 +1,6 @@
 import { fixedWindow } from '../algorithms/fixed-window.js';
 import type { Meter } from '../algorithms/limit.js';
+import { rollingWindow } from '../algorithms/rolling-window.js';
 import { slidingLog } from '../algorithms/sliding-log.js';
 import { SlidingWindow, slidingWindow } from '../algorithms/sliding-window.js';
 import { tokenBucket } from '../algorithms/token-bucket.js';
@@ -40,6 +41,7 @@ export class Comparison {
     const { quota: limit, windowMs: window } = own;
     const usual = [
       slidingLog({ limit, window }),
+      rollingWindow({ limit, window }),
       ...(window % SEGMENTS === 0 ? [slidingWindow({ limit, window, segments: SEGMENTS })] : []),
       slidingWindow({ limit, window }),
       fixedWindow({ limit, window }),

@@ -1,9 +1,18 @@
 import { emptyState, type Meter, type State } from '../algorithms/limit.js';
+import { slidingLog } from '../algorithms/sliding-log.js';
 import { alignedStart } from '../algorithms/window-options.js';
 
 /** How finely a window is cut for a client whose every request is too many to remember. */
 const SLICES = 1000;
 const EXACT_ENTRIES = 2048;
+
+const logs = new WeakMap<Meter, Meter>();
+
+/** What a rolling window counts depends on its quota. But no quota refuses what an exact log of that size admits. */
+function logFor(meter: Meter): Meter {
+  if (!logs.has(meter)) logs.set(meter, slidingLog({ limit: meter.quota, window: meter.windowMs }) as Meter);
+  return logs.get(meter)!;
+}
 
 /**
  * The most that one client ever had in use under a limit's arithmetic, with nothing refused. That is the smallest
@@ -12,19 +21,22 @@ const EXACT_ENTRIES = 2048;
 export class Peak {
   units = 0;
   readonly #state: State = emptyState();
+  readonly #gauge: Meter;
 
-  constructor(readonly meter: Meter) {}
+  constructor(readonly meter: Meter) {
+    this.#gauge = meter.algorithm === 'rolling-window' ? logFor(meter) : meter;
+  }
 
   /** A request that is not charged in the end still needs room when it arrives. */
   add(now: number, units: number, isCharged = true): void {
     const at = this.#timeFor(now);
-    this.units = Math.max(this.units, this.meter.used(this.#state, at) + units);
-    if (isCharged) this.meter.charge(this.#state, at, units);
+    this.units = Math.max(this.units, this.#gauge.used(this.#state, at) + units);
+    if (isCharged) this.#gauge.charge(this.#state, at, units);
   }
 
   // With no quota to stop it, a sliding log would grow with the lines. Coarser times make its entries merge.
   #timeFor(now: number): number {
-    const { meter } = this;
+    const meter = this.#gauge;
     const { length } = this.#state;
     if (length <= 4 * EXACT_ENTRIES || length <= 2 * meter.maxStateLength) return now;
     return Math.max(this.#state[0], alignedStart(now, Math.ceil(meter.windowMs / SLICES)));

@@ -196,7 +196,7 @@ rules:
       `rules: [{ name: a, limits: [5/m], overrides: [{ tier: pro, limits: unlimited }], ${ban} }]`,
     );
     expect((await call('/api/dashboard')).body.rules[0].terms).toEqual([
-      { limits: '5 per 1m (sliding window)' },
+      { limits: '5 per 1m (rolling window)' },
       { when: 'tier pro', limits: 'unlimited' },
       { when: '10 refusals within 1h', limits: 'banned for 1d' },
     ]);

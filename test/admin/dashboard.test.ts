@@ -142,7 +142,7 @@ exempt: [10.0.0.0/8, ops]
 blocked: [203.0.113.9]
 rules: [{ name: export, cost: 5, countStatuses: [2xx, 401], limits: [50/h] }]`);
     const { shows } = await open(url('admin'));
-    await shows('#rules .terms li', '50 per 1h (sliding window)', 'cost: 5', 'counts only: 2xx, 401');
+    await shows('#rules .terms li', '50 per 1h (rolling window)', 'cost: 5', 'counts only: 2xx, 401');
     await shows('.lists dd', '10.0.0.0/8, ops', '203.0.113.9');
   });
 

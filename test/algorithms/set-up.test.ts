@@ -35,7 +35,7 @@ it('names a limit after its algorithm and period, however that is spelt', () => 
     concurrency({ limit: 1 }),
   ]);
   expect(limits.map((limit) => limit.name)).toEqual([
-    'sliding-window-1m',
+    'per-1m',
     'token-bucket-30s',
     'calendar-quota-month',
     'concurrency',
@@ -47,7 +47,7 @@ it.each([
   [() => parseLimits('0.5/s'), /whole units/],
   [() => parseLimits('1,5/s'), /Write a rate/],
   [() => parseLimits([]), /an empty list/],
-  [() => parseLimits(['5/min', '10/60s']), /"sliding-window-1m". Two limits have this name/],
+  [() => parseLimits(['5/min', '10/60s']), /"per-1m". Two limits have this name/],
   [() => parseLimits({ limit: 5, window: '1m' }), /tokenBucket/],
   [() => fixedWindow({ limit: 5, window: '60' }), /window: "60". Give it a unit/],
   [() => fixedWindow({ limit: 5, window: '367d' }), /366 days/],

@@ -14,9 +14,9 @@ const configOf = (text) => parseConfig(text, 'rules.yaml', {});
 
 describe('a rules file', () => {
   test.each([
-    [PRICES, '12.50/d', 12_500_000, '12.50 per 1d (sliding window)'],
-    [PRICES, '"1,000 per week"', 1e9, '1000.00 per 1w (sliding window)'],
-    [PRICES, '{ limit: 0.000001, window: 1h }', 1, '0.000001 per 1h (sliding window)'],
+    [PRICES, '12.50/d', 12_500_000, '12.50 per 1d (rolling window)'],
+    [PRICES, '"1,000 per week"', 1e9, '1000.00 per 1w (rolling window)'],
+    [PRICES, '{ limit: 0.000001, window: 1h }', 1, '0.000001 per 1h (rolling window)'],
     [PRICES, '{ capacity: 4.35, refill: 0.07/min }', 4_350_000, '0.07 per 1m, in bursts of up to 4.35 (token bucket)'],
     [
       PRICES,
@@ -25,8 +25,8 @@ describe('a rules file', () => {
       '50.00 per calendar month (UTC), then 2.50 more as overage',
     ],
     [PRICES, '{ algorithm: concurrency, limit: 2 }', 2, '2 at a time (concurrency)'],
-    ['cost: { tokens: total }', '90000 tokens/min', 90_000, '90000 tokens per 1m (sliding window)'],
-    ['cost: 1', '90000/min', 90_000, '90000 per 1m (sliding window)'],
+    ['cost: { tokens: total }', '90000 tokens/min', 90_000, '90000 tokens per 1m (rolling window)'],
+    ['cost: 1', '90000/min', 90_000, '90000 per 1m (rolling window)'],
   ])('with %s reads %s', (cost, limits, quota, description) => {
     const [limit] = configOf(`rules: [{ name: a, ${cost}, limits: ${limits} }]`).rules[0].limits;
     expect([limit.quota, limit.describe()]).toEqual([quota, description]);

@@ -128,7 +128,7 @@ describe('is refused, with the remedy', () => {
   test.each([
     [
       CHAT,
-      'This request reserves 2010 tokens (for about 10 tokens of input and up to 2000 of output), which can never fit the limit of 900 tokens per 1m (sliding window). Lower max_tokens.',
+      'This request reserves 2010 tokens (for about 10 tokens of input and up to 2000 of output), which can never fit the limit of 900 tokens per 1m (rolling window). Lower max_tokens.',
     ],
     [{ ...CHAT, max_tokens: undefined }, 'Set a low max_completion_tokens.'],
     [{ ...CHAT, max_tokens: 500, n: 2 }, 'Lower max_tokens, or ask for fewer choices.'],
@@ -258,7 +258,7 @@ describe.each([
       'x-ratelimit-remaining-requests': '59',
       'x-ratelimit-limit-tokens': '1000000',
       'x-ratelimit-remaining-tokens': '998950',
-      'x-ratelimit-reset-tokens': '7200s',
+      'x-ratelimit-reset-tokens': '3600s',
     });
   });
 });

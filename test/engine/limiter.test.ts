@@ -73,7 +73,7 @@ it('turns into JSON with its public fields alone', () => {
     ...figures,
     reason: 'limit',
     source: 'store',
-    limits: [{ name: 'sliding-window-1m', ...figures }],
+    limits: [{ name: 'per-1m', ...figures }],
   });
 });
 

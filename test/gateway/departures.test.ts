@@ -83,7 +83,7 @@ test.each([200_000, MIB])(
     await eventually(() => gateway.logs.some(({ status }) => status === 499), 5000);
     underWay.end();
     await first;
-    expect((await gateway.send('/last')).headers.ratelimit).toContain('"api.sliding-window-1h";r=8;');
+    expect((await gateway.send('/last')).headers.ratelimit).toContain('"api.per-1h";r=8;');
     expect(gateway.api.seen.map(({ url }) => url)).toEqual(['/first', '/last']);
   },
 );

@@ -109,5 +109,5 @@ test('a limit on trial refuses nothing, and says whom it would', async () => {
 test("a refusal in the API's own format", async () => {
   const { statuses, send } = await serve('Express routes');
   await statuses(100, '/search');
-  expect(await (await send('/search')).json()).toEqual({ error: { retryAfterMs: 60_600 } });
+  expect(await (await send('/search')).json()).toEqual({ error: { retryAfterMs: 60_000 } });
 });

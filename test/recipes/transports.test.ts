@@ -32,7 +32,7 @@ describe.each([
       ...Array(2).fill('TOO_MANY_REQUESTS'),
     ]);
     const { status, headers } = await fetch(`${url}/hello`);
-    expect([status, headers.get('x-ratelimit-remaining'), headers.get('retry-after')]).toEqual([429, '0', '61']);
+    expect([status, headers.get('x-ratelimit-remaining'), headers.get('retry-after')]).toEqual([429, '0', '60']);
   });
 });
 

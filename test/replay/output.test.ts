@@ -66,7 +66,8 @@ describe('a comparison', () => {
   });
 
   test.each([
-    ['2/min', 'sliding-window'],
+    ['2/min', 'rolling-window'],
+    [{ algorithm: 'sliding-window', limit: 2, window: '1m' }, 'sliding-window'],
     [exactly(2), 'sliding-log'],
     [{ algorithm: 'sliding-window', limit: 2, window: '1m', segments: 10 }, 'sliding-window, 10 segments'],
     [{ algorithm: 'sliding-window', limit: 2, window: '1m', segments: 6 }, 'sliding-window, 6 segments'],
@@ -109,7 +110,7 @@ describe('the command', () => {
     expect(await cli.exited).toBe(0);
     const { files, rules } = JSON.parse(cli.output());
     expect([files, rules]).toMatchObject([['standard input'], [{ name: 'api', matched: 6, refused: 3 }]]);
-    expect(rules[0].limits[0].comparison).toHaveLength(5);
+    expect(rules[0].limits[0].comparison).toHaveLength(6);
   });
 
   test('writes the HTML report beside the tables', async () => {

@@ -183,6 +183,7 @@ describe('the smallest limit', () => {
 
   test.each([
     ['sliding-log', (limit) => ({ limit, window: '10s' })],
+    ['rolling-window', (limit) => ({ limit, window: '3s' })],
     ['sliding-window', (limit) => ({ limit, window: '10s' })],
     ['fixed-window', (limit) => ({ limit, window: '10s' })],
     ['calendar-quota', (limit) => ({ limit, per: 'day' })],
@@ -219,6 +220,7 @@ test('compares the algorithms on a burst around the edge of a window', async () 
   ]);
   expect(rows).toEqual([
     ['sliding-log', 20, 0, 0, 10],
+    ['rolling-window', 20, 0, 0, 10],
     ['sliding-window', 20, 0, 0, 10],
     ['sliding-window', 15, 5, 0, 15],
     ['fixed-window', 10, 10, 0, 20],

@@ -174,9 +174,10 @@ rules:
 
 describe('as people write it', () => {
   test.each([
-    ['1/second', '1 per 1s (sliding window)'],
-    ['100 per minute', '100 per 1m (sliding window)'],
-    ['{ limit: "100", window: 15 minutes }', '100 per 15m (sliding window)'],
+    ['1/second', '1 per 1s (rolling window)'],
+    ['{ limit: 100, window: 1m, segments: 1 }', '100 per 1m (sliding window)'],
+    ['100 per minute', '100 per 1m (rolling window)'],
+    ['{ limit: "100", window: 15 minutes }', '100 per 15m (rolling window)'],
     ['{ algorithm: fixed_window, limit: "10,000", window: 1h }', '10000 per 1h (fixed window)'],
     ['{ algorithm: slidingLog, limit: 1e3, window: 1h }', '1000 per 1h (sliding log)'],
     ['{ algorithm: Token Bucket, capacity: 010, refill: 2/s }', '2 per 1s, in bursts of up to 10 (token bucket)'],

@@ -4,6 +4,7 @@ import { arithmeticCases } from './contract/arithmetic.js';
 import { calendarCases } from './contract/calendar.js';
 import { countingCases } from './contract/counting.js';
 import { agreesWithMemory, properties } from './contract/properties.js';
+import { rollingCases } from './contract/rolling.js';
 import { settlingCases } from './contract/settling.js';
 import { usageCases } from './contract/usage.js';
 
@@ -36,6 +37,7 @@ export function storeContract(name, makeStore, { numRuns = 60 } = {}) {
   describe(`the store contract, on ${name}`, () => {
     afterEach(() => Promise.all(opened.splice(0).map((store) => store.close())));
     describe('arithmetic', () => arithmeticCases(fresh));
+    describe('rolling windows', () => rollingCases(fresh));
     describe('calendars', () => calendarCases(fresh));
     describe('counting', () => countingCases(fresh));
     describe('settling', () => settlingCases(fresh));

@@ -88,7 +88,7 @@ export function workOf({ charges }: Call): number {
 /** Throws at a log that is too long to be read and written whole. `holder` is what it would not fit in. */
 export function checkLogLength(limit: Meter, holder = 'a record of this store'): void {
   if (limit.maxStateLength <= MAX_STATE_LENGTH) return;
-  const remedy = `Its log could outgrow ${holder}. Use at most 30,000, a sliding window, or Redis.`;
+  const remedy = `Its log could outgrow ${holder}. Use at most 30,000, a rolling window, or Redis.`;
   throw new ArgumentError('limit', limit.quota, remedy);
 }
 

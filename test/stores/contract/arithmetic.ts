@@ -57,7 +57,7 @@ export function arithmeticCases(fresh) {
 
   it('weights the previous window by how much of it is still in view', async () => {
     const { limiter, at } = fresh();
-    const api = limiter('10/min');
+    const api = limiter(slidingWindow({ limit: 10, window: '1m' }));
     await api.consume('a', 10);
     const decisions = await inTurn(4, (i) => {
       at(60_000 + [6000, 12_000, 18_000, 18_000][i]);
@@ -69,7 +69,7 @@ export function arithmeticCases(fresh) {
 
   it('never starves a client that keeps asking a sliding window', async () => {
     const { limiter, at } = fresh();
-    const api = limiter('10/min');
+    const api = limiter(slidingWindow({ limit: 10, window: '1m' }));
     const decisions = await inTurn(120, (i) => {
       at(i * 5000);
       return api.consume('a');

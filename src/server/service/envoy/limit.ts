@@ -3,6 +3,7 @@ import { Calendar, type CalendarUnit } from '../../../algorithms/calendar.js';
 import { calendarQuota } from '../../../algorithms/calendar-quota.js';
 import { fixedWindow } from '../../../algorithms/fixed-window.js';
 import type { Limit, Meter } from '../../../algorithms/limit.js';
+import { rollingWindow } from '../../../algorithms/rolling-window.js';
 import { slidingLog } from '../../../algorithms/sliding-log.js';
 import { slidingWindow } from '../../../algorithms/sliding-window.js';
 import { tokenBucket } from '../../../algorithms/token-bucket.js';
@@ -36,7 +37,14 @@ const UNITS = Object.keys(WINDOWS) as (keyof typeof WINDOWS)[];
 export const isUnit = (value: unknown): boolean => findChoice(value, UNITS) !== undefined;
 const CALENDAR_UNITS = ['day', 'week', 'month'];
 
-const ALGORITHMS = ['fixed-window', 'sliding-window', 'sliding-log', 'token-bucket', 'calendar-quota'] as const;
+const ALGORITHMS = [
+  'fixed-window',
+  'rolling-window',
+  'sliding-window',
+  'sliding-log',
+  'token-bucket',
+  'calendar-quota',
+] as const;
 const OWN_KEYS = { capacity: 'token-bucket', segments: 'sliding-window', time_zone: 'calendar-quota' } as const;
 
 const algorithm = field({ type: 'string' }, (value) =>
@@ -103,6 +111,8 @@ function meterOf(given: Keys): Limit | undefined {
   switch (algorithm) {
     case 'fixed-window':
       return fixedWindow({ limit, window });
+    case 'rolling-window':
+      return rollingWindow({ limit, window });
     case 'sliding-window':
       return slidingWindow({ limit, window, segments: given.segments ?? 1 });
     case 'sliding-log':
