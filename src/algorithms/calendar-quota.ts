@@ -2,8 +2,9 @@ import { ArgumentError, checkOptions, oneOf, wholeNumber } from '../common/argum
 import { DAY_MS } from '../common/units.js';
 import { Calendar, type CalendarUnit } from './calendar.js';
 import { CEILING } from './exact.js';
-import { ResettingCounter } from './fixed-window.js';
-import type { Limit } from './limit.js';
+import { END, ResettingCounter, TIME } from './fixed-window.js';
+import type { Limit, State } from './limit.js';
+import type { StampedStatus } from './status.js';
 
 export interface CalendarQuotaOptions {
   limit: number;
@@ -19,6 +20,9 @@ export interface CalendarQuotaOptions {
 }
 
 const NOMINAL_DAYS: Record<CalendarUnit, number> = { day: 1, week: 7, month: 30 };
+
+/** A change of calendar may cut a period short by this part of it, as a nearby time zone does. */
+export const LEEWAY_PARTS = 20;
 
 /** A quota that starts again with each calendar day, week or month. */
 export function calendarQuota(options: CalendarQuotaOptions): Limit {
@@ -59,6 +63,23 @@ class CalendarQuota extends ResettingCounter {
 
   endOfPeriod(time: number): number {
     return this.#calendar.boundariesAround(time)[2]!;
+  }
+
+  // Another calendar may have begun the count. It lasts until this one's first boundary after both its end and its
+  // last charge, or else the days up to that boundary would bring a second quota. The stored end stays, so that two
+  // calendars in turn cannot push it on for ever.
+  override endOfCount(state: State): number {
+    if (state[END] === 0) return 0;
+    return this.#calendar.boundaryAfter(Math.max(state[END] - this.windowMs / LEEWAY_PARTS, state[TIME]));
+  }
+
+  // Until the count has ended in every calendar.
+  override keepUntil(_state: State, emptyAt: number): number {
+    return emptyAt > 0 ? emptyAt + this.windowMs + this.windowMs / LEEWAY_PARTS : 0;
+  }
+
+  override admitInPlace(cells: Float64Array, offset: number, now: number, units: number): StampedStatus | undefined {
+    return cells[offset + END] === this.endOfPeriod(now) ? super.admitInPlace(cells, offset, now, units) : undefined;
   }
 
   override get luaForm(): string {

@@ -15,6 +15,7 @@ export class Calendar {
   /** The day on which a month begins, or its last if it is shorter. */
   readonly startDay: number;
   readonly #dates: Intl.DateTimeFormat;
+  readonly #pastEnds = new BoundedMap<number, number>(64);
   #boundaries: readonly number[] = [0, 0, 0, 0];
 
   /** Calendars are slow to build and limits may be made per call, so they are reused. */
@@ -41,6 +42,14 @@ export class Calendar {
       this.#boundaries = [this.#startOf(start - 1), start, end, this.#endOf(end)];
     }
     return this.#boundaries;
+  }
+
+  /** The end of the period that holds `time`. A time long past does not displace the boundaries that are in use. */
+  boundaryAfter(time: number): number {
+    const boundaries = this.#boundaries;
+    if (time < boundaries[0]!) return this.#pastEnds.getOrMake(time, () => this.#endOf(time));
+    for (let i = 1; i < boundaries.length; i++) if (time < boundaries[i]!) return boundaries[i]!;
+    return this.boundariesAround(time)[2]!;
   }
 
   #startOf(time: number): number {

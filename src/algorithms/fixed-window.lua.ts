@@ -1,27 +1,44 @@
+import { DAY_MS } from '../common/units.js';
+import { LEEWAY_PARTS } from './calendar-quota.js';
 import type { LuaForm } from './lua-form.js';
 
-const USED = 'used = now < state.ends and state.count or 0';
-
-// A stored time is never past its own window, so a window that has ended is followed by the one that holds NOW.
-const counter = (settings: readonly string[], used: string, endOfWindow: string): LuaForm => ({
+/** `used` sets `a` if the count has ended. A stored time is never past its own window, so the next one holds NOW. */
+const counter = (settings: readonly string[], used: string, endOfWindow: string, keepUntil: string): LuaForm => ({
   settings,
   numbers: ['time', 'count', 'ends', 'since'],
   used,
-
   charge: `
-  if now >= state.ends then state.count, state.ends, state.since = 0, ${endOfWindow}, now end
+  if a then state.count, state.ends, state.since = 0, ${endOfWindow}, now end
   local count = state.count + units
-  state.time, state.count, keepUntil = now, count < CEILING and count or CEILING, state.ends`,
-
+  state.time, state.count, keepUntil = now, count < CEILING and count or CEILING, ${keepUntil}`,
   giveBack: 'if at >= state.since then state.count = math.max(0, state.count - units) end',
 });
 
 /** The twin of fixed-window.ts. */
-export const FIXED_WINDOW_LUA: LuaForm = counter(['windowMs'], USED, 'NOW - NOW % limit.windowMs + limit.windowMs');
+export const FIXED_WINDOW_LUA: LuaForm = counter(
+  ['windowMs'],
+  `a = now >= state.ends
+  used = a and 0 or state.count`,
+  'NOW - NOW % limit.windowMs + limit.windowMs',
+  'state.ends',
+);
 
-/** The twin of calendar-quota.ts. Lua knows no time zones, so it is given the boundaries around the caller's time. */
+const END_OF_PERIOD = 'NOW < limit.start and limit.start or NOW < limit.ends and limit.ends or limit.nextEnd';
+
+/**
+ * The twin of calendar-quota.ts. Lua knows no time zones, so it is given the boundaries around the caller's time.
+ * `b` is the period's nominal length.
+ */
 export const CALENDAR_QUOTA_LUA: LuaForm = counter(
   ['previousStart', 'start', 'ends', 'nextEnd'],
-  `if NOW >= limit.previousStart and NOW < limit.nextEnd then ${USED} end`,
-  'NOW < limit.start and limit.start or NOW < limit.ends and limit.ends or limit.nextEnd',
+  `
+  if NOW >= limit.previousStart and NOW < limit.nextEnd then
+    local began = NOW < limit.start and limit.previousStart or NOW < limit.ends and limit.start or limit.ends
+    local days = (limit.ends - limit.start) / ${DAY_MS}
+    b = (days < 4 and 1 or days < 14 and 7 or 30) * ${DAY_MS}
+    a = state.ends == 0 or state.ends - b / ${LEEWAY_PARTS} < began and state.time < began
+    used = a and 0 or state.count
+  end`,
+  END_OF_PERIOD,
+  `math.max(state.ends, ${END_OF_PERIOD}) + b + b / ${LEEWAY_PARTS}`,
 );

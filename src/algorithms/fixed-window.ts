@@ -10,21 +10,26 @@ export function fixedWindow(options: WindowOptions): Limit {
 }
 
 // COUNT units were charged between SINCE and TIME, in a window that lasts until END.
-const TIME = 0;
+export const TIME = 0;
 const COUNT = 1;
-const END = 2;
+export const END = 2;
 const SINCE = 3;
 
 /** A count that starts again when its window ends. Subclasses say where windows end. */
 export abstract class ResettingCounter extends Meter {
   abstract override endOfPeriod(time: number): number;
 
+  /** When the count starts again. */
+  endOfCount(state: State): number {
+    return state[END];
+  }
+
   used(state: State, now: number): number {
-    return now < state[END] ? state[COUNT] : 0;
+    return now < this.endOfCount(state) ? state[COUNT] : 0;
   }
 
   charge(state: State, now: number, units: number): number {
-    if (now >= state[END]) {
+    if (now >= this.endOfCount(state)) {
       state[COUNT] = 0;
       state[END] = this.endOfPeriod(now);
       state[SINCE] = now;
@@ -39,7 +44,7 @@ export abstract class ResettingCounter extends Meter {
   }
 
   freeAt(state: State, target: number): number {
-    return state[COUNT] > target ? state[END] : 0;
+    return state[COUNT] > target ? this.endOfCount(state) : 0;
   }
 
   override admitInPlace(cells: Float64Array, offset: number, now: number, units: number): StampedStatus | undefined {

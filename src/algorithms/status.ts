@@ -60,19 +60,49 @@ export class StampedStatus implements LimitStatus {
     return this.#at + this.resetAfterMs;
   }
 
+  /**
+   * The time to which `resetAfterMs` counts, by the store's clock. Adding it to another reading of a clock would give a
+   * time that wobbles from call to call. Undefined if no store gave the figures.
+   */
+  get wholeAt(): number | undefined {
+    return this.#at < 0 ? undefined : this.#at + this.resetAfterMs;
+  }
+
   /** A copy for when `used` and `resetAt` do not follow from the other figures. */
-  withUsage(limit: NamedQuota, used: number, resetAt: number): StampedStatus {
-    return new UsageStatus(limit, this, used, resetAt);
+  withUsage(limit: NamedQuota, used: number, resetAt: number, wholeAt: number | undefined): StampedStatus {
+    return new UsageStatus(limit, this, used, resetAt, wholeAt);
   }
 }
 
-// A class apart, so that the usual status has two fields less to fill.
-class UsageStatus extends StampedStatus {
+// These are classes apart, so that the usual status has fewer fields to fill.
+
+/** A status whose waits do not count from a charge: a refusal, or an admission from a lease. */
+export class DatedStatus extends StampedStatus {
+  readonly #wholeAt: number | undefined;
+
+  constructor(
+    limit: NamedQuota,
+    remaining: number,
+    retryAfterMs: number,
+    resetAfterMs: number,
+    wholeAt: number | undefined,
+    stamp?: Stamp,
+  ) {
+    super(limit, remaining, retryAfterMs, resetAfterMs, stamp?.at, stamp?.mark);
+    this.#wholeAt = wholeAt;
+  }
+
+  override get wholeAt(): number | undefined {
+    return this.#wholeAt;
+  }
+}
+
+class UsageStatus extends DatedStatus {
   readonly #used: number;
   readonly #resetAt: number;
 
-  constructor(limit: NamedQuota, status: StampedStatus, used: number, resetAt: number) {
-    super(limit, status.remaining, status.retryAfterMs, status.resetAfterMs, status.stamp?.at, status.stamp?.mark);
+  constructor(limit: NamedQuota, status: StampedStatus, used: number, resetAt: number, wholeAt: number | undefined) {
+    super(limit, status.remaining, status.retryAfterMs, status.resetAfterMs, wholeAt, status.stamp);
     this.#used = used;
     this.#resetAt = resetAt;
   }

@@ -1,4 +1,4 @@
-import { StampedStatus } from '../algorithms/status.js';
+import { DatedStatus } from '../algorithms/status.js';
 import { inBackground } from '../common/timers.js';
 import type { Charge, Operation } from '../model/charge.js';
 import { EngineDecision } from '../model/decision.js';
@@ -191,11 +191,10 @@ function lifeOf({ charges, limits }: EngineDecision): number {
 function admit(charges: readonly Charge[], { blocks, held }: LeaseAccount, block: Block, now: number): EngineDecision {
   const newest = blocks[blocks.length - 1]!;
   const statuses = charges[0]!.policy.limits.map((limit, i) => {
-    const { used, resetAfterMs } = newest.decision.limits[i]!;
+    const { used, resetAfterMs, wholeAt } = newest.decision.limits[i]!;
     const remaining = Math.max(0, limit.quota - Math.max(0, used - held));
-    const { at, mark } = block.decision.limits[i]!.stamp!;
     const resetMs = Math.max(0, resetAfterMs - (now - newest.askedAt));
-    return new StampedStatus(limit, remaining, 0, resetMs, at, mark);
+    return new DatedStatus(limit, remaining, 0, resetMs, wholeAt, block.decision.limits[i]!.stamp);
   });
   return new EngineDecision(charges, statuses, undefined, 'lease');
 }

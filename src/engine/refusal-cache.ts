@@ -1,4 +1,4 @@
-import { StampedStatus } from '../algorithms/status.js';
+import { DatedStatus } from '../algorithms/status.js';
 import { type Charge, recordId } from '../model/charge.js';
 import { EngineDecision } from '../model/decision.js';
 import { canBeNoted, RecentRecords } from './recent-records.js';
@@ -102,8 +102,8 @@ export class RefusalCache {
 function repeat(refusal: KnownRefusal, charges: readonly Charge[], now: number): EngineDecision {
   const aged = (ms: number): number => Math.max(0, ms - (now - refusal.receivedAt));
   const statuses = EngineDecision.readEach(charges, (meter, i) => {
-    const { remaining, retryAfterMs, resetAfterMs } = refusal.decision.limits[i]!;
-    return new StampedStatus(meter, remaining, aged(retryAfterMs), aged(resetAfterMs));
+    const { remaining, retryAfterMs, resetAfterMs, wholeAt } = refusal.decision.limits[i]!;
+    return new DatedStatus(meter, remaining, aged(retryAfterMs), aged(resetAfterMs), wholeAt);
   });
   return new EngineDecision(charges, statuses, refusal.decision.reason, 'cache');
 }

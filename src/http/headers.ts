@@ -1,4 +1,4 @@
-import type { LimitStatus } from '../algorithms/status.js';
+import type { LimitStatus, StampedStatus } from '../algorithms/status.js';
 import { chargesOf, type Decision } from '../model/decision.js';
 import type { HeaderDialect } from '../rules/settings.js';
 import { type Label, type Labels, labelsOf } from './labels.js';
@@ -42,14 +42,19 @@ function unnamedPolicies({ each }: Labels): string {
   return distinct.map(({ quota, window }) => quota + window).join(', ');
 }
 
-const timeOf = (decision: Decision): number => Math.floor((chargesOf(decision)?.[0]?.policy.clock ?? Date.now)());
+/** By the store's clock, if a store gave the figures. */
+function resetTimeOf(decision: Decision): number {
+  const { limits, resetAfterMs } = decision;
+  const binding = limits.find((status) => status.resetAfterMs === resetAfterMs) as StampedStatus | undefined;
+  return binding?.wholeAt ?? Math.floor((chargesOf(decision)?.[0]?.policy.clock ?? Date.now)()) + resetAfterMs;
+}
 
 /** Gives the function that writes a decision as headers, in a new list. */
 export function headerWriter(dialects: readonly HeaderDialect[]): (decision: Decision) => string[] {
   const hasLegacy = dialects.includes('x-ratelimit');
   const draft = dialects.find((dialect) => dialect !== 'x-ratelimit');
   return (decision) => {
-    const { limit, remaining, resetAfterMs, limits, reason } = decision;
+    const { limit, remaining, limits, reason } = decision;
     // No count stands behind these, so any figure would be made up.
     if (limits.length === 0 || reason === 'unavailable' || reason === 'overloaded') return [];
     const headers = hasLegacy
@@ -59,7 +64,7 @@ export function headerWriter(dialects: readonly HeaderDialect[]): (decision: Dec
           'x-ratelimit-remaining',
           `${remaining}`,
           'x-ratelimit-reset',
-          `${seconds(timeOf(decision) + resetAfterMs)}`,
+          `${seconds(resetTimeOf(decision))}`,
         ]
       : [];
     if (draft === undefined) return headers;

@@ -1,5 +1,5 @@
 import type { Meter, State } from '../algorithms/limit.js';
-import { StampedStatus } from '../algorithms/status.js';
+import { DatedStatus, StampedStatus } from '../algorithms/status.js';
 import { type Charge, type Operation, recordId } from './charge.js';
 import { EngineDecision } from './decision.js';
 import type { Ban } from './policy.js';
@@ -66,7 +66,7 @@ function commit(ledger: Ledger, limit: Meter, state: State, now: number, units: 
   const emptyAt = limit.freeAt(state, 0);
   const status = new StampedStatus(limit, Math.max(0, limit.quota - used), 0, waitUntil(emptyAt, state, now), at, mark);
   ledger.write(limit.id, state, limit.keepUntil(state, emptyAt));
-  return used > limit.quota || at > now ? status.withUsage(limit, used, emptyAt) : status;
+  return used > limit.quota || at > now ? status.withUsage(limit, used, emptyAt, now + status.resetAfterMs) : status;
 }
 
 function admit(ledger: Ledger, charges: readonly Charge[], now: number): EngineDecision {
@@ -112,8 +112,9 @@ function report(ledger: Ledger, charges: readonly Charge[], now: number, isRefus
       const retryMs = Math.max(blockedMs, room < 0 ? Infinity : waitUntil(limit.freeAt(state, room), state, now));
       const resetMs = Math.max(blockedMs, waitUntil(limit.freeAt(state, 0), state, now));
       const used = usedAt(limit, state, now);
-      const status = new StampedStatus(limit, blockedMs > 0 ? 0 : Math.max(0, limit.quota - used), retryMs, resetMs);
-      statuses.push(isRefusal ? status : status.withUsage(limit, used, resetTimeOf(limit, state, now)));
+      const remaining = blockedMs > 0 ? 0 : Math.max(0, limit.quota - used);
+      const status = new DatedStatus(limit, remaining, retryMs, resetMs, now + resetMs);
+      statuses.push(isRefusal ? status : status.withUsage(limit, used, resetTimeOf(limit, state, now), now + resetMs));
       if (retryMs > 0) reason ??= 'limit';
       if (retryMs > 0 && isRefusal) ledger.noteRefusal();
     }

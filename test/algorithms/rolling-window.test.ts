@@ -6,7 +6,7 @@ import { rollingWindow } from '../../src/index.js';
 import { apply } from '../../src/model/apply.js';
 import { Policy } from '../../src/model/policy.js';
 import { adjustmentFor } from '../../src/model/ticket.js';
-import { Table } from '../../src/stores/memory/table.js';
+import { MemoryTable } from '../../src/stores/memory/table.js';
 import { rollingScenario } from '../support/arbitraries.js';
 
 const START = 1_800_000_000_000;
@@ -22,7 +22,7 @@ it.each([
   const property = fc.property(rollingScenario(features), ({ limits, window, steps }) => {
     const policies = limits.map((limit) => new Policy({ scope: 'api', limits: [rollingWindow({ limit, window })] }));
     const slack = Math.ceil(Math.max(...limits) / 20) - 1;
-    const table = new Table(10);
+    const table = new MemoryTable(10);
     const [admissions, open] = [[], []];
     let now = START;
     for (const { pauseMs, plan, cost, settles, pick } of steps) {
@@ -71,7 +71,7 @@ it.each([5, 20, 21, 40, 100, 1000, 99_999])('keeps at most 21 entries for single
 
 it('gives nothing back twice, and tells the true wait, when the clock steps back', () => {
   const policy = new Policy({ scope: 'api', limits: [rollingWindow({ limit: 2, window: 1000 })] });
-  const table = new Table(10);
+  const table = new MemoryTable(10);
   const consumeAt = (ms) => apply(table, 'consume', [{ policy, key: 'a', cost: 1 }], START + ms);
   expect([0, -5000, -5000, 999, 1000].map((ms) => consumeAt(ms).retryAfterMs)).toEqual([0, 0, 6000, 1, 0]);
 });

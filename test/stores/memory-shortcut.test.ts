@@ -3,7 +3,7 @@ import { expect, it } from 'vitest';
 import { apply } from '../../src/model/apply.js';
 import { Policy } from '../../src/model/policy.js';
 import { adjustmentFor, UNDO } from '../../src/model/ticket.js';
-import { Table } from '../../src/stores/memory/table.js';
+import { MemoryTable } from '../../src/stores/memory/table.js';
 import { anyLimit, costFor, pauseFor } from '../support/arbitraries.js';
 
 const scenario = fc
@@ -22,7 +22,7 @@ it('admits by the shortcut exactly as `apply` does, and leaves the same states',
   fc.assert(
     fc.property(scenario, ([limits, steps]) => {
       const policy = new Policy({ scope: 'api', limits });
-      const [quick, general] = [new Table(10), new Table(10)];
+      const [quick, general] = [new MemoryTable(10), new MemoryTable(10)];
       let now = 1_800_000_000_000;
       let ticket;
       for (const { operation, cost, pauseMs } of steps) {

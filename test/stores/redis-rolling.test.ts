@@ -7,7 +7,7 @@ import { apply } from '../../src/model/apply.js';
 import { Policy } from '../../src/model/policy.js';
 import { StoredRecord } from '../../src/model/stored-record.js';
 import { adjustmentFor } from '../../src/model/ticket.js';
-import { Table } from '../../src/stores/memory/table.js';
+import { MemoryTable } from '../../src/stores/memory/table.js';
 import { redisStore } from '../../src/stores/redis/index.js';
 import { rollingScenario } from '../support/arbitraries.js';
 import { describeWith } from '../support/programs.js';
@@ -46,7 +46,7 @@ describeWith(['redis-server'], 'a rolling window on Redis', () => {
         const second = run % 2 ? [rollingWindow({ limit: 3 * limit, window: 4 * window })] : [];
         return new Policy({ scope: 'api', limits: [first, ...second], timeoutMs: 30_000 });
       });
-      const [table, key, tickets] = [new Table(10), `${run}`, []];
+      const [table, key, tickets] = [new MemoryTable(10), `${run}`, []];
       for (const { pauseMs, plan, cost, settles, pick } of steps) {
         table.now = now += pick % 50 === 49 ? -3 : pauseMs;
         const policy = policies[plan];

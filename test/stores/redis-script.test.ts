@@ -66,10 +66,12 @@ describeWith(['redis-server'], 'the script, on Redis’s own clock', () => {
       for (let i = 0; i < 12; i++) {
         await limiter.consume('a');
         const ttls = await Promise.all((await redis.command('KEYS', '*')).map((key) => redis.command('PTTL', key)));
-        const { resetAfterMs } = await limiter.peek('a');
+        // Another calendar may yet put a month's end off by up to a month.
+        const mattersMs =
+          (await limiter.peek('a')).resetAfterMs + (limit.algorithm === 'calendar-quota' ? 31.5 * 86_400_000 : 0);
         expect(ttls).toHaveLength(limit === log ? 2 : 1);
         expect(
-          ttls.filter((ttl) => ttl < resetAfterMs || ttl > (limit === slowBucket ? 2 : 1) * resetAfterMs + 10_000),
+          ttls.filter((ttl) => ttl < mattersMs || ttl > (limit === slowBucket ? 2 : 1) * mattersMs + 10_000),
         ).toEqual([]);
       }
       await redis.command('FLUSHALL');

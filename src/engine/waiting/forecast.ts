@@ -1,5 +1,5 @@
 import type { Meter } from '../../algorithms/limit.js';
-import { StampedStatus } from '../../algorithms/status.js';
+import { DatedStatus, StampedStatus } from '../../algorithms/status.js';
 import type { Charge } from '../../model/charge.js';
 import { EngineDecision } from '../../model/decision.js';
 
@@ -34,9 +34,10 @@ export class Backlog {
     );
     const { limits } = await peek(rests);
     const readings = EngineDecision.readEach(charges, (limit, i) => {
-      const { remaining, resetAfterMs } = limits[i]!;
+      const { remaining, resetAfterMs, wholeAt } = limits[i]!;
       const waitMs = waitBehind(limit, limits[i]!, rests[i]!);
-      return new StampedStatus(limit, remaining, waitMs, Math.max(resetAfterMs, waitMs < Infinity ? waitMs : 0));
+      const resetMs = Math.max(resetAfterMs, waitMs < Infinity ? waitMs : 0);
+      return new DatedStatus(limit, remaining, waitMs, resetMs, wholeAt && wholeAt + resetMs - resetAfterMs);
     });
     return new EngineDecision(charges, readings, 'limit');
   }

@@ -19,7 +19,8 @@ interface CallsMessage {
   readonly calls: readonly { operation: Operation; time: number | undefined; charges: readonly ChargeMessage[] }[];
 }
 
-interface StatusMessage extends Pick<StampedStatus, 'remaining' | 'resetAfterMs' | 'stamp' | 'used' | 'resetAt'> {
+interface StatusMessage
+  extends Pick<StampedStatus, 'remaining' | 'resetAfterMs' | 'stamp' | 'used' | 'resetAt' | 'wholeAt'> {
   /** JSON writes Infinity as null. */
   readonly retryAfterMs: number | null;
 }
@@ -49,8 +50,16 @@ export function decodeCalls(text: string): KeyedCall[] {
 }
 
 export function encodeDecisions(decisions: readonly (EngineDecision | undefined)[]): string {
-  const encode = ({ remaining, retryAfterMs, resetAfterMs, stamp, used, resetAt }: StampedStatus): StatusMessage => {
-    return { remaining, retryAfterMs, resetAfterMs, stamp, used, resetAt };
+  const encode = ({
+    remaining,
+    retryAfterMs,
+    resetAfterMs,
+    stamp,
+    used,
+    resetAt,
+    wholeAt,
+  }: StampedStatus): StatusMessage => {
+    return { remaining, retryAfterMs, resetAfterMs, stamp, used, resetAt, wholeAt };
   };
   const encoded = decisions.map((each) => (each ? { reason: each.reason, limits: each.limits.map(encode) } : null));
   return JSON.stringify(encoded satisfies DecisionMessage[]);
@@ -62,7 +71,7 @@ export function decodeDecisions(text: string, calls: readonly Call[]): (EngineDe
     const decision = decisions[i];
     if (!decision) return undefined;
     const statuses = EngineDecision.readEach(charges, (limit, j) => {
-      const { remaining, retryAfterMs, resetAfterMs, stamp, used, resetAt } = decision.limits[j]!;
+      const { remaining, retryAfterMs, resetAfterMs, stamp, used, resetAt, wholeAt } = decision.limits[j]!;
       const status = new StampedStatus(
         limit,
         remaining,
@@ -71,7 +80,7 @@ export function decodeDecisions(text: string, calls: readonly Call[]): (EngineDe
         stamp?.at,
         stamp?.mark,
       );
-      return status.withUsage(limit, used, resetAt);
+      return status.withUsage(limit, used, resetAt, wholeAt);
     });
     return new EngineDecision(charges, statuses, decision.reason);
   });

@@ -45,13 +45,46 @@ export function calendarCases(fresh) {
     expect(await quota.consume('a')).toMatchObject({ allowed: true, remaining: 1, resetAfterMs: second - first });
   });
 
-  it('lets the period under way run out when the start day changes', async () => {
-    const { limiter, at } = fresh(Date.parse('2026-01-05T00:00Z'));
-    const from = (startDay) => limiter(calendarQuota({ limit: 5, per: 'month', startDay }));
-    await from(10).consume('a', 3);
-    expect(await from(20).consume('a')).toMatchObject({ remaining: 1, resetAfterMs: 5 * DAY_MS });
-    at(5 * DAY_MS);
-    expect(await from(20).consume('a')).toMatchObject({ remaining: 4, resetAfterMs: 10 * DAY_MS });
+  it('gives a subscriber from the 17th one quota until the next 17th', async () => {
+    const { limiter, at } = fresh(Date.parse('2027-03-10T00:00Z'));
+    await limiter(calendarQuota({ limit: 100, per: 'month' })).consume('a', 10);
+    const paid = limiter(calendarQuota({ limit: 1000, per: 'month', startDay: 17 }));
+    at(7 * DAY_MS);
+    expect(await paid.consume('a', 900)).toMatchObject({ remaining: 90, resetAfterMs: 31 * DAY_MS });
+    at(23 * DAY_MS);
+    expect(await paid.consume('a', 90)).toMatchObject({ allowed: true, remaining: 0 });
+    expect(await paid.consume('a')).toMatchObject({ retryAfterMs: 15 * DAY_MS });
+    at(38 * DAY_MS);
+    expect(await paid.consume('a', 1000)).toMatchObject({ allowed: true, resetAfterMs: 30 * DAY_MS });
+  });
+
+  it.each([
+    ['month', {}, { startDay: 2 }, '2027-03-01T00:00Z', '2027-04-02T00:00Z'],
+    ['month', {}, { startDay: 29 }, '2027-03-10T00:00Z', '2027-04-29T00:00Z'],
+    ['month', { startDay: 17 }, {}, '2027-03-20T00:00Z', '2027-05-01T00:00Z'],
+    ['day', {}, { timeZone: 'America/New_York' }, '2027-03-10T01:00Z', '2027-03-11T05:00Z'],
+    ['day', {}, { timeZone: 'Asia/Tokyo' }, '2027-03-10T10:00Z', '2027-03-11T15:00Z'],
+    // A boundary just before the old one takes its place, unless the count was charged after it.
+    ['month', {}, { timeZone: 'Europe/Paris' }, '2027-03-10T00:00Z', '2027-03-31T22:00Z'],
+    ['day', {}, { timeZone: 'Europe/Paris' }, '2027-03-10T23:30Z', '2027-03-11T23:00Z'],
+  ])('renews a %s from %j under %j, if spent at %s, only at %s', async (per, before, after, spentAt, renewsAt) => {
+    const { limiter, at } = fresh(Date.parse(spentAt));
+    const [old, changed] = [before, after].map((calendar) => limiter(calendarQuota({ limit: 5, per, ...calendar })));
+    const waitMs = Date.parse(renewsAt) - Date.parse(spentAt);
+    await old.consume('a', 5);
+    expect(await changed.consume('a')).toMatchObject({ retryAfterMs: waitMs });
+    at(waitMs - 1);
+    expect(await changed.consume('a')).toMatchObject({ retryAfterMs: 1 });
+    at(waitMs);
+    const { remaining, resetAfterMs } = await changed.consume('a');
+    expect([remaining, Math.round(resetAfterMs / DAY_MS / (per === 'day' ? 1 : 30))]).toEqual([4, 1]);
+  });
+
+  it('does not put off the renewal for a key that two calendars charge in turn', async () => {
+    const { limiter } = fresh(Date.parse('2027-03-20T00:00Z'));
+    const plans = [1, 17].map((startDay) => limiter(calendarQuota({ limit: 50, per: 'month', startDay })));
+    const decisions = await inTurn(6, (i) => plans[i % 2].consume('a'));
+    expect(decisions.map(({ resetAfterMs }) => resetAfterMs / DAY_MS)).toEqual([12, 28, 12, 28, 12, 28]);
   });
 
   it('admits the overage and no more, with nothing remaining', async () => {

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { rollingWindow, slidingWindow } from '../../../src/index.js';
+import { headersFor, rollingWindow, slidingWindow } from '../../../src/index.js';
 import { admitted, atOnce, inTurn } from './calls.js';
 
 const MINUTE = 60_000;
@@ -62,6 +62,18 @@ export function rollingCases(fresh) {
     expect(await api.consume('a', { limits: sliding })).toMatchObject({ remaining: 9 });
     at(61 * MINUTE);
     expect(await api.peek('a')).toMatchObject({ remaining: 69, resetAfterMs: MINUTE });
+  });
+
+  it('gives one X-RateLimit-Reset, however long after the decision it is written', async () => {
+    const { limiter, at } = fresh(1_800_000_000_000);
+    const api = limiter('2/min');
+    const decisions = [await api.consume('a', 2)];
+    for (const ms of [400, 900, 2500]) {
+      at(ms);
+      decisions.push(await api.consume('a'), await api.peek('a'));
+    }
+    at(7700);
+    expect(decisions.map((decision) => headersFor(decision)['x-ratelimit-reset'])).toEqual(Array(7).fill('1800000060'));
   });
 
   it('counts apart from a sliding window in the same list', async () => {
