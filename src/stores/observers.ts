@@ -22,6 +22,8 @@ export interface Observer {
   readonly onBatch?: ((batch: BatchReport) => void) | undefined;
   /** The store gave back an earlier step of a call that was then refused. */
   readonly onGiveBack?: (charges: readonly Charge[]) => void;
+  /** A connection was lost, so the next one may reach a store that has restarted or failed over. */
+  readonly onInterruption?: () => void;
   /** Comes before and after every count is removed. */
   readonly onClear?: () => Promise<void>;
   /** The last chance to send anything. */
@@ -64,6 +66,10 @@ export class Observers {
 
   gaveBack(charges: readonly Charge[]): void {
     for (const hook of this.#hooks('onGiveBack')) hook(charges);
+  }
+
+  interrupted(): void {
+    for (const hook of this.#hooks('onInterruption')) hook();
   }
 
   async clear(): Promise<void> {
