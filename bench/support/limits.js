@@ -25,10 +25,7 @@ export function regainedUnder(limits, keyCount, charged) {
   const uptime = process.uptime();
   if (limits === 'token bucket') return keyCount * Math.floor(uptime / REFILL_EVERY_SECONDS);
   if (limits !== ONE_WINDOW && limits !== TWO_WINDOWS) return 0;
-  // A sliding window starts to forget once the minute has turned.
-  const intoMinute = (Date.now() / 1000) % 60;
-  if (uptime > 60) return charged;
-  return intoMinute < uptime ? Math.ceil((charged * intoMinute) / 60) : 0;
+  return uptime > 60 ? charged : 0;
 }
 
 /** What a key has used of each of its limits, or the least of those. */

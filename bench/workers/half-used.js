@@ -6,6 +6,7 @@ import { Redis } from 'ioredis';
 import { serveRounds } from '../support/contenders.js';
 import { checkCharges, sumOver, usedBy } from '../support/limits.js';
 import { clientKeys } from '../support/load.js';
+import { REDIS_CPU, SPEED } from '../support/ratios.js';
 
 const { folder, url, keyCount, inFlight, limits = '100/min' } = JSON.parse(process.argv[2]);
 const load = (file) => import(pathToFileURL(join(folder, 'dist/esm', file)));
@@ -39,11 +40,18 @@ async function callEach(count) {
   return spentMs;
 }
 
+async function redisCpuUs() {
+  const info = url ? await admin.info('cpu') : '';
+  return [...info.matchAll(/^used_cpu_(?:sys|user):([\d.]+)/gm)].reduce((sum, [, seconds]) => sum + 1e6 * seconds, 0);
+}
+
 /** Times each client's 41st to 60th calls. */
 async function round() {
   await store.clear();
   await callEach(40);
-  return { 'per second': (20 * keyCount * 1000) / (await callEach(20)) };
+  const [calls, cpuBefore] = [20 * keyCount, await redisCpuUs()];
+  const speed = { [SPEED]: (calls * 1000) / (await callEach(20)) };
+  return url ? { ...speed, [REDIS_CPU]: ((await redisCpuUs()) - cpuBefore) / calls } : speed;
 }
 
 function bytesInMemory() {

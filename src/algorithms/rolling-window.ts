@@ -37,7 +37,7 @@ export const MAX_ENTRIES: number = 2 * GRAINS + 2;
 //
 // A sliding window's state is such a list too, and each can read the other's. So the two keep one count, which
 // outlives a change from either to the other.
-class RollingWindow extends Meter {
+export class RollingWindow extends Meter {
   readonly #grain: number;
   readonly #isApart: boolean;
 
@@ -60,7 +60,7 @@ class RollingWindow extends Meter {
 
   /** The mark is one more than the age of the entry that was charged. A sliding window's marks are 0. */
   charge(state: State, now: number, units: number): number {
-    if (!this.#joins(state[0], state[1], now, units)) this.#startEntry(state, now);
+    if (!this.joins(state[0], state[1], now, units)) this.#startEntry(state, now);
     state[1] = Math.min(state[1] + units, CEILING);
     return now - state[0] + 1;
   }
@@ -100,7 +100,7 @@ class RollingWindow extends Meter {
     const hasOlder = cells[offset + 2]! > goneBy;
     const remaining = this.quota - units - newest - (hasOlder ? cells[offset + 3]! : 0);
     if (time > now || time <= goneBy || newest === 0 || remaining < 0) return undefined;
-    if (this.#joins(time, newest, now, units)) {
+    if (this.joins(time, newest, now, units)) {
       cells[offset + 1] = newest + units;
       return new StampedStatus(this, remaining, 0, time - goneBy, now, now - time + 1);
     }
@@ -141,7 +141,8 @@ class RollingWindow extends Meter {
     return `${this.amount(this.quota)} per ${formatDuration(this.windowMs)} (rolling window)`;
   }
 
-  #joins(time: number, held: number, now: number, units: number): boolean {
+  /** Whether a charge goes into the newest entry, which has this time and holds so many units. */
+  joins(time: number, held: number, now: number, units: number): boolean {
     return held > 0 && (time === now || (time > now - this.windowMs && held + units <= this.#grain));
   }
 

@@ -8,10 +8,13 @@ export const LENGTH_OFFSET = 16;
 
 export const stateBytes = (length: number): number => 20 + 8 * length;
 
+/** A slice of it has its length at once, where an array that grows is copied again and again. */
+const BLANK = Array.from({ length: 128 }, () => 0.5);
+
 /** The numbers of the state that starts at `at`. */
 export function readState(view: DataView, at: number): State {
-  const state = emptyState();
   const length = view.getUint32(at + LENGTH_OFFSET, true);
+  const state = length > 4 ? (BLANK.slice(0, length) as State) : emptyState();
   for (let i = 0; i < length; i++) state[i] = view.getFloat64(at + stateBytes(i), true);
   return state;
 }

@@ -45,15 +45,6 @@ it('admits by the shortcut exactly as `apply` does, and leaves the same states',
     { seed: 20_260_105, numRuns: 600 },
   );
   expect(taken).toEqual(
-    new Set([
-      'token-bucket',
-      'rolling-window',
-      'sliding-window',
-      'sliding-log',
-      'fixed-window',
-      'calendar-quota',
-      2,
-      3,
-    ]),
+    new Set(['token-bucket', 'rolling-window', 'sliding-window', 'fixed-window', 'calendar-quota', 2, 3]),
   );
 });

@@ -1,9 +1,10 @@
 import { emptyState, type Meter, type State } from '../../algorithms/limit.js';
+import type { RollingWindow } from '../../algorithms/rolling-window.js';
 import type { StampedStatus } from '../../algorithms/status.js';
 import { GUARD_ID } from '../../model/apply.js';
 import type { Charge } from '../../model/charge.js';
 import { EngineDecision } from '../../model/decision.js';
-import { Column, remainingAfter, WIDTH } from './column.js';
+import { Column, WIDTH } from './column.js';
 
 export const PAGE_BITS = 10;
 export const PAGE_SIZE = 1 << PAGE_BITS;
@@ -15,10 +16,10 @@ const MAX_COLUMNS = 6;
 const guardScratch = emptyState();
 /** What `#admitAll` restores if a later limit has no room. */
 const backups = new Float64Array(MAX_COLUMNS * WIDTH);
-/** What `#admitAll` will leave of each limit whose state is long. */
+/** What `#admitAll` will leave of each limit whose column has a log. */
 const leftovers = new Float64Array(MAX_COLUMNS);
 
-/** A state whose limit has no column. A row has one or two, so they are a linked list. */
+/** A state that no column holds. A row has one or two, so they are a linked list. */
 interface LooseState {
   readonly id: number;
   state: State;
@@ -28,7 +29,7 @@ interface LooseState {
 
 /**
  * The records of up to `PAGE_SIZE` keys, as rows of typed arrays: no object per key, and nothing for the
- * garbage collector to trace. A limit gets a column with its first state of four numbers, which a log never has.
+ * garbage collector to trace. A state of four numbers, or a rolling window's, is in its limit's column. Others are loose.
  */
 export class Page {
   readonly keys: (string | undefined)[];
@@ -64,17 +65,17 @@ export class Page {
     return this.#looseOf(row, id)?.state ?? this.#columnOf(id)?.read(row, scratch);
   }
 
-  /** Unless the state has four numbers and a column, it may keep the array itself. Returns whether that is so. */
-  write(row: number, id: number, state: State, keepUntil: number, now: number): boolean {
+  /** Returns whether it kept the array itself, and not a copy. `isPacked` is whether a column can hold the state. */
+  write(row: number, id: number, state: State, keepUntil: number, now: number, isPacked: boolean): boolean {
     if (id !== GUARD_ID) this.#keep(row, keepUntil);
-    const column = this.#columnOf(id) ?? (state.length === WIDTH ? this.#addColumn(id) : undefined);
+    const column = isPacked && (this.#columnOf(id) ?? this.#addColumn(id));
     if (!column) {
       this.#writeLoose(row, id, state, keepUntil, now);
       return true;
     }
     column.write(row, state);
     if (this.#looseOf(row, id)) this.#loose![row] = filter(this.#loose![row], (other) => other.id !== id);
-    return state.length > WIDTH;
+    return false;
   }
 
   /** Admits the charge by `Column.admit`. If that gives nothing, nothing has changed. */
@@ -127,7 +128,7 @@ export class Page {
     if (until > this.#countsEnd[row]!) this.#countsEnd[row] = until;
   }
 
-  // A packed state is charged at once, and restored if need be. A long one is charged once all have room.
+  // A packed state is charged at once, and restored if need be. A log is charged once all have room.
   #admitAll(row: number, charge: Charge, now: number): EngineDecision | undefined {
     const { limits } = charge.policy;
     if (limits.length > MAX_COLUMNS) return undefined;
@@ -135,9 +136,8 @@ export class Page {
     for (let i = 0; i < limits.length; i++) {
       const limit = limits[i]!;
       const column = this.#columnFor(row, limit);
-      const long = column?.longAt(row);
-      if (long) {
-        leftovers[i] = remainingAfter(limit, long, now, charge.cost);
+      if (column?.hasLog(row)) {
+        leftovers[i] = column.remainingInLog(row, limit, now, charge.cost);
         if (leftovers[i]! >= 0) continue;
       } else if (column) {
         if (i + 1 < limits.length) copyState(column.cells, row, backups, i);
@@ -148,7 +148,13 @@ export class Page {
       return undefined;
     }
     for (let i = 0; i < limits.length; i++) {
-      statuses[i] ??= this.#columnOf(limits[i]!.id)!.charge(row, limits[i]!, now, charge.cost, leftovers[i]!);
+      statuses[i] ??= this.#columnOf(limits[i]!.id)!.chargeLog(
+        row,
+        limits[i]! as RollingWindow,
+        now,
+        charge.cost,
+        leftovers[i]!,
+      );
       this.#keep(row, now + statuses[i]!.resetAfterMs);
     }
     return new EngineDecision(charge, statuses, undefined);
@@ -185,6 +191,8 @@ export class Page {
     }
     this.#loose ??= new Array(this.rows);
     this.#loose[row] = { id, state, keepUntil, next: filter(this.#loose[row], (other) => other.keepUntil > now) };
+    // The column's copy is out of date from here on, and must not show again when the loose one goes.
+    this.#columnOf(id)?.clear(row);
   }
 }
 

@@ -3,6 +3,7 @@ import { GUARD_ID, type Ledger } from '../../model/apply.js';
 import type { Charge } from '../../model/charge.js';
 import type { EngineDecision } from '../../model/decision.js';
 import { boundedKey } from '../../model/keys.js';
+import { WIDTH } from './column.js';
 import { Eviction } from './eviction.js';
 import { type IndexMaker, KeyIndex, type SlotIndex } from './key-index.js';
 import { PAGE_BITS, PAGE_SIZE, Page, Rank } from './page.js';
@@ -78,8 +79,9 @@ export class MemoryTable implements Ledger {
 
   write(id: number, state: State, keepUntil: number): void {
     if (!this.#page && keepUntil > this.now) this.#insert(this.#charge!, keepUntil);
-    const isTaken = this.#page?.write(this.#row, id, state, keepUntil, this.now) ?? state.length > 4;
-    if (isTaken && state === this.#scratch) this.#scratch = emptyState();
+    const isPacked = state.length === WIDTH || this.#isRolling(id);
+    const isTaken = this.#page?.write(this.#row, id, state, keepUntil, this.now, isPacked);
+    if (state === this.#scratch && (isTaken || state.length > WIDTH)) this.#scratch = emptyState();
     if (id === GUARD_ID && this.#page) this.#reviewGuard(this.#page);
   }
 
@@ -129,6 +131,10 @@ export class MemoryTable implements Ledger {
   #slotOf(scope: string, key: string): number | undefined {
     if (this.#scope?.name !== scope) this.#scope = this.#scopes.get(scope);
     return this.#scope?.index.get(boundedKey(key));
+  }
+
+  #isRolling(id: number): boolean {
+    return this.#charge!.policy.limits.some((limit) => limit.id === id && limit.algorithm === 'rolling-window');
   }
 
   #reviewGuard(page: ScopedPage): void {
