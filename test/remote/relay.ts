@@ -5,7 +5,7 @@ import { freePort } from '../support/processes.js';
 /** A network between a store and its server, which can lose things. */
 export async function startRelay(targetPort: number) {
   const port = await freePort();
-  const pairs = new Set<{ isSilent: boolean; destroy(): void }>();
+  const pairs = new Set<{ isSilent: boolean; isForgotten: boolean; destroy(): void }>();
   const relay = {
     port,
     /** Where new connections go. */
@@ -14,21 +14,31 @@ export async function startRelay(targetPort: number) {
     /** So many of the next replies that `isTarget` picks are lost, each with its connection. */
     repliesToCut: 0,
     isTarget: (_reply: Buffer) => true,
+    rewrite: (reply: Buffer): Buffer | string => reply,
     /** How long each reply is on its way. */
     delayMs: 0,
     /** The open connections stay open, and carry nothing more. */
     silence() {
       for (const pair of pairs) pair.isSilent = true;
     },
+    /** The open connections are reset when they are next used, as by a NAT that has forgotten them. */
+    forget() {
+      for (const pair of pairs) pair.isForgotten = true;
+    },
+    /** The open connections are closed. */
+    cut() {
+      for (const pair of pairs) pair.destroy();
+    },
     stop() {
       server.close();
-      for (const pair of pairs) pair.destroy();
+      relay.cut();
     },
   };
   const server = createServer({ noDelay: true }, (near) => {
     const far = connect({ port: relay.targetPort, host: '127.0.0.1', noDelay: true });
     const pair = {
       isSilent: false,
+      isForgotten: false,
       destroy() {
         pairs.delete(pair);
         near.destroy();
@@ -38,13 +48,13 @@ export async function startRelay(targetPort: number) {
     pairs.add(pair);
     relay.connections++;
     for (const socket of [near, far]) socket.on('error', pair.destroy).on('close', pair.destroy);
-    near.on('data', (chunk) => pair.isSilent || far.write(chunk));
+    near.on('data', (chunk) => (pair.isForgotten ? near.resetAndDestroy() : pair.isSilent || far.write(chunk)));
     far.on('data', (chunk) => {
       if (relay.repliesToCut > 0 && relay.isTarget(chunk)) {
         relay.repliesToCut--;
         pair.destroy();
       } else if (relay.delayMs > 0) setTimeout(() => near.write(chunk), relay.delayMs);
-      else if (!pair.isSilent) near.write(chunk);
+      else if (!pair.isSilent) near.write(relay.rewrite(chunk));
     });
   });
   await once(server.listen(port, '127.0.0.1'), 'listening');

@@ -70,16 +70,16 @@ const COMMANDS = {
   finish: () => load.finish(),
 
   /** Makes `calls` calls on one key, `callers` at a time, and counts the results. */
-  async race({ options, limit, calls, callers, skewMs = 0 }) {
+  async race({ options, limit, calls, callers, cost = 1, timeoutMs = 20_000, skewMs = 0 }) {
     const realNow = Date.now;
     Date.now = () => realNow() + skewMs;
     const store = open(options);
-    const limiter = createLimiter({ name: 'race', limits: slidingLog(limit), store, timeoutMs: 20_000 });
+    const limiter = createLimiter({ name: 'race', limits: slidingLog(limit), store, timeoutMs });
     const results = { allowed: 0, limit: 0, overloaded: 0, fallback: 0 };
     let made = 0;
     const caller = async () => {
       while (made++ < calls) {
-        const { reason, source } = await limiter.consume('key');
+        const { reason, source } = await limiter.consume('key', cost);
         results[reason ?? (source === 'store' ? 'allowed' : source)]++;
       }
     };

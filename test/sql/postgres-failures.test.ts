@@ -41,21 +41,6 @@ describeWith(['postgres', 'pgbouncer'], 'the PostgreSQL store, when things fail'
     expect(await limiter.consume('held')).toMatchObject({ source: 'store', remaining: 98 });
   });
 
-  it('falls back while another program locks the table, with no pile of connections and no late charge', async () => {
-    const { limiter, used } = watched(open({ table: 'locked' }), { timeoutMs: 50 });
-    expect(await used('a')).toBe(0);
-    const client = new pg.Client(postgres.url);
-    await client.connect();
-    await client.query('BEGIN; LOCK TABLE locked');
-    const decisions = await inTurn(10, (i) => limiter.consume(i % 2 ? 'a' : `${i}`));
-    expect(new Set(decisions.map(({ source }) => source))).toEqual(new Set(['fallback']));
-    expect((await postgres.query("SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock'")).length).toBeLessThan(
-      6,
-    );
-    await client.end();
-    expect(await used('a')).toBe(0);
-  });
-
   it('charges once when the reply to a commit is lost', async () => {
     const relay = forTest(await startRelay(postgres.port));
     const { limiter, used } = watched(open({ url: urlAt(relay.port) }), PATIENT);

@@ -46,7 +46,7 @@ describe.each(Object.entries(DRIVERS))("on the user's %s", (_, Driver) => {
     database.exec('PRAGMA busy_timeout = 600000');
     const store = open({ database });
     rival.exec('BEGIN IMMEDIATE');
-    expect(await errorOf(store)).toBe('SQLite: no reply within 250 ms');
+    expect(await errorOf(store)).toBe('SQLite: it is busy: the database is locked');
     rival.exec('COMMIT');
     await store.close();
     const pragma = (name) => Object.values(database.prepare(`PRAGMA ${name}`).get())[0];

@@ -60,6 +60,10 @@ export class MemcachedConnection implements Link {
     this.close();
   }
 
+  renew(isSilent: boolean): void {
+    if (isSilent) this.close();
+  }
+
   close(cause: Error = new Error('the connection was closed')): void {
     this.#socket?.destroy();
     this.#socket = undefined;

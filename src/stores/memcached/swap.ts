@@ -30,7 +30,7 @@ export async function readAndSwap(
     if (value && value.length > MAX_RECORD_BYTES) return transaction?.refuse(TOO_LARGE);
     if (await (value ? connection.swap(key, item, value, expiryFor(expiresAt - now)) : connection.delete(key, item)))
       return;
-    transaction?.restartDeadlines();
+    transaction?.restartDeadlines(MAX_BACKOFF_MS);
     transaction?.refuse(CONTENDED, MAX_SWAPS);
     await pause(Math.random() * Math.min(2 ** losses, MAX_BACKOFF_MS));
   }

@@ -1,22 +1,22 @@
+import type { Progress } from '../records/transaction.js';
+import { hasPausedSince, noteUse } from '../remote/pauses.js';
+import { withRemedy } from './errors.js';
+import { Loan } from './loan.js';
 import type { PostgresClient, PostgresPool } from './options.js';
 
 /** A pool cannot be told that we no longer want a connection, so requests would pile up in one that is exhausted. */
 const MAX_WAITING = 32;
-/** Longer than the server waits for a lock. A connection that is still silent after it is dead. */
-const GRACE_MS = 1500;
-
-export type TextRow = Record<string, string>;
-
-/** Runs several statements, and gives the rows of each SELECT among them. */
-export type Query = (text: string) => Promise<TextRow[][]>;
+/** A new connection, with its handshakes, may take longer than a call. */
+const CONNECTING_MS = 1000;
 
 /** Borrows connections from a pool, and gives each back outside any transaction or not at all. */
 export class Connections {
   readonly #pool: PostgresPool;
-  /** When each connection was last borrowed. */
-  readonly #borrowedAt = new WeakMap<PostgresClient, number>();
-  /** When a connection was last found dead, though open. */
-  #silenceAt = -Infinity;
+  readonly #lastLoans = new WeakMap<PostgresClient, { usedAt: number; generation: number }>();
+  /** Goes up when a connection is found dead or on a standby. The idle ones probably are too, so they are dropped. */
+  #generation = 0;
+  /** Calls wait for new connections until then. Only a reply earns another such wait, so an outage costs one. */
+  #connectBy: number | undefined;
   #waiting = 0;
 
   constructor(pool: PostgresPool) {
@@ -25,77 +25,65 @@ export class Connections {
     if (pool.listenerCount('error') === 0) pool.on('error', () => {});
   }
 
-  async use<Result>(signal: AbortSignal, work: (query: Query) => Promise<Result>): Promise<Result> {
-    if (this.#waiting >= MAX_WAITING) throw new Error('the pool has no free connection');
-    this.#waiting++;
-    const loan = await this.#borrow(signal).finally(() => this.#waiting--);
-    try {
-      if (signal.aborted) loan.end(false);
-      signal.throwIfAborted();
-      return await work((text) => loan.query(text));
-    } catch (error) {
-      await loan.query('ROLLBACK').catch(() => loan.end(true));
-      throw error;
-    } finally {
-      loan.end(false);
+  /** If the connection turns out to be stale, `work` gets one more try on a new one. */
+  async use<Result>(
+    signal: AbortSignal,
+    progress: Progress | undefined,
+    work: (loan: Loan) => Promise<Result>,
+  ): Promise<Result> {
+    for (let isLastTry = false; ; isLastTry = true) {
+      if (this.#waiting >= MAX_WAITING) throw new Error('the pool has no free connection');
+      this.#waiting++;
+      const loan = await this.#borrow(signal, progress, isLastTry).finally(() => this.#waiting--);
+      try {
+        if (signal.aborted) loan.end(false);
+        signal.throwIfAborted();
+        return await work(loan);
+      } catch (error) {
+        const { isStale } = loan;
+        if (isStale) this.#generation++;
+        else await loan.query('ROLLBACK').catch(() => loan.end(true));
+        if (!isStale || isLastTry || signal.aborted) throw error;
+      } finally {
+        loan.end(false);
+      }
     }
   }
 
-  // What silenced one connection has probably silenced the idle ones, and to try each would take seconds.
-  #borrow(signal: AbortSignal): Promise<Loan> {
+  #borrow(signal: AbortSignal, progress: Progress | undefined, isLastTry: boolean): Promise<Loan> {
+    const hasIdle = this.#pool.idleCount > this.#pool.waitingCount;
+    if (!hasIdle && progress) {
+      this.#connectBy ??= performance.now() + CONNECTING_MS;
+      const graceMs = this.#connectBy - performance.now();
+      if (graceMs > 0) progress.restartDeadlines(graceMs);
+    }
     // A callback, so that the loan listens at once. An error may come in the very packet that ends the login.
     return new Promise((resolve, reject) => {
       this.#pool.connect((error, client) => {
-        if (error) return reject(error);
-        const loan = new Loan(client!, signal, () => (this.#silenceAt = performance.now()));
-        const isSuspect = (this.#borrowedAt.get(client!) ?? Infinity) < this.#silenceAt;
-        this.#borrowedAt.set(client!, performance.now());
+        if (error) return reject(withRemedy(error));
+        // An idle connection that we have never had is one that the pool's owner left.
+        const last = this.#lastLoans.get(client!);
+        const isSuspect = last ? last.generation < this.#generation : hasIdle && isLastTry;
+        const isInDoubt = last ? hasPausedSince(last.usedAt) : hasIdle;
+        const loan = new Loan(client!, {
+          signal,
+          progress,
+          isInDoubt,
+          onReply: this.#onReply,
+          onSilence: this.#onSilence,
+        });
+        this.#lastLoans.set(client!, { usedAt: noteUse(), generation: this.#generation });
         if (isSuspect) loan.end(true);
-        resolve(isSuspect ? this.#borrow(signal) : loan);
+        resolve(isSuspect ? this.#borrow(signal, progress, isLastTry) : loan);
       });
     });
   }
-}
 
-class Loan {
-  readonly #signal: AbortSignal;
-  readonly #onSilence: () => void;
-  #client: PostgresClient | undefined;
-  #failure: Error | undefined;
-  #timer: NodeJS.Timeout | undefined;
-
-  constructor(client: PostgresClient, signal: AbortSignal, onSilence: () => void) {
-    this.#client = client;
-    this.#onSilence = onSilence;
-    this.#signal = signal;
-    client.on('error', this.#onError);
-    signal.addEventListener('abort', this.#onAbort);
-  }
-
-  async query(text: string): Promise<TextRow[][]> {
-    // The server's own reason for closing the connection says more than the driver's "not queryable".
-    if (this.#failure || !this.#client) throw this.#failure ?? new Error('the connection was given back');
-    const results = [await this.#client.query(text)].flat() as { command: string; rows: TextRow[] }[];
-    return results.filter(({ command }) => command === 'SELECT').map(({ rows }) => rows);
-  }
-
-  end(isBroken: boolean): void {
-    clearTimeout(this.#timer);
-    this.#signal.removeEventListener('abort', this.#onAbort);
-    this.#client?.off('error', this.#onError);
-    this.#client?.release(isBroken || this.#failure !== undefined);
-    this.#client = undefined;
-  }
-
-  readonly #onError = (error: Error): void => {
-    this.#failure ??= error;
+  readonly #onReply = (): void => {
+    this.#connectBy = undefined;
   };
 
-  // Replacing a silent connection at once would add connections to a server that is only slow.
-  readonly #onAbort = (): void => {
-    this.#timer = setTimeout(() => {
-      this.#onSilence();
-      this.end(true);
-    }, GRACE_MS);
+  readonly #onSilence = (): void => {
+    this.#generation++;
   };
 }

@@ -14,25 +14,38 @@ export function postgresStore(options: PostgresStoreOptions): Store {
   const name = checkPostgresOptions(options);
   const { url, pool, table: tableName = 'sluicegate', createTable = true, prefix, clock } = options;
   const ownPool = pool ? undefined : openPool(url!);
-  const table = new PostgresTable(new Connections(pool ?? ownPool!), tableName, createTable);
-  return new DefinedBackend('postgres', {
+  const table = new PostgresTable(new Connections(pool ?? ownPool!), tableName, createTable, (problem) =>
+    store.report(problem),
+  );
+  const store: DefinedBackend = new DefinedBackend('postgres', {
     name,
     prefix,
     clock,
     open: (signal) => table.open(signal),
-    transact: (keys, decide, signal) => table.transact(keys, decide, signal),
+    transact: (keys, decide, signal, progress) => table.transact(keys, decide, signal, progress),
     list: (start) => table.list(start),
     async close() {
       table.close();
       await ownPool?.end();
     },
   });
+  return store;
+}
+
+/** To psql, `require` means to encrypt without verifying, and `verify-ca` not to check the name. To `pg`, both verify all. */
+function withPsqlTls(url: string): string {
+  const settings = new URLSearchParams(url.split('?')[1]);
+  const mode = settings.get('sslmode') ?? (settings.has('ssl') ? undefined : process.env.PGSSLMODE);
+  const hasCa = settings.has('sslrootcert');
+  const isLaxer = mode === 'require' || mode === 'prefer' || (mode === 'verify-ca' && hasCa);
+  if (!isLaxer || settings.has('uselibpqcompat')) return url;
+  return `${url}${url.includes('?') ? '&' : '?'}sslmode=${hasCa ? 'verify-ca&uselibpqcompat=true' : 'no-verify'}`;
 }
 
 function openPool(url: string): OwnPool {
   const { Pool } = loadDriver<{ Pool: new (settings: object) => OwnPool }>('pg');
   return new Pool({
-    connectionString: url,
+    connectionString: withPsqlTls(url),
     fallback_application_name: 'sluicegate',
     // One for each transaction under way, and one to sweep.
     max: 5,

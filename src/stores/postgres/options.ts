@@ -6,6 +6,8 @@ import type { Clock } from '../store.js';
 /** What the store uses of a `pg.Pool`. */
 export interface PostgresPool {
   readonly totalCount: number;
+  readonly idleCount: number;
+  readonly waitingCount: number;
   connect(callback: (error: Error | undefined, client: PostgresClient | undefined) => void): void;
   on(event: 'error', listener: (error: Error) => void): unknown;
   listenerCount(event: 'error'): number;
@@ -19,7 +21,7 @@ export interface PostgresClient {
 }
 
 export interface PostgresStoreOptions {
-  /** `postgres://user:password@host:5432/database`, with any settings that `pg` takes after a `?`. */
+  /** `postgres://user:password@host:5432/database`, with any settings that `pg` takes after a `?`. `sslmode` is psql's. */
   url?: string | undefined;
   /** In place of `url`: your own `pg.Pool`. The store never ends it. */
   pool?: PostgresPool | undefined;

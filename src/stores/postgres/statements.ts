@@ -3,6 +3,7 @@
 import type { Write } from '../records/definition.js';
 import { KEYS_PER_PAGE } from '../sql/listing.js';
 import { ROWS_PER_SWEEP } from '../sql/sweeper.js';
+import { MAX_WAIT_MS } from './contention.js';
 
 /** ASCII with no space, quote, backslash or brace, so it is safe in an array's literal and in any database's encoding. */
 const encodeKey = (key: string): string => (/^[\w:./-]*$/.test(key) ? key : encodeURI(key).replaceAll("'", '%27'));
@@ -23,10 +24,13 @@ function rowsOf(writes: readonly Write[]): string {
 
 // The server ends the transaction of a frozen process, and stops waiting on behalf of one that has given up.
 // A table that was small when it was last analysed would be read whole, and a bitmap scan's rows would need sorting.
-const BEGIN = `BEGIN ISOLATION LEVEL READ COMMITTED;
-  SET LOCAL idle_in_transaction_session_timeout = 1000; SET LOCAL lock_timeout = 1000;
+const begin = (waitMs: number): string => `BEGIN ISOLATION LEVEL READ COMMITTED;
+  SET LOCAL idle_in_transaction_session_timeout = 1000; SET LOCAL lock_timeout = ${waitMs};
   SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
   SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off;`;
+const BEGIN = begin(MAX_WAIT_MS);
+/** Well within the time that calls wait for the store to open. */
+const OPENING_WAIT_MS = 100;
 
 /** The SQL for one table. Results are text, whatever type parsers the user's pool has. */
 export class Statements {
@@ -42,21 +46,26 @@ export class Statements {
       `CREATE INDEX IF NOT EXISTS "${parts.at(-1)}_expires_at" ON ${this.#table} (expires_at);`;
   }
 
+  grantDelete(): string {
+    return `GRANT DELETE ON ${this.#table} TO <role>`;
+  }
+
   /** IF NOT EXISTS alone fails when two processes run it at once. */
   create(): string {
     return `${BEGIN} SELECT pg_advisory_xact_lock(hashtext('sluicegate: create table')); ${this.schema} COMMIT`;
   }
 
   checkColumns(): string {
-    return `${BEGIN} SELECT key, value, expires_at FROM ${this.#table} WHERE key = ''; COMMIT`;
+    return `${begin(OPENING_WAIT_MS)} SELECT key, value, expires_at FROM ${this.#table} WHERE key = ''; COMMIT`;
   }
 
   /**
    * Locks the rows that exist, in one fixed order. Returns the key, expiry and value of each, all in one text with
    * spaces between, and the time at which every lock was held.
    */
-  lockAndRead(keys: readonly string[]): string {
-    return `${BEGIN}
+  lockAndRead(keys: readonly string[], waitMs: number): string {
+    // A lock timeout starts again each time that a row changes hands.
+    return `${begin(waitMs)} SET LOCAL statement_timeout = ${waitMs};
       SELECT string_agg(concat_ws(' ', key, expires_at, encode(value, 'hex')), ' ') AS found,
         ${epochMs('clock_timestamp()')}::text AS now
       FROM (SELECT * FROM ${this.#table} WHERE key = ANY (${keyArray(keys)}) ORDER BY key FOR UPDATE) locked`;

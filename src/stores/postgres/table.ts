@@ -1,16 +1,17 @@
+import { setTimeout as pause } from 'node:timers/promises';
 import type { Decide, Write } from '../records/definition.js';
+import type { Progress } from '../records/transaction.js';
 import { expiryFor } from '../sql/expiry.js';
 import { keysInPages } from '../sql/listing.js';
-import { Sweeper, type Swept } from '../sql/sweeper.js';
-import type { Connections, Query } from './connections.js';
+import { Sweeper, SweepRefusal, type Swept } from '../sql/sweeper.js';
+import type { Connections } from './connections.js';
+import { briefWaitMs, Contention, MAX_WAIT_MS } from './contention.js';
+import { codeOf, INSUFFICIENT_PRIVILEGE, isBusy, isConnectionLost, READ_ONLY, UNDEFINED_TABLE } from './errors.js';
+import type { Loan, TextRow } from './loan.js';
 import { decodeKey, Statements } from './statements.js';
 
-const UNDEFINED_TABLE = '42P01';
-const INSUFFICIENT_PRIVILEGE = '42501';
-/** After a lock timeout, a deadlock with another program, or too long a pause in this process, nothing was written. */
-const ROLLED_BACK = ['55P03', '40P01', '25P03'];
-
-const codeOf = (error: unknown): string => String((error as { code?: string }).code);
+/** A server with no room for a connection says so at once. */
+const BUSY_PAUSE_MS = 10;
 
 function rowsIn(text: string | undefined): Map<string, { expiry: number; value: Uint8Array }> {
   const rows = new Map();
@@ -26,28 +27,38 @@ export class PostgresTable {
   readonly #connections: Connections;
   readonly #sql: Statements;
   readonly #mayCreate: boolean;
-  readonly #sweeper = new Sweeper((signal) => this.#sweep(signal));
+  readonly #sweeper: Sweeper;
+  readonly #contention = new Contention();
 
-  constructor(connections: Connections, table: string, mayCreate: boolean) {
+  constructor(connections: Connections, table: string, mayCreate: boolean, report: (problem: string) => void) {
     this.#connections = connections;
     this.#sql = new Statements(table);
     this.#mayCreate = mayCreate;
+    this.#sweeper = new Sweeper((signal) => this.#sweep(signal), report);
   }
 
   async open(signal: AbortSignal): Promise<void> {
-    await this.#run(signal, (query) => query(this.#sql.checkColumns()));
+    try {
+      await this.#withTable(signal, undefined, (loan) => loan.query(this.#sql.checkColumns()));
+    } catch (error) {
+      if (!isBusy(error)) throw error;
+    }
     this.#sweeper.sweepNow();
   }
 
-  transact(keys: string[], decide: Decide, signal: AbortSignal): Promise<void> {
-    return this.#run(signal, async (query) => {
-      while (!(await this.#attempt(query, keys, decide))) signal.throwIfAborted();
+  transact(keys: string[], decide: Decide, signal: AbortSignal, progress: Progress | undefined): Promise<void> {
+    const timeoutMs = progress?.timeoutMs ?? Infinity;
+    return this.#whenFree(signal, progress, async (loan) => {
+      while (!(await this.#attempt(loan, keys, decide, timeoutMs))) {
+        progress?.noteBusy('other processes keep adding the same keys');
+        signal.throwIfAborted();
+      }
     });
   }
 
   list(prefix: string): AsyncIterable<string> {
     return keysInPages(prefix, async (from, signal) => {
-      const [rows] = await this.#run(signal, (query) => query(this.#sql.page(from)));
+      const [rows] = await this.#whenFree(signal, undefined, (loan) => loan.query(this.#sql.page(from), MAX_WAIT_MS));
       return rows!.map(({ key }) => decodeKey(key!));
     });
   }
@@ -57,10 +68,10 @@ export class PostgresTable {
   }
 
   /** Returns false if another process made a row for one of the keys meanwhile. The next attempt will lock it. */
-  async #attempt(query: Query, keys: readonly string[], decide: Decide): Promise<boolean> {
-    const [result] = await query(this.#sql.lockAndRead(keys));
-    const now = Number(result![0]!.now);
-    const found = rowsIn(result![0]!.found);
+  async #attempt(loan: Loan, keys: readonly string[], decide: Decide, timeoutMs: number): Promise<boolean> {
+    const result = await this.#lockAndRead(loan, keys, timeoutMs);
+    const now = Number(result.now);
+    const found = rowsIn(result.found);
     const records = keys.map((key) => found.get(key)?.value);
     const insertions: Write[] = [];
     const updates: Write[] = [];
@@ -71,46 +82,78 @@ export class PostgresTable {
       else if (value) insertions.push({ key, value, expiresAt });
       else if (row) deletions.push(key);
     }
-    const isInTime = insertions.length === 0 || (await this.#insertAll(query, insertions));
+    const { graceMs } = this.#contention;
+    const isInTime = insertions.length === 0 || (await this.#insertAll(loan, insertions, graceMs));
     // A commit would wait for the disk even if it only let go of locks.
-    const isCommitted = isInTime && insertions.length + updates.length + deletions.length > 0;
-    await query(isCommitted ? this.#sql.changeAndCommit(updates, deletions) : 'ROLLBACK');
-    if (isCommitted) this.#sweeper.noteWrite();
+    if (isInTime && insertions.length + updates.length + deletions.length > 0) {
+      await loan.commit(this.#sql.changeAndCommit(updates, deletions), graceMs);
+      this.#sweeper.noteWrite();
+    } else await loan.query('ROLLBACK', graceMs);
     return isInTime;
   }
 
-  async #insertAll(query: Query, insertions: readonly Write[]): Promise<boolean> {
-    const [count] = await query(this.#sql.insert(insertions));
+  async #lockAndRead(loan: Loan, keys: readonly string[], timeoutMs: number): Promise<TextRow> {
+    const { graceMs } = this.#contention;
+    const sentAt = performance.now();
+    const [rows] = await loan.query(this.#sql.lockAndRead(keys, graceMs || briefWaitMs(timeoutMs)), graceMs);
+    this.#contention.noteReply(performance.now() - sentAt, timeoutMs);
+    return rows![0]!;
+  }
+
+  async #insertAll(loan: Loan, insertions: readonly Write[], graceMs: number): Promise<boolean> {
+    const [count] = await loan.query(this.#sql.insert(insertions), graceMs);
     return Number(count![0]!.added) === insertions.length;
   }
 
   async #sweep(signal: AbortSignal): Promise<Swept> {
-    const [count, earliest] = await this.#connections.use(signal, (query) => query(this.#sql.sweep()));
+    const [count, earliest] = await this.#connections.use(signal, undefined, async (loan) => {
+      try {
+        return await loan.query(this.#sql.sweep());
+      } catch (error) {
+        const code = codeOf(error);
+        if (isBusy(error) || isConnectionLost(error) || code === READ_ONLY || code === UNDEFINED_TABLE) throw error;
+        const remedy = code === INSUFFICIENT_PRIVILEGE ? `. Run: ${this.#sql.grantDelete()}` : '';
+        throw new SweepRefusal((error as Error).message + remedy);
+      }
+    });
     const { next } = earliest![0]!;
     return { deleted: Number(count![0]!.deleted), nextInMs: next ? Number(next) : undefined };
   }
 
-  /** Work is tried again only when the server says that nothing was written. A lost commit is a failure. */
-  async #run<Result>(signal: AbortSignal, work: (query: Query) => Promise<Result>): Promise<Result> {
-    for (let hasCreated = false; ; signal.throwIfAborted()) {
+  /** Work is tried again only when nothing can have been written. A lost commit is a failure. */
+  async #whenFree<Result>(
+    signal: AbortSignal,
+    progress: Progress | undefined,
+    work: (loan: Loan) => Promise<Result>,
+  ): Promise<Result> {
+    for (; ; await pause(Math.random() * BUSY_PAUSE_MS, undefined, { signal })) {
       try {
-        return await this.#connections.use(signal, work);
+        return await this.#withTable(signal, progress, work);
       } catch (error) {
-        if (ROLLED_BACK.includes(codeOf(error))) continue;
-        if (codeOf(error) !== UNDEFINED_TABLE || hasCreated) throw error;
-        if (!this.#mayCreate) throw this.#withSchema(error);
-        await this.#create(signal);
-        hasCreated = true;
+        if (!isBusy(error)) throw error;
+        this.#contention.noteBusy();
+        progress?.noteBusy((error as Error).message);
       }
     }
   }
 
-  async #create(signal: AbortSignal): Promise<void> {
+  async #withTable<Result>(
+    signal: AbortSignal,
+    progress: Progress | undefined,
+    work: (loan: Loan) => Promise<Result>,
+  ): Promise<Result> {
     try {
-      await this.#connections.use(signal, (query) => query(this.#sql.create()));
+      return await this.#connections.use(signal, progress, work);
+    } catch (error) {
+      if (codeOf(error) !== UNDEFINED_TABLE) throw error;
+      if (!this.#mayCreate) throw this.#withSchema(error);
+    }
+    try {
+      await this.#connections.use(signal, progress, (loan) => loan.query(this.#sql.create(), MAX_WAIT_MS));
     } catch (error) {
       throw codeOf(error) === INSUFFICIENT_PRIVILEGE ? this.#withSchema(error) : error;
     }
+    return this.#connections.use(signal, progress, work);
   }
 
   #withSchema(error: unknown): Error {

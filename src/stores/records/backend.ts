@@ -9,6 +9,7 @@ import type { Store } from '../store.js';
 import type { Decide, StoreDefinition } from './definition.js';
 import { checkedPrefix, keysUnder } from './keys.js';
 import { openerOf } from './opener.js';
+import type { Progress } from './transaction.js';
 import { type QueueSettings, TransactionQueue } from './transaction-queue.js';
 import { checkLogLength, isRecord } from './whole-records.js';
 
@@ -18,6 +19,11 @@ const KEYS_PER_REMOVAL = 256;
 const MAX_REMOVALS_AT_ONCE = 64;
 /** Memcached's digest of a name that it would refuse, and the key of a ping. */
 const UNSCOPED_NAME = /^(#[\da-f]{64}|:probe)$/;
+
+/** A built-in store's `transact` may also report its progress. */
+export interface BuiltInDefinition extends StoreDefinition {
+  transact(keys: string[], decide: Decide, signal: AbortSignal, progress?: Progress): unknown;
+}
 
 /** A store that reads records, decides in this process, and writes them back. */
 export class DefinedBackend extends RemoteBackend {
@@ -30,7 +36,7 @@ export class DefinedBackend extends RemoteBackend {
   readonly #queue: TransactionQueue;
 
   /** @param tuning Where a built-in store differs from one that a user defines. */
-  constructor(kind: Store['kind'], definition: StoreDefinition, tuning: Partial<QueueSettings> = {}) {
+  constructor(kind: Store['kind'], definition: BuiltInDefinition, tuning: Partial<QueueSettings> = {}) {
     super(definition.clock);
     this.kind = kind;
     this.#definition = definition;
@@ -45,7 +51,13 @@ export class DefinedBackend extends RemoteBackend {
       keyOf: keysUnder(this.#prefix),
       run(transaction) {
         transaction.aborter = new AbortController();
-        return definition.transact([...transaction.keys.sort()], transaction.decide, transaction.aborter.signal);
+        const progress = kind === 'custom' ? undefined : transaction;
+        return definition.transact(
+          [...transaction.keys.sort()],
+          transaction.decide,
+          transaction.aborter.signal,
+          progress,
+        );
       },
       ...tuning,
     };
@@ -56,6 +68,11 @@ export class DefinedBackend extends RemoteBackend {
 
   override checkLimit(limit: Meter): void {
     checkLogLength(limit, this.kind === 'memcached' ? 'a Memcached item' : undefined);
+  }
+
+  /** For a fault that no call meets. */
+  report(cause: unknown): void {
+    this.health.callFailure(cause);
   }
 
   protected laneOf(): Lane {

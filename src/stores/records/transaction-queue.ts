@@ -1,7 +1,8 @@
 import type { Charge } from '../../model/charge.js';
+import { StoreError } from '../../model/outcome.js';
 import type { Call, CallBatch, Link, Transport } from '../remote/batch.js';
 import type { Health } from '../remote/health.js';
-import { isWanted, type QueuedCall, Transaction } from './transaction.js';
+import { isWanted, type ProgressListener, type QueuedCall, Transaction } from './transaction.js';
 import { outcomeOf, workOf } from './whole-records.js';
 
 // A burst waits here, and not in the database's connection pool with its deadline running.
@@ -12,6 +13,8 @@ const LARGE_KEYS = 256;
 /** Enough to keep both this process and the database at work. */
 const MAX_RUNNING_UNFILLED = 2;
 const FILLED_KEYS = 128;
+/** How long a call waits for a busy store, unless its timeout is longer. It outlasts a frozen process's lock on PostgreSQL. */
+const MAX_BUSY_MS = 1500;
 const NO_DECISION = 'transact ended without a decision. It must call decide(records) before it resolves.';
 
 /** How one kind of store runs transactions. */
@@ -28,7 +31,7 @@ export interface QueueSettings extends Pick<Transport, 'link' | 'maxBatchWork' |
  * Packs calls into transactions. A key is in one transaction at a time, so its calls keep their order, a process never
  * races with itself, and all the calls that wait for a busy key are decided on its next read.
  */
-export class TransactionQueue implements Transport {
+export class TransactionQueue implements Transport, ProgressListener {
   readonly link: Link;
   readonly maxBatchWork: number;
   readonly maxBatchesInFlight: number;
@@ -39,6 +42,8 @@ export class TransactionQueue implements Transport {
   readonly #holders = new Map<string, Transaction>();
   #waiting: QueuedCall[] = [];
   readonly #waitingBatches = new Set<CallBatch>();
+  /** Until when a running transaction may be silent, and so keep others waiting. */
+  #graceEndsAt = 0;
   #isStartDue = false;
 
   constructor(settings: QueueSettings, health: Health) {
@@ -67,6 +72,27 @@ export class TransactionQueue implements Transport {
     });
     if (failures.size === batch.calls.length) throw failures.get(batch.calls[0]!);
     for (const [call, cause] of failures) call.answer(this.#health.callFailure(cause));
+  }
+
+  noteProgress(graceMs: number): void {
+    if (graceMs > 0) this.#graceEndsAt = Math.max(this.#graceEndsAt, performance.now() + graceMs);
+    for (const batch of this.#waitingBatches) batch.restartDeadline(graceMs);
+  }
+
+  noteBusy(transaction: Transaction, reason: string): void {
+    if (transaction.stage === 'over') return;
+    // A follower that has been decided belongs to a transaction, which may be writing.
+    const unwritten = [...transaction.calls, ...this.#waiting.filter(({ tries }) => tries === 0)];
+    const overdue = unwritten.filter(
+      (queued) => isWanted(queued) && queued.batch.ageMs >= Math.max(MAX_BUSY_MS, queued.call.timeoutMs),
+    );
+    if (overdue.length === 0) return;
+    const error = new StoreError(`${this.#health.name}: it is busy: ${reason}`, { overloaded: true });
+    this.#health.callFailed(error);
+    for (const { call } of overdue) call.answer(error);
+    if (transaction.calls.some(isWanted)) return;
+    transaction.aborter?.abort();
+    this.#end(transaction);
   }
 
   close(): void {
@@ -111,6 +137,8 @@ export class TransactionQueue implements Transport {
     this.#waiting = this.#waiting.filter(mustWait);
     this.#waitingBatches.clear();
     for (const { batch } of this.#waiting) this.#waitingBatches.add(batch);
+    const graceMs = this.#waiting.length > 0 ? this.#graceEndsAt - performance.now() : 0;
+    if (graceMs > 0) for (const batch of this.#waitingBatches) batch.restartDeadline(graceMs);
     for (const transaction of fresh) transaction.stage = 'running';
     for (const transaction of fresh) this.#start(transaction);
   }
@@ -138,7 +166,7 @@ export class TransactionQueue implements Transport {
       for (const key of freeKeys) transaction.keys.push(key);
     } else {
       if (holder || this.#running >= maxRunning) return false;
-      transaction = new Transaction([queued], freeKeys.slice());
+      transaction = new Transaction([queued], freeKeys.slice(), this);
       fresh.push(transaction);
       this.#running++;
     }
@@ -154,7 +182,7 @@ export class TransactionQueue implements Transport {
       return this.#end(transaction, { cause });
     }
     // The store is answering, so the time spent behind other calls is no part of a deadline.
-    for (const batch of this.#waitingBatches) batch.waitedMs = 0;
+    this.noteProgress(0);
     this.#end(transaction);
     const { calls, decisions } = transaction.decided;
     for (let i = 0; i < calls.length; i++) calls[i]!.call.answer(outcomeOf(decisions[i], this.#health));

@@ -15,10 +15,26 @@ export interface QueuedCall extends KeyedCall {
   done(call: Call, failure?: { cause: unknown }): void;
 }
 
+/** How a built-in store says that it is at work, so that a wait is not taken for an outage. */
+export interface Progress {
+  /** The shortest among the calls. */
+  readonly timeoutMs: number;
+  /** A deadline is for one round trip. The next reply may take `graceMs` longer, as when it waits for a lock. */
+  restartDeadlines(graceMs?: number): void;
+  /** The store is well, has written nothing, and will be asked again. Calls that have waited too long are refused. */
+  noteBusy(reason: string): void;
+}
+
+/** Passes a transaction's progress on to the calls that wait behind it. */
+export interface ProgressListener {
+  noteProgress(graceMs: number): void;
+  noteBusy(transaction: Transaction, reason: string): void;
+}
+
 export const isWanted = ({ call }: QueuedCall): boolean => !call.isAnswered;
 
 /** One read of some records, the calls that are decided on them, and the write that follows. */
-export class Transaction {
+export class Transaction implements Progress {
   /** Calls that came after the start, and need no other key. They join once the store has answered a read. */
   followers: QueuedCall[] = [];
   /** Made only for a store that takes a signal. */
@@ -31,7 +47,12 @@ export class Transaction {
   constructor(
     readonly calls: QueuedCall[],
     readonly keys: string[],
+    readonly queue: ProgressListener,
   ) {}
+
+  get timeoutMs(): number {
+    return this.calls.reduce((least, { call }) => Math.min(least, call.timeoutMs), Infinity);
+  }
 
   readonly decide: Decide = (values, now) => {
     this.decided = undefined;
@@ -46,10 +67,14 @@ export class Transaction {
     return writes;
   };
 
-  /** For a store whose deadline is for one round trip, of which a transaction takes several. */
-  restartDeadlines(): void {
-    for (const { batch } of this.calls) batch.waitedMs = 0;
-    for (const { batch } of this.followers) batch.waitedMs = 0;
+  restartDeadlines(graceMs = 0): void {
+    for (const { batch } of this.calls) batch.restartDeadline(graceMs);
+    this.queue.noteProgress(graceMs);
+  }
+
+  noteBusy(reason: string): void {
+    this.restartDeadlines();
+    this.queue.noteBusy(this, reason);
   }
 
   /** After a write that was not made: gives up on the calls that have had `tries` tries. */

@@ -11,6 +11,11 @@ const REFRESH_SLOTS_EVERY_MS = 500;
 
 type IoredisClient = Redis | Cluster;
 
+/** A private part of ioredis, used only on the store's own client, whose version is pinned. */
+interface PooledCluster {
+  readonly connectionPool: { recreate(node: { host: string; port: number }): void };
+}
+
 const ignore = (): void => {};
 
 export const isIoredis = (client: object): client is IoredisClient => 'callBuffer' in client && 'status' in client;
@@ -112,6 +117,10 @@ class ServerLink<Kind extends IoredisClient> implements RedisLink {
     if (this.isOwn) this.client.disconnect();
   }
 
+  renew(isSilent: boolean): void {
+    if (isSilent) this.reconnect();
+  }
+
   protected noteFailure(): void {}
 }
 
@@ -140,6 +149,15 @@ class SlotLink extends ServerLink<Cluster> {
   override reconnect(): void {
     if (this.isOwn) this.#node?.disconnect();
     this.#refreshSlots();
+  }
+
+  // Without its node, the client would ask another one, whose connection has been idle for as long.
+  override renew(isSilent: boolean): void {
+    const node = this.#node;
+    const [, host, port] = /(.*):(\d+)/.exec(this.client.slots[this.#slot]?.[0] ?? '') ?? [];
+    if (!this.isOwn || !host || this.client.status !== 'ready' || (node && !isSilent && node.status !== 'close'))
+      return;
+    (this.client as unknown as PooledCluster).connectionPool.recreate({ host, port: Number(port) });
   }
 
   protected override noteFailure(): void {

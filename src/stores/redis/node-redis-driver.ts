@@ -59,4 +59,6 @@ class NodeRedisLink implements RedisLink {
   connect(): void {}
 
   reconnect(): void {}
+
+  renew(): void {}
 }

@@ -50,8 +50,10 @@ export class CallBatch {
   shortestTimeoutMs = Infinity;
   /** A probe tests a server that has failed, and carries no user's call. */
   isProbe = false;
-  /** How long the server has kept us waiting. A transport that needs several round trips zeroes it at each. */
+  /** How long the server has been silent. */
   waitedMs = 0;
+  /** How long the batch has been in flight. */
+  ageMs = 0;
   /** Commands that a client library holds, and must not send once a call has timed out. */
   readonly withdrawable: { withdraw(): void }[] = [];
 
@@ -63,6 +65,11 @@ export class CallBatch {
     readonly time: number | undefined,
     readonly queuedAt: number,
   ) {}
+
+  /** For a transport that needs several round trips. The next reply may take `graceMs` longer than the timeout. */
+  restartDeadline(graceMs = 0): void {
+    this.waitedMs = Math.min(this.waitedMs, -graceMs);
+  }
 
   halves(): CallBatch[] {
     const { calls, time, queuedAt, work } = this;
@@ -98,6 +105,11 @@ export interface Link {
   connect(): void;
   /** The connection is open but silent: a new one, or a new map of the servers, may help. */
   reconnect(): void;
+  /**
+   * A ping after a pause has failed: replaces the connection, if it is lost or `isSilent`, by one to the same server.
+   * A link that has no such method looks after its own idle connections, and gets no ping.
+   */
+  renew?(isSilent: boolean): void;
 }
 
 /** The part of a remote store that has a server decide batches. */

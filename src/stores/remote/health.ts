@@ -5,6 +5,11 @@ import type { Observers } from '../observers.js';
 /** Redis quotes the arguments of a command that it does not know, even those of AUTH. */
 const ECHOED_ARGUMENTS = /, with args beginning with.*/s;
 
+/** Cloudflare's errors have the flag. Others only say the word. */
+const saysOverloaded = (cause: unknown): boolean =>
+  cause instanceof Error &&
+  ((cause as { overloaded?: unknown }).overloaded === true || /\boverloaded\b/i.test(cause.message));
+
 /** Turns the state of a store's lanes into events. The store is down while any of them is. */
 export class Health {
   /** Calls not yet sent, in all lanes. */
@@ -21,7 +26,7 @@ export class Health {
   failure(cause: unknown): StoreError {
     // Only the text is kept: a client's error object can hold the command, and so a password.
     const text = String(cause instanceof Error ? cause.message || (cause as { code?: string }).code : cause);
-    return new StoreError(`${this.name}: ${text.replace(ECHOED_ARGUMENTS, '')}`);
+    return new StoreError(`${this.name}: ${text.replace(ECHOED_ARGUMENTS, '')}`, { overloaded: saysOverloaded(cause) });
   }
 
   /** For a call that failed alone, while the rest of its batch was decided. */

@@ -2,6 +2,7 @@ import { StoreError } from '../../model/outcome.js';
 import { type Call, CallBatch, Ping, type Transport } from './batch.js';
 import { Breaker } from './breaker.js';
 import type { Health } from './health.js';
+import { hasPausedSince, noteUse } from './pauses.js';
 import { Widening } from './widening.js';
 
 const MAX_QUEUED_CALLS = 500_000;
@@ -31,6 +32,9 @@ export class Lane {
   // Not a Set, whose discarded tables would keep finished batches alive past young garbage collections.
   readonly #inFlight: CallBatch[] = [];
   #probeBatch: CallBatch | undefined;
+  /** The ping that tries the connection after a pause. Calls wait for it. */
+  #trial: CallBatch | undefined;
+  #usedAt = 0;
   #isFlushDue = false;
   #lockstepTurns = 0;
   #ticker: NodeJS.Timeout | undefined;
@@ -44,6 +48,7 @@ export class Lane {
     this.#transport = transport;
     this.#health = health;
     this.#breaker = new Breaker(health, () => this.#probe());
+    this.#noteUse();
   }
 
   submit(call: Call): void {
@@ -100,6 +105,8 @@ export class Lane {
   // A burst waits here, where no deadline runs, and not in the server's socket.
   #flush(isTick = false): void {
     const { maxBatchWork, waitsToFill } = this.#transport;
+    if (this.#inFlight.length === 0 && this.#queue.length > 0) this.#tryConnection();
+    if (this.#trial) return;
     if (this.#inFlight.length === 0 && this.#queue.length === 1) this.#breakLockstep();
     while (this.#queue.length > 0 && this.#hasRoom && this.#transport.link.state === 'ready') {
       // A part-filled batch waits a tick at most, so that a frozen server costs a call one timeout and not two.
@@ -112,7 +119,26 @@ export class Lane {
     if (this.#queue.length > 0) this.#startTicking();
   }
 
+  #noteUse(): void {
+    if (this.#transport.link.renew) this.#usedAt = noteUse();
+  }
+
+  // A call that was written to a dead connection cannot be sent again, since it may have run. So a ping goes first.
+  #tryConnection(): void {
+    const { link } = this.#transport;
+    if (!link.renew || !hasPausedSince(this.#usedAt) || link.state !== 'ready') return;
+    this.#trial = this.#pingBatch('reset', this.#queue[0]!.shortestTimeoutMs);
+    this.#send(this.#trial);
+  }
+
+  #pingBatch(operation: 'block' | 'reset', timeoutMs: number): CallBatch {
+    const batch = new CallBatch(undefined, this.#listenedMs);
+    batch.add(new Ping(operation, Math.min(timeoutMs, MAX_PROBE_TIMEOUT_MS), () => {}), 1);
+    return batch;
+  }
+
   #send(batch: CallBatch): void {
+    this.#noteUse();
     const sentAt = performance.now();
     batch.waitedMs = 0;
     this.#probeTimeoutMs = Math.max(this.#probeTimeoutMs, batch.shortestTimeoutMs);
@@ -139,16 +165,29 @@ export class Lane {
   #land(batch: CallBatch): boolean {
     const index = this.#inFlight.indexOf(batch);
     if (index >= 0) this.#inFlight.splice(index, 1);
+    if (batch === this.#trial) {
+      this.#trial = undefined;
+      this.#noteUse();
+    }
     return index >= 0;
   }
 
   #fail(batch: CallBatch, error: StoreError): void {
+    const isTrial = batch === this.#trial;
     if (!this.#land(batch)) return;
     for (const command of batch.withdrawable) command.withdraw();
-    if (batch.isProbe) this.#breaker.open(error);
+    if (isTrial) this.#transport.link.renew!(batch.calls[0]!.isAnswered);
+    else if (error.overloaded) this.#noteBusy(error);
+    else if (batch.isProbe) this.#breaker.open(error);
     else this.#breaker.failed(error);
     for (const call of batch.calls) call.answer(error);
-    if (this.#breaker.failure) this.#dropQueue(error);
+    if (this.#breaker.failure) this.#dropQueue(this.#breaker.failure);
+  }
+
+  /** A server that says that it is busy is up. */
+  #noteBusy(error: StoreError): void {
+    this.#breaker.close();
+    this.#health.callFailed(error);
   }
 
   #dropQueue(error: StoreError): void {
@@ -167,10 +206,8 @@ export class Lane {
       this.#connect();
       return;
     }
-    const timeoutMs = Math.min(this.#probeTimeoutMs, MAX_PROBE_TIMEOUT_MS);
-    this.#probeBatch = new CallBatch(undefined, this.#listenedMs);
+    this.#probeBatch = this.#pingBatch('block', this.#probeTimeoutMs);
     this.#probeBatch.isProbe = true;
-    this.#probeBatch.add(new Ping('block', timeoutMs, () => {}), 1);
     this.#send(this.#probeBatch);
   }
 
@@ -197,6 +234,7 @@ export class Lane {
     for (const batch of [...this.#inFlight]) {
       if (batch.waitedMs >= batch.shortestTimeoutMs) this.#expire(batch);
       batch.waitedMs += listenedMs;
+      batch.ageMs += listenedMs;
     }
     if (this.#queue.length > 0 && this.#transport.link.state !== 'ready') this.#awaitConnection(listenedMs);
     else this.#boundQueue();
@@ -233,6 +271,7 @@ export class Lane {
   }
 
   #connect(): void {
+    this.#noteUse();
     this.#transport.noteDisconnection?.();
     this.#transport.link.connect();
   }

@@ -1,4 +1,6 @@
+import { throttle } from '../../common/timers.js';
 import { loadDriver } from '../sql/driver.js';
+import { fitLogToDisk } from './log-size.js';
 import type { SqliteDatabase } from './options.js';
 
 /** A way to a database on which a locked file is an error at once. SQLite's own wait would hold the event loop. */
@@ -8,10 +10,10 @@ export interface SqliteConnection {
   close(): void;
 }
 
-// Each key of a batch rewrites a page, so a new file gets small ones. A checkpoint waits for the disk, and at the
-// default of 1,000 pages every few batches would have one.
+// Each key of a batch rewrites a page, so a new file gets small ones.
 const SETTINGS = `PRAGMA page_size = 1024; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-  PRAGMA wal_autocheckpoint = 10000`;
+  PRAGMA wal_autocheckpoint = 100`;
+const FIT_LOG_EVERY_MS = 20;
 
 type OwnDatabase = SqliteDatabase & { close(): void };
 
@@ -26,11 +28,13 @@ export function ownConnection(file: string): SqliteConnection {
   new Database(':memory:').close();
   let database: OwnDatabase | undefined;
   let isSetUp = false;
+  const mayFitLog = throttle(FIT_LOG_EVERY_MS);
   return {
     use(work) {
       database ??= new Database(file, { timeout: 0 });
       if (!isSetUp) database.exec(SETTINGS);
       isSetUp = true;
+      if (mayFitLog()) fitLogToDisk(database, file);
       return work(database);
     },
     close() {

@@ -1,6 +1,5 @@
 import { resolve } from 'node:path';
-import { DefinedBackend } from '../records/backend.js';
-import type { StoreDefinition } from '../records/definition.js';
+import { type BuiltInDefinition, DefinedBackend } from '../records/backend.js';
 import type { Store } from '../store.js';
 import { borrowedConnection, ownConnection } from './connection.js';
 import { checkSqliteOptions, IN_MEMORY, type SqliteStoreOptions } from './options.js';
@@ -16,15 +15,18 @@ export function sqliteStore(options: SqliteStoreOptions): Store {
   checkSqliteOptions(options);
   const { database, prefix, clock } = options;
   const file = options.file === IN_MEMORY ? IN_MEMORY : resolve(options.file ?? '');
-  const table = new SqliteTable(database ? borrowedConnection(database) : ownConnection(file));
-  const definition: StoreDefinition = {
+  const table = new SqliteTable(database ? borrowedConnection(database) : ownConnection(file), (problem) =>
+    store.report(problem),
+  );
+  const definition: BuiltInDefinition = {
     name: database ? 'SQLite' : `sqlite:${file}`,
     prefix,
     clock,
-    open: (signal) => table.open(signal),
-    transact: (keys, decide, signal) => table.transact(keys, decide, signal),
+    open: () => table.open(),
+    transact: (keys, decide, signal, progress) => table.transact(keys, decide, signal, progress),
     list: (start) => table.list(start),
     close: () => table.close(),
   };
-  return new DefinedBackend('sqlite', definition, { maxBatchWork: BATCH_SIZE });
+  const store: DefinedBackend = new DefinedBackend('sqlite', definition, { maxBatchWork: BATCH_SIZE });
+  return store;
 }

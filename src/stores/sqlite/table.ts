@@ -1,8 +1,9 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type { Decide } from '../records/definition.js';
+import type { Progress } from '../records/transaction.js';
 import { expiryFor } from '../sql/expiry.js';
 import { KEYS_PER_PAGE, keysInPages } from '../sql/listing.js';
-import { ROWS_PER_SWEEP, Sweeper, type Swept } from '../sql/sweeper.js';
+import { ROWS_PER_SWEEP, Sweeper, SweepRefusal, type Swept } from '../sql/sweeper.js';
 import type { SqliteConnection } from './connection.js';
 import type { SqliteDatabase, SqliteStatement } from './options.js';
 
@@ -30,27 +31,32 @@ const SQL = {
 
 type PreparedStatements = Record<keyof typeof SQL, SqliteStatement>;
 
+/** Synchronous, so a lock is never held while other code runs. */
+type Work<Result> = (sql: PreparedStatements, database: SqliteDatabase) => Result;
 /** `index` is its key's, among those asked for. */
 type FoundRow = [index: number, id: number, expiry: number, length: number];
 
 /** The records in an SQLite database. */
 export class SqliteTable {
   readonly #connection: SqliteConnection;
-  readonly #sweeper = new Sweeper((signal) => this.#sweep(signal));
+  readonly #sweeper: Sweeper;
   #statements: PreparedStatements | undefined;
   #isClosed = false;
 
-  constructor(connection: SqliteConnection) {
+  constructor(connection: SqliteConnection, report: (problem: string) => void) {
     this.#connection = connection;
+    this.#sweeper = new Sweeper((signal) => this.#sweep(signal), report);
   }
 
-  async open(signal: AbortSignal): Promise<void> {
-    await this.#whenFree(signal, () => {});
+  /** A locked file counts as open. The calls wait for it, as they would later. */
+  open(): void {
+    this.#tryOnce(() => {});
     this.#sweeper.sweepNow();
   }
 
-  async transact(keys: string[], decide: Decide, signal: AbortSignal): Promise<void> {
-    await this.#whenFree(signal, (sql, database) => atomically(database, () => readAndWrite(sql, keys, decide)));
+  async transact(keys: string[], decide: Decide, signal: AbortSignal, progress: Progress | undefined): Promise<void> {
+    const work: Work<void> = (sql, database) => atomically(database, () => readAndWrite(sql, keys, decide));
+    await this.#whenFree(signal, work, progress);
     this.#sweeper.noteWrite();
   }
 
@@ -75,28 +81,33 @@ export class SqliteTable {
         const { next } = sql.nextExpiry.get() as { next: number | bigint | null };
         return { deleted, nextInMs: next === null ? undefined : Number(next) - now };
       }),
-    );
+    ).catch((error) => {
+      throw this.#isClosed || signal.aborted ? error : new SweepRefusal(error.message);
+    });
   }
 
-  /** `work` is synchronous, so a lock is never held while other code runs. */
-  async #whenFree<Result>(
-    signal: AbortSignal,
-    work: (sql: PreparedStatements, database: SqliteDatabase) => Result,
-  ): Promise<Result> {
+  async #whenFree<Result>(signal: AbortSignal, work: Work<Result>, progress?: Progress): Promise<Result> {
     for (; !this.#isClosed; await pause(1 + Math.random() * MAX_PAUSE_MS, undefined, { signal })) {
-      try {
-        return this.#connection.use((database) => {
-          this.#statements ??= prepare(database);
-          return work(this.#statements, database);
-        });
-      } catch (error) {
-        if (BUSY.test((error as Error).message)) continue;
-        this.#statements = undefined;
-        this.#connection.close();
-        throw error;
-      }
+      const done = this.#tryOnce(work);
+      if (done) return done.result;
+      progress?.noteBusy('the database is locked');
     }
     throw new Error('the store is closed');
+  }
+
+  /** Undefined if the database is busy. */
+  #tryOnce<Result>(work: Work<Result>): { result: Result } | undefined {
+    try {
+      return this.#connection.use((database) => {
+        this.#statements ??= prepare(database);
+        return { result: work(this.#statements, database) };
+      });
+    } catch (error) {
+      if (BUSY.test((error as Error).message)) return undefined;
+      this.#statements = undefined;
+      this.#connection.close();
+      throw error;
+    }
   }
 }
 

@@ -1,0 +1,95 @@
+import { withDeadline } from '../../common/deadline.js';
+import type { Progress } from '../records/transaction.js';
+import { codeOf, isConnectionLost, READ_ONLY } from './errors.js';
+import type { PostgresClient } from './options.js';
+
+/** Longer than the server waits for a lock. A connection that is still silent after it is dead. */
+const ABANDONED_MS = 1500;
+/** However patient the calls are, a connection that died while idle is replaced within seconds. */
+const MAX_TRIAL_MS = 2000;
+
+export type TextRow = Record<string, string>;
+
+export interface LoanTerms {
+  readonly signal: AbortSignal;
+  readonly progress: Progress | undefined;
+  /** Whether the connection may have died unnoticed. */
+  readonly isInDoubt: boolean;
+  onReply(): void;
+  onSilence(): void;
+}
+
+/** A connection that is out of its pool. */
+export class Loan {
+  /** Whether the server has yet to answer on a connection that may have died unnoticed. */
+  isInDoubt: boolean;
+  readonly #terms: LoanTerms;
+  #client: PostgresClient | undefined;
+  #failure: unknown;
+  #isCommitting = false;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(client: PostgresClient, terms: LoanTerms) {
+    this.#client = client;
+    this.#terms = terms;
+    this.isInDoubt = terms.isInDoubt;
+    client.on('error', this.#onError);
+    terms.signal.addEventListener('abort', this.#onAbort);
+  }
+
+  /** Whether the connection has turned out to be of no use, before anything could be committed on it. */
+  get isStale(): boolean {
+    return this.#failure !== undefined && (!this.#isCommitting || codeOf(this.#failure) === READ_ONLY);
+  }
+
+  /** Runs several statements, and gives the rows of each SELECT among them. They may take `graceMs` longer than usual. */
+  async query(text: string, graceMs = 0): Promise<TextRow[][]> {
+    const client = this.#client;
+    // The server's own reason for closing the connection says more than the driver's "not queryable".
+    if (this.#failure || !client) throw this.#failure ?? new Error('the connection was given back');
+    const { progress, onReply } = this.#terms;
+    const trialMs = this.isInDoubt ? Math.min(progress?.timeoutMs ?? Infinity, MAX_TRIAL_MS) : 0;
+    progress?.restartDeadlines(graceMs + trialMs);
+    try {
+      const reply = await (trialMs > 0
+        ? withDeadline(graceMs + trialMs, () => client.query(text))
+        : client.query(text));
+      onReply();
+      const results = [reply].flat() as { command: string; rows: TextRow[] }[];
+      return results.filter(({ command }) => command === 'SELECT').map(({ rows }) => rows);
+    } catch (error) {
+      if (isConnectionLost(error) || codeOf(error) === READ_ONLY) this.#failure ??= error;
+      throw error;
+    } finally {
+      this.isInDoubt = false;
+    }
+  }
+
+  /** `query` for statements that must not run twice. */
+  async commit(text: string, graceMs: number): Promise<TextRow[][]> {
+    this.#isCommitting = this.#failure === undefined;
+    const rows = await this.query(text, graceMs);
+    this.#isCommitting = false;
+    return rows;
+  }
+
+  end(isBroken: boolean): void {
+    clearTimeout(this.#timer);
+    this.#terms.signal.removeEventListener('abort', this.#onAbort);
+    this.#client?.off('error', this.#onError);
+    this.#client?.release(isBroken || this.#failure !== undefined);
+    this.#client = undefined;
+  }
+
+  readonly #onError = (error: Error): void => {
+    this.#failure ??= error;
+  };
+
+  // Replacing a silent connection at once would add connections to a server that is only slow.
+  readonly #onAbort = (): void => {
+    this.#timer = setTimeout(() => {
+      this.#terms.onSilence();
+      this.end(true);
+    }, ABANDONED_MS);
+  };
+}

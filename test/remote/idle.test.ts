@@ -1,0 +1,94 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import { afterAll, beforeAll, expect, it } from 'vitest';
+import { withDeadline } from '../../src/common/deadline.js';
+import { memcachedStore } from '../../src/stores/memcached/index.js';
+import { postgresStore } from '../../src/stores/postgres/index.js';
+import { redisStore } from '../../src/stores/redis/index.js';
+import { atOnce, inTurn } from '../stores/contract/calls.js';
+import { startMemcached } from '../support/memcached.js';
+import { startPostgres, urlAt } from '../support/postgres.js';
+import { eventually } from '../support/processes.js';
+import { describeWith } from '../support/programs.js';
+import { startRedis } from '../support/redis.js';
+import { startCluster, startSentinel } from '../support/redis-groups.js';
+import { forTest, watched } from './fixtures.js';
+import { startRelay } from './relay.js';
+
+const freezeFor = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+
+/** Each starts its servers behind relays, and gives a way to open a store on them. */
+const SETUPS = {
+  async Redis() {
+    const server = await startRedis();
+    const relay = await startRelay(server.port);
+    return { server, relays: [relay], open: (prefix) => redisStore({ url: `redis://127.0.0.1:${relay.port}`, prefix }) };
+  },
+  async Sentinel() {
+    const server = await startSentinel('a', 'b');
+    const relay = await startRelay(server.primary.port);
+    const watcher = await startRelay(server.port);
+    // Every port of a test has five digits.
+    watcher.rewrite = (reply) => reply.toString().replace(`${server.primary.port}`, `${relay.port}`);
+    const sentinel = { name: 'main', urls: `redis://watcher:b@127.0.0.1:${watcher.port}` };
+    return { server, relays: [relay, watcher], open: (prefix) => redisStore({ sentinel, prefix }) };
+  },
+  async Cluster() {
+    const server = await startCluster();
+    const relays = await Promise.all(server.primaries.map(({ port }) => startRelay(port)));
+    for (const [i, node] of server.primaries.entries()) {
+      await node.command('config', 'set', 'cluster-announce-port', relays[i].port);
+    }
+    for (const node of server.primaries) {
+      await eventually(async () => {
+        const slots = await node.command('cluster', 'slots');
+        return slots.every(([, , [, port]]) => relays.some((relay) => relay.port === port));
+      });
+    }
+    return { server, relays, open: (prefix) => redisStore({ cluster: `redis://127.0.0.1:${relays[0].port}`, prefix }) };
+  },
+  async Memcached() {
+    const server = await startMemcached();
+    const relay = await startRelay(server.port);
+    const url = `memcached://127.0.0.1:${relay.port}`;
+    return { server, relays: [relay], open: (prefix) => memcachedStore({ url, prefix }) };
+  },
+  async PostgreSQL() {
+    const server = await startPostgres();
+    const relay = await startRelay(server.port);
+    return { server, relays: [relay], open: (prefix) => postgresStore({ url: urlAt(relay.port), prefix }) };
+  },
+};
+
+for (const [name, setUp] of Object.entries(SETUPS)) {
+  describeWith(['redis-server', 'memcached', 'postgres'], `an idle connection to ${name}`, () => {
+    let setup;
+    beforeAll(async () => {
+      setup = await setUp();
+    });
+    afterAll(() => Promise.all([...setup.relays, setup.server].map((each) => each.stop())));
+
+    it.each([
+      ['closed', 'frozen', atOnce],
+      ['reset', 'frozen', atOnce],
+      ['reset', 'frozen', inTurn],
+      ['dropped', 'frozen', atOnce],
+      ['dropped', 'idle', inTurn],
+    ])('is no outage when it was %s while the process was %s (%#)', async (fate, state, calling) => {
+      const { limiter, events } = watched(forTest(setup.open(`${fate}-${state}-${calling.name}:`)), { timeoutMs: 500 });
+      // Enough at once for a pool to open several connections.
+      await atOnce(400, (i) => limiter.consume(`${i}`));
+      for (const relay of setup.relays) relay[{ closed: 'cut', reset: 'forget', dropped: 'silence' }[fate]]();
+      if (state === 'frozen') freezeFor(150);
+      else await pause(1050);
+
+      const decisions = await calling(24, (i) => limiter.consume(`${i}`));
+      expect(decisions.map(({ source, remaining }) => `${source} ${remaining}`)).toEqual(Array(24).fill('store 98'));
+      expect(events).toEqual([]);
+    });
+  });
+}
+
+it('does not count a freeze towards a deadline', async () => {
+  const reply = withDeadline(200, () => pause(1).then(() => freezeFor(300) && pause(10, 'answered')));
+  expect(await reply).toBe('answered');
+});
