@@ -21,7 +21,11 @@ const SETUPS = {
   async Redis() {
     const server = await startRedis();
     const relay = await startRelay(server.port);
-    return { server, relays: [relay], open: (prefix) => redisStore({ url: `redis://127.0.0.1:${relay.port}`, prefix }) };
+    return {
+      server,
+      relays: [relay],
+      open: (prefix) => redisStore({ url: `redis://127.0.0.1:${relay.port}`, prefix }),
+    };
   },
   async Sentinel() {
     const server = await startSentinel('a', 'b');

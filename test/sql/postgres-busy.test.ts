@@ -36,19 +36,20 @@ describeWith(['postgres', 'pgbouncer'], 'a busy PostgreSQL is not down', () => {
     const decisions = await Promise.all(
       instances.map(({ limiter }) => atOnce(10, () => inTurn(4, () => limiter.consume('hot')))),
     );
+    expect(instances.flatMap(({ events }) => events.filter(({ error }) => !error?.overloaded))).toEqual([]);
     expect(admitted(decisions.flat(2))).toBe(100);
-    expect(instances.flatMap(({ changes }) => changes())).toEqual([]);
   });
 
   it('4 processes on a sliding log of 30,000, with 1,000 left', async () => {
     const limit = { limit: 30_000, window: '1h' };
     await watched(open(), PATIENT).limiter.peek('key');
-    await postgres.query(`INSERT INTO sluicegate VALUES ('sluicegate:race:key', '\\x${logOf(slidingLog(limit), 29_000)}', 9e12)`);
+    await postgres.query(
+      `INSERT INTO sluicegate VALUES ('sluicegate:race:key', '\\x${logOf(slidingLog(limit), 29_000)}', 9e12)`,
+    );
     const race = { options: { url: postgres.url }, limit, calls: 60, callers: 8, cost: 10, timeoutMs: 250 };
     const results = await fleet.ask('race', () => race);
     expect(sum(results.map(({ fallback }) => fallback))).toBe(0);
     expect(sum(results.map(({ allowed }) => allowed))).toBeLessThanOrEqual(100);
-    console.log(results);
   });
 
   it.each([
@@ -74,7 +75,9 @@ describeWith(['postgres', 'pgbouncer'], 'a busy PostgreSQL is not down', () => {
   });
 
   it('waits for its one connection when the server has room for no more', async () => {
-    await postgres.query(`CREATE ROLE lone LOGIN PASSWORD '${PASSWORD}' CONNECTION LIMIT 1; CREATE SCHEMA AUTHORIZATION lone`);
+    await postgres.query(
+      `CREATE ROLE lone LOGIN PASSWORD '${PASSWORD}' CONNECTION LIMIT 1; CREATE SCHEMA AUTHORIZATION lone`,
+    );
     const { limiter, events } = watched(open({ url: postgres.url.replace('app', 'lone'), table: 'lone.counts' }));
     const decisions = await atOnce(600, (i) => limiter.consume(`${i}`));
     expect([new Set(decisions.map(({ source }) => source)), events]).toEqual([new Set(['store']), []]);

@@ -27,6 +27,7 @@ export class MemcachedConnection implements Link {
   state: Link['state'] = 'starting';
   lastError: Error | undefined;
   readonly #endpoint: ServerAddress;
+  readonly #onLoss: () => void;
   #socket: Socket | undefined;
   readonly #mayConnect = throttle(CONNECT_EVERY_MS);
   #pending: PendingReply[] = [];
@@ -34,8 +35,9 @@ export class MemcachedConnection implements Link {
   #unsent = '';
   #unread: Buffer = Buffer.alloc(0);
 
-  constructor(endpoint: ServerAddress) {
+  constructor(endpoint: ServerAddress, onLoss: () => void) {
     this.#endpoint = endpoint;
+    this.#onLoss = onLoss;
   }
 
   connect(): void {
@@ -43,7 +45,7 @@ export class MemcachedConnection implements Link {
     const { host, port } = this.#endpoint;
     const socket = connect({ host, port, noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 });
     const drop = (error: Error): void => {
-      if (socket === this.#socket) this.close(error);
+      if (socket === this.#socket) this.#lose(error);
     };
     this.#socket = socket
       .setTimeout(CONNECT_TIMEOUT_MS, () => drop(new Error('connect ETIMEDOUT')))
@@ -57,11 +59,11 @@ export class MemcachedConnection implements Link {
   }
 
   reconnect(): void {
-    this.close();
+    this.#lose();
   }
 
   renew(isSilent: boolean): void {
-    if (isSilent) this.close();
+    if (isSilent) this.#lose();
   }
 
   close(cause: Error = new Error('the connection was closed')): void {
@@ -91,6 +93,11 @@ export class MemcachedConnection implements Link {
   /** Returns false if the key no longer holds `seen`. */
   async delete(key: string, seen: Item | undefined): Promise<boolean> {
     return !seen || (await this.#ask(`md ${key} C${seen.cas}\r\n`)) === 'HD';
+  }
+
+  #lose(cause?: Error): void {
+    if (this.state === 'ready') this.#onLoss();
+    this.close(cause);
   }
 
   #ask(command: string): Promise<Item | string> {

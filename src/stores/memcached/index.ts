@@ -15,7 +15,7 @@ export type { MemcachedStoreOptions } from './options.js';
 export function memcachedStore(options: MemcachedStoreOptions): Store {
   const endpoint = checkMemcachedOptions(options);
   const { prefix = DEFAULT_PREFIX, clock } = options;
-  const connection = new MemcachedConnection(endpoint);
+  const connection = new MemcachedConnection(endpoint, () => store.observers.interrupted());
   const definition: StoreDefinition = {
     name: endpoint.name,
     prefix,
@@ -25,7 +25,7 @@ export function memcachedStore(options: MemcachedStoreOptions): Store {
     list: (start) => listKeys(endpoint, start),
     close: () => connection.close(),
   };
-  return new DefinedBackend('memcached', definition, {
+  const store: DefinedBackend = new DefinedBackend('memcached', definition, {
     link: connection,
     // One pipelined socket carries every transaction, so there is no pool to wait for.
     maxRunning: Infinity,
@@ -34,6 +34,7 @@ export function memcachedStore(options: MemcachedStoreOptions): Store {
     keyOf: (charge) => itemKey(prefix, charge),
     run: (transaction) => readAndSwap(connection, transaction.keys[0]!, transaction.decide, transaction),
   });
+  return store;
 }
 
 function itemKey(prefix: string, charge: Charge): string {

@@ -12,6 +12,7 @@ const CONNECTING_MS = 1000;
 /** Borrows connections from a pool, and gives each back outside any transaction or not at all. */
 export class Connections {
   readonly #pool: PostgresPool;
+  readonly #onLoss: () => void;
   readonly #lastLoans = new WeakMap<PostgresClient, { usedAt: number; generation: number }>();
   /** Goes up when a connection is found dead or on a standby. The idle ones probably are too, so they are dropped. */
   #generation = 0;
@@ -19,10 +20,16 @@ export class Connections {
   #connectBy: number | undefined;
   #waiting = 0;
 
-  constructor(pool: PostgresPool) {
+  constructor(pool: PostgresPool, onLoss: () => void) {
     this.#pool = pool;
+    this.#onLoss = onLoss;
     // With no listener, an idle connection that the server closes would end the process.
     if (pool.listenerCount('error') === 0) pool.on('error', () => {});
+    pool.on('error', onLoss);
+  }
+
+  close(): void {
+    this.#pool.off('error', this.#onLoss);
   }
 
   /** If the connection turns out to be stale, `work` gets one more try on a new one. */
@@ -41,7 +48,7 @@ export class Connections {
         return await work(loan);
       } catch (error) {
         const { isStale } = loan;
-        if (isStale) this.#generation++;
+        if (loan.hasFailed) this.#dropIdle();
         else await loan.query('ROLLBACK').catch(() => loan.end(true));
         if (!isStale || isLastTry || signal.aborted) throw error;
       } finally {
@@ -70,7 +77,7 @@ export class Connections {
           progress,
           isInDoubt,
           onReply: this.#onReply,
-          onSilence: this.#onSilence,
+          onSilence: this.#dropIdle,
         });
         this.#lastLoans.set(client!, { usedAt: noteUse(), generation: this.#generation });
         if (isSuspect) loan.end(true);
@@ -83,7 +90,8 @@ export class Connections {
     this.#connectBy = undefined;
   };
 
-  readonly #onSilence = (): void => {
+  readonly #dropIdle = (): void => {
     this.#generation++;
+    this.#onLoss();
   };
 }

@@ -14,9 +14,8 @@ export function postgresStore(options: PostgresStoreOptions): Store {
   const name = checkPostgresOptions(options);
   const { url, pool, table: tableName = 'sluicegate', createTable = true, prefix, clock } = options;
   const ownPool = pool ? undefined : openPool(url!);
-  const table = new PostgresTable(new Connections(pool ?? ownPool!), tableName, createTable, (problem) =>
-    store.report(problem),
-  );
+  const connections = new Connections(pool ?? ownPool!, () => store.observers.interrupted());
+  const table = new PostgresTable(connections, tableName, createTable, (problem) => store.report(problem));
   const store: DefinedBackend = new DefinedBackend('postgres', {
     name,
     prefix,
@@ -26,6 +25,7 @@ export function postgresStore(options: PostgresStoreOptions): Store {
     list: (start) => table.list(start),
     async close() {
       table.close();
+      connections.close();
       await ownPool?.end();
     },
   });

@@ -22,7 +22,7 @@ export interface LoanTerms {
 /** A connection that is out of its pool. */
 export class Loan {
   /** Whether the server has yet to answer on a connection that may have died unnoticed. */
-  isInDoubt: boolean;
+  #isInDoubt: boolean;
   readonly #terms: LoanTerms;
   #client: PostgresClient | undefined;
   #failure: unknown;
@@ -32,14 +32,18 @@ export class Loan {
   constructor(client: PostgresClient, terms: LoanTerms) {
     this.#client = client;
     this.#terms = terms;
-    this.isInDoubt = terms.isInDoubt;
+    this.#isInDoubt = terms.isInDoubt;
     client.on('error', this.#onError);
     terms.signal.addEventListener('abort', this.#onAbort);
   }
 
+  get hasFailed(): boolean {
+    return this.#failure !== undefined;
+  }
+
   /** Whether the connection has turned out to be of no use, before anything could be committed on it. */
   get isStale(): boolean {
-    return this.#failure !== undefined && (!this.#isCommitting || codeOf(this.#failure) === READ_ONLY);
+    return this.hasFailed && (!this.#isCommitting || codeOf(this.#failure) === READ_ONLY);
   }
 
   /** Runs several statements, and gives the rows of each SELECT among them. They may take `graceMs` longer than usual. */
@@ -48,7 +52,7 @@ export class Loan {
     // The server's own reason for closing the connection says more than the driver's "not queryable".
     if (this.#failure || !client) throw this.#failure ?? new Error('the connection was given back');
     const { progress, onReply } = this.#terms;
-    const trialMs = this.isInDoubt ? Math.min(progress?.timeoutMs ?? Infinity, MAX_TRIAL_MS) : 0;
+    const trialMs = this.#isInDoubt ? Math.min(progress?.timeoutMs ?? Infinity, MAX_TRIAL_MS) : 0;
     progress?.restartDeadlines(graceMs + trialMs);
     try {
       const reply = await (trialMs > 0
@@ -61,13 +65,13 @@ export class Loan {
       if (isConnectionLost(error) || codeOf(error) === READ_ONLY) this.#failure ??= error;
       throw error;
     } finally {
-      this.isInDoubt = false;
+      this.#isInDoubt = false;
     }
   }
 
   /** `query` for statements that must not run twice. */
   async commit(text: string, graceMs: number): Promise<TextRow[][]> {
-    this.#isCommitting = this.#failure === undefined;
+    this.#isCommitting = !this.hasFailed;
     const rows = await this.query(text, graceMs);
     this.#isCommitting = false;
     return rows;
@@ -77,7 +81,7 @@ export class Loan {
     clearTimeout(this.#timer);
     this.#terms.signal.removeEventListener('abort', this.#onAbort);
     this.#client?.off('error', this.#onError);
-    this.#client?.release(isBroken || this.#failure !== undefined);
+    this.#client?.release(isBroken || this.hasFailed);
     this.#client = undefined;
   }
 

@@ -10,6 +10,7 @@ export interface PostgresPool {
   readonly waitingCount: number;
   connect(callback: (error: Error | undefined, client: PostgresClient | undefined) => void): void;
   on(event: 'error', listener: (error: Error) => void): unknown;
+  off(event: 'error', listener: (error: Error) => void): unknown;
   listenerCount(event: 'error'): number;
 }
 

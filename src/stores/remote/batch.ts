@@ -1,10 +1,12 @@
 import type { Charge, Operation } from '../../model/charge.js';
-import type { OnOutcome, Outcome } from '../../model/outcome.js';
+import { type OnOutcome, type Outcome, StoreError } from '../../model/outcome.js';
 import { Policy } from '../../model/policy.js';
 
 /** An operation on its way to a server. */
 export class Call {
   readonly timeoutMs: number;
+  /** Set once the call may have run. It adds to a failure the means to find out. */
+  witness: { failureOf(call: Call, error: StoreError): StoreError } | undefined;
   #reply: OnOutcome | undefined;
 
   constructor(
@@ -29,7 +31,8 @@ export class Call {
   answer(outcome: Outcome): void {
     const reply = this.#reply;
     this.#reply = undefined;
-    reply?.(outcome);
+    const mayHaveRun = this.witness && outcome instanceof StoreError && !outcome.overloaded;
+    reply?.(mayHaveRun ? this.witness!.failureOf(this, outcome) : outcome);
   }
 }
 
