@@ -64,6 +64,8 @@ test.each([
   [`<134>1 ${lineIn('haproxy')}`, { time: T0, lacksZone: false }],
   [lineIn('haproxy', { status: -1 }), { status: 499 }],
   [lineIn('envoy', { status: 0 }), { status: 499 }],
+  [lineIn('envoy', { address: 'unknown' }), { address: undefined }],
+  [lineIn('envoy, in Istio').replace('9 "-"', '9 "<script>"'), { address: '192.0.2.1:50112' }],
   [lineIn('alb', { status: 460 }), { status: 499 }],
   [lineIn('cloudflare').replace(/(?<=StartTimestamp":)\d+/, `"${isoAt(0)}"`), { time: T0 }],
   [lineIn('cloudflare').replace(/(?<=StartTimestamp":)\d+/, T0 / 1000), { time: T0, hasWholeSeconds: true }],
@@ -73,6 +75,24 @@ test.each([
 
 test("Traefik's own messages are no requests", () => {
   expect(parse('{"level":"info","message":"Starting provider"}')).toBe('not-a-request');
+});
+
+test('a W3C log may quote its text', () => {
+  const parser = new LineParser({});
+  parser.parse('#Fields: date time c-ip cs-method cs-uri-stem cs(User-Agent) sc-status');
+  const agents = ['"a ""b"" c"', '"a"', 'a"b'].map((agent) => {
+    const line = parser.parse(`2025-01-29 12:00:00 "192.0.2.1" GET / ${agent} 200`);
+    return [line.address, line.header('user-agent'), line.status];
+  });
+  expect(agents).toEqual(['a "b" c', 'a', 'a"b'].map((agent) => ['192.0.2.1', agent, 200]));
+});
+
+test("CloudFront's standard lines need no #Fields", () => {
+  const line =
+    '2025-01-29 12:00:02 FRA56-P1 512 192.0.2.1 GET d1.cloudfront.test /a 404 - curl/8 b=1 - Error id api.test https ' +
+    '90 2.000 - TLSv1.3';
+  const expected = { time: T0, address: '192.0.2.1', host: 'api.test', target: '/a?b=1', status: 404 };
+  expect(parse(line.replaceAll(' ', '\t'))).toMatchObject(expected);
 });
 
 test('a W3C log may change its columns, and each file has its own', async () => {

@@ -26,6 +26,15 @@ const commonTime = (seconds) => /\[(\S+)/.exec(combined(seconds))[1];
 const combinedLine = (r, tail) =>
   combined(r.at, { address: r.address, request: `${r.method} ${r.target}`, status: r.status, tail });
 
+const envoyJson = (r) => ({
+  start_time: isoAt(r.at),
+  method: r.method,
+  response_code: r.status,
+  response_flags: '-',
+  duration: r.ms,
+  downstream_remote_address: `${r.bracketed}:50112`,
+});
+
 const WRITERS = {
   combined: (r) => combinedLine(r, ` "-" "${r.agent}"`),
   'traefik-common': (r) => combinedLine(r, ` "-" "-" 7 "web@docker" "http://10.0.0.5:80" ${r.ms}ms`),
@@ -78,6 +87,20 @@ const WRITERS = {
   'envoy, in Istio': (r) =>
     `[${isoAt(r.at)}] "${r.line}" ${r.status} - via_upstream - "-" 0 512 ${r.ms} 9 "-" "${r.agent}" "7f3a" ` +
     `"${r.host}" "10.0.0.5:80" inbound|80|| 127.0.0.6:4100 10.0.0.5:80 ${r.bracketed}:50112 - default`,
+  'envoy-json, in Istio': (r) => ({
+    ...envoyJson(r),
+    authority: r.host,
+    path: r.target,
+    user_agent: r.agent,
+    x_forwarded_for: null,
+  }),
+  'envoy-json, in Envoy Gateway': (r) => ({
+    ...envoyJson(r),
+    ':authority': r.host,
+    'x-envoy-origin-path': r.target,
+    'user-agent': r.agent,
+    'x-forwarded-for': r.address,
+  }),
   alb: (r) =>
     `https ${micro(r.end)} app/web/1a2b ${r.address}:50112 10.0.0.5:80 0.000 0.009 0.000 ${r.status} ${r.status} 90 ` +
     `512 "${r.method} https://${r.host}:443${r.target} HTTP/1.1" "${r.agent}" TLS_AES_128_GCM_SHA256 TLSv1.3 ` +

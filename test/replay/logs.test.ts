@@ -1,11 +1,12 @@
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { LineSplitter, MAX_LINE_BYTES } from '../../src/replay/logs/lines.js';
+import { MAX_LINE_BYTES } from '../../src/replay/formats/parsed-line.js';
+import { LineSplitter } from '../../src/replay/logs/lines.js';
 import { LogReader } from '../../src/replay/logs/reader.js';
 import { scratchFolder } from '../support/processes.js';
 import { FORMATS, lineIn } from './formats.js';
-import { caddy, combined, fileOf, gateway, T0, times } from './samples.js';
+import { caddy, combined, fileOf, gateway, isoAt, T0, times } from './samples.js';
 
 async function read(files, reorderBytes?) {
   const reader = new LogReader(files, {}, reorderBytes);
@@ -30,6 +31,8 @@ describe('formats', () => {
     [`192.0.2.1 - "" ${NOON} "GET / HTTP/1.1" 401 5`, { address: '192.0.2.1', status: 401 }],
     [`192.0.2.1 ident ann ${NOON} "GET /" 200 5`, { address: '192.0.2.1', target: '/' }],
     [`shop.test:443 192.0.2.1 - - ${NOON} "GET / HTTP/1.1" 200 5`, { host: 'shop.test', address: '192.0.2.1' }],
+    [`shop.test 192.0.2.1 - ann ${NOON} "GET / HTTP/1.1" 200 5`, { host: 'shop.test', address: '192.0.2.1' }],
+    [`- - - ${NOON} "GET / HTTP/1.1" - - "-" "-" 7 "-" "-" 0ms`, { address: undefined, status: undefined }],
     [`192.0.2.1:5000 - - ${NOON} "GET / HTTP/1.1" 200 5`, { host: undefined, address: '192.0.2.1:5000' }],
     [`::1 - - ${NOON} "OPTIONS * HTTP/1.0" 200 5`, { method: 'OPTIONS', target: '*' }],
     [`::1 - - ${NOON} "GET /a\\"b\\x22c\\\\ HTTP/1.1" 200 5`, { target: '/a"b"c\\' }],
@@ -49,7 +52,7 @@ describe('formats', () => {
   test.each([
     ['hello', 'unknown-format'],
     [`${combined(0)}\r${combined(1)}`, 'joined-lines'],
-    [`web-1 | ${combined(0)}`, 'unknown-format'],
+    [`web-1 ${combined(0)}`, 'unknown-format'],
     [combined(0).slice(0, 60), 'unknown-format'],
     ['{"msg":"request"}', 'unknown-format'],
     ['{"request":"GET /"}', 'unknown-format'],
@@ -63,6 +66,16 @@ describe('formats', () => {
     [`::1 - - ${NOON} "\\x16\\x03\\x01" 400 5`, 'not-http'],
     [`::1 - - ${NOON} "-" 408 5`, 'not-http'],
     [`::1 - - ${NOON} "PRI * HTTP/2.0" 400 5`, 'not-http'],
+    ['2025/01/29 12:00:00 [error] 7#7: *1 open() failed, client: 192.0.2.1', 'not-a-request'],
+    ['[Wed Jan 29 12:00:00.000001 2025] [core:notice] [pid 1] started', 'not-a-request'],
+    ['[2025-01-29 12:00:00.000][1][info][main] started', 'not-a-request'],
+    ['2025-01-29T12:00:00.000000Z\tinfo\tsds\tstarted', 'not-a-request'],
+    [combined(0, { address: isoAt(0) }), 'unknown-format'],
+    [lineIn('nginx-json', { address: isoAt(0) }), 'bad-address'],
+    ...['12:00:00', 'stdout', '1738152000', '192.0.2', '192.0.2.256', 'access.log:192.0.2.1'].flatMap((address) => [
+      [combined(0, { address }), 'bad-address'],
+      [lineIn('nginx-json', { address }), 'bad-address'],
+    ]),
     ['{"level":"info","msg":"listening"}', 'not-a-request'],
     [caddy(0, {}, { logger: 'http.log.error.log0' }), 'not-a-request'],
   ])('does not use %s', async (line, reason) => {
@@ -184,8 +197,27 @@ describe('order', () => {
   });
 
   test('is not thrown by one line from the future', async () => {
-    const { seconds } = await read([fileOf([1e9, ...inOrder].map((i) => combined(i)))], BUFFER);
-    expect(seconds).toEqual([...inOrder, 1e9]);
+    const { seconds } = await read([fileOf([1e8, ...inOrder].map((i) => combined(i)))], BUFFER);
+    expect(seconds).toEqual([...inOrder, 1e8]);
+  });
+
+  test.each([
+    ['first', 0, -1e9],
+    ['in the middle', 9000, 1e9],
+    ['last', 20_000, 1e9],
+  ])('leaves out and points to a line that is dated decades from the rest: %s', async (_, at, stray) => {
+    const file = fileOf(inOrder.toSpliced(at, 0, stray).map((i) => combined(i)));
+    const { seconds, reader } = await read([file], BUFFER);
+    expect(seconds).toEqual(inOrder);
+    expect([...reader.skipped.values()]).toMatchObject([
+      { reason: 'stray-date', count: 1, examples: [{ file, line: at + 1, text: combined(stray) }] },
+    ]);
+  });
+
+  test('finds a stray date among three lines, but takes two long logs of different decades', async () => {
+    expect((await read([fileOf([-1e9, 0, 1].map((i) => combined(i)))])).seconds).toEqual([0, 1]);
+    const logs = [inOrder, inOrder.slice(0, 1001).map((i) => i + 1e9)];
+    expect((await read(logs.map((log) => fileOf(log.map((i) => combined(i)))))).seconds).toEqual(logs.flat());
   });
 
   test('counts a line that comes too late, and replays a very long request when it ended', async () => {

@@ -1,16 +1,16 @@
-import { parseAddress } from '../../request/address.js';
 import { withoutBackslashes } from './escapes.js';
 import { splitRequest, textOf } from './fields.js';
 import type { ParsedLine, Unreadable } from './parsed-line.js';
+import { couldBePeer, isAddress } from './peers.js';
 import { isRealTime, parseTime } from './time.js';
 
 // Apache writes a quote as \" and nginx as \x22, so a bare quote always ends a field.
 const QUOTED = String.raw`"([^"\\]*(?:\\.[^"\\]*)*)"`;
-// Apache's vhost_combined starts with host:port. Some servers log X-Forwarded-For, a list, as the address.
-const CLIENT = String.raw`(?:([^\s:]+):\d+\s+)??([^\s"]+(?:(?<=,) [^\s"]+){0,32})`;
+// A virtual host may come first, with its port or as a name with dots. Some servers log X-Forwarded-For, a list, as the address.
+const CLIENT = String.raw`(?:([^\s:]+(?=:\d)|[\w.-]+\.[a-zA-Z]+(?=\s))(?::\d+)?\s+)??([^\s"]+(?:(?<=,) [^\s"]+){0,32})`;
 // A user's name may hold anything. Otherwise the fields are counted, so that no prefix is taken for the address.
-const USER = String.raw`(?:-\s.*?|\S+\s+\S+\s+)`;
-const LINE = new RegExp(String.raw`^${CLIENT}\s+${USER}\[([^\]]{1,40})\]\s+${QUOTED}\s+(\d{3})\s+(?:\d+|-)(?=\s|$)`);
+const USER = String.raw`(?:-\s.+?|\S+\s+\S+\s+)`;
+const LINE = new RegExp(String.raw`^${CLIENT}\s+${USER}\[([^\]]{1,40})\]\s+${QUOTED}\s+(\d{3}|-)\s+(?:\d+|-)(?=\s|$)`);
 // nginx's stock `main` format adds X-Forwarded-For to the combined format.
 const HEADERS = new RegExp(String.raw`\s+${QUOTED}\s+${QUOTED}(?:\s+${QUOTED})?`, 'y');
 const COMBINED_HEADERS = ['referer', 'user-agent', 'x-forwarded-for'];
@@ -21,6 +21,7 @@ const TRAEFIK_END = /" \d+ "[^"]*" "[^"]*" (\d+)ms$/;
 export function parseCommonLine(line: string): ParsedLine | Unreadable {
   const fields = LINE.exec(line);
   if (!fields) return 'unknown-format';
+  if (!couldBePeer(fields[2]!)) return 'bad-address';
   const time = parseTime(fields[3]!);
   if (!isRealTime(time)) return 'bad-time';
   const request = splitRequest(fields[4]!);
@@ -32,11 +33,11 @@ export function parseCommonLine(line: string): ParsedLine | Unreadable {
     time,
     hasWholeSeconds: true,
     durationMs: traefik ? Number(traefik[1]) : undefined,
-    address: fields[2],
+    address: textOf(fields[2]),
     method: request[1]!,
     target: withoutBackslashes(request[2]!),
     host: fields[1],
-    status: Number(fields[5]),
+    status: fields[5] === '-' ? undefined : Number(fields[5]),
     header: (name) => headerIn(line, headersAt, name),
   };
 }
@@ -51,5 +52,3 @@ function headerIn(line: string, headersAt: number, name: string): string | undef
   // Other formats keep other things in that place, such as a duration or a request's id.
   return name !== 'x-forwarded-for' || value?.split(',').some(isAddress) ? value : undefined;
 }
-
-const isAddress = (hop: string): boolean => parseAddress(hop.trim()) !== undefined;

@@ -1,6 +1,7 @@
 import { DAY_MS } from '../../common/units.js';
 import { asBytes } from './escapes.js';
 import type { ParsedLine, Unreadable } from './parsed-line.js';
+import { couldBePeer } from './peers.js';
 import { isRealTime, isWholeSecond, timeOfStamp } from './time.js';
 
 /** The named values of one line: a JSON object, a pattern's groups, or columns. */
@@ -90,6 +91,8 @@ export function parsedLineOf(format: LogFormat, values: LineValues): ParsedLine 
   if (!isRealTime(time)) return 'bad-time';
   const request = requestOf(fields);
   if (!request) return 'not-http';
+  const address = textOf(fields.address);
+  if (address !== undefined && !couldBePeer(address)) return 'bad-address';
   const { identity, header } = fields;
   return {
     format: name,
@@ -97,7 +100,7 @@ export function parsedLineOf(format: LogFormat, values: LineValues): ParsedLine 
     hasWholeSeconds,
     lacksZone: fields.lacksZone ?? false,
     durationMs: fields.durationMs ?? (hasWholeSeconds ? undefined : spanOf(fields)),
-    address: textOf(fields.address),
+    address,
     clientAddress: textOf(fields.clientAddress),
     method: request.method,
     target: decode(request.target),

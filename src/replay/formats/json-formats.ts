@@ -1,6 +1,8 @@
 import { loggedCostIn } from './cost.js';
 import { durationOf, type LineValues, type LogFormat, numberOf, textOf, valueNamed } from './fields.js';
 import { nginxFields } from './nginx.js';
+import { CLIENT_LEFT } from './parsed-line.js';
+import { envoyPeerOf } from './text-formats.js';
 import { CLOUDFRONT } from './w3c.js';
 
 interface JsonFormat extends LogFormat {
@@ -91,6 +93,25 @@ export const JSON_FORMATS: readonly JsonFormat[] = [
       status: line.EdgeResponseStatus,
       header: (name) => valueNamed(line.RequestHeaders, name) ?? line[CLOUDFLARE_HEADERS.get(name) ?? ''],
     }),
+  },
+  {
+    name: 'envoy-json',
+    fits: (line) => 'start_time' in line && 'response_code' in line && 'response_flags' in line,
+    fields(line) {
+      // Envoy Gateway names a header's key as HTTP does, and Istio with underscores.
+      const header = (name: string): unknown => line[name] ?? line[name.replaceAll('-', '_')];
+      return {
+        start: line.start_time,
+        durationMs: durationOf(line.duration, 1),
+        address: envoyPeerOf(header('x-forwarded-for'), line.downstream_remote_address),
+        method: line.method,
+        path: line.path === undefined ? line['x-envoy-origin-path'] : line.path,
+        host: line.authority ?? line[':authority'],
+        status: numberOf(line.response_code) || CLIENT_LEFT,
+        header: (name) =>
+          name === 'x-request-id' ? (line.request_id ?? line[name]) : name === 'user-agent' && header(name),
+      };
+    },
   },
   { ...CLOUDFRONT, fits: (line) => 'cs-method' in line },
   {

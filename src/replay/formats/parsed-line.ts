@@ -41,7 +41,10 @@ export interface LoggedCost {
 }
 
 /** Why a line gives no request. */
-export type Unreadable = 'unknown-format' | 'bad-time' | 'not-http' | 'not-a-request';
+export type Unreadable =
+  'unknown-format' | 'bad-time' | 'bad-address' | 'not-http' | 'not-a-request' | 'joined-lines' | 'too-long';
+
+export const MAX_LINE_BYTES = 64 * 1024;
 
 /** How nginx and the gateway log a client that left before its answer. Other servers' marks are turned into it. */
 export const CLIENT_LEFT = 499;

@@ -2,6 +2,7 @@ import { asBytes, withoutBackslashes, withoutHex } from './escapes.js';
 import { durationOf, numberOf, type TextFormat, textOf } from './fields.js';
 import type { FieldKeys } from './named-fields.js';
 import { CLIENT_LEFT } from './parsed-line.js';
+import { endsInAddress } from './peers.js';
 import { parseTime } from './time.js';
 
 const pattern = (...fields: string[]): RegExp => new RegExp(fields.join(' '));
@@ -21,8 +22,8 @@ const haproxy = (keys: FieldKeys): TextFormat => ({
   fields(line) {
     const durationMs = durationOf(line.duration, 1);
     const localTime = parseTime(`${line.start} +0000`);
-    // HAProxy's own time has no zone, but syslog's prefix may have. The two then differ by the zone's offset.
-    const offset = localTime + (durationMs ?? 0) - parseTime(textOf(line.logged) ?? '');
+    // HAProxy's own time has no zone, but syslog's or a runtime's may have. They then differ by the zone's offset.
+    const offset = localTime + (durationMs ?? 0) - parseTime(textOf(line.logged ?? line.stamp) ?? '');
     return {
       start: localTime - (Math.round(offset / QUARTER_HOUR_MS) * QUARTER_HOUR_MS || 0),
       hasFractions: true,
@@ -38,6 +39,10 @@ const haproxy = (keys: FieldKeys): TextFormat => ({
   decode: (text) => withoutHex(text, /#([\dA-F]{2})/g),
 });
 
+/** At the edge, Envoy adds its peer to X-Forwarded-For. Elsewhere that holds whatever the client sent. */
+export const envoyPeerOf = (...logged: unknown[]): string | undefined =>
+  logged.map(textOf).find((hops) => hops !== undefined && endsInAddress(hops));
+
 const ENVOY: TextFormat = {
   name: 'envoy',
   // Envoy escapes nothing, so a value ends only at a quote that a space follows. The optional fields are Istio's.
@@ -49,8 +54,7 @@ const ENVOY: TextFormat = {
   fields: (line) => ({
     start: line.start,
     durationMs: durationOf(line.duration, 1),
-    // Envoy logs no address, but at the edge it adds its peer to X-Forwarded-For.
-    address: textOf(line.hops) ?? line.peer,
+    address: envoyPeerOf(line.hops, line.peer),
     request: line.request,
     host: line.host,
     status: numberOf(line.status) || CLIENT_LEFT,
@@ -77,3 +81,14 @@ const ALB: TextFormat = {
 };
 
 export const textFormats = (keys: FieldKeys): TextFormat[] => [ENVOY, ALB, haproxy(keys)];
+
+/** In a container, a server's messages share a log with its requests. */
+const MESSAGES = [
+  raw`^\d{4}/\d\d/\d\d [\d:]+ \[[a-z]+\] \d+#`, // nginx
+  raw`^\[\w{3} \w{3} \d\d [\d:.]+ \d{4}\] \[`, // Apache
+  raw`^\[[\d-]+ [\d:.]+\]\[\d+\]\[[a-z]+\]`, // Envoy
+  raw`^(?:\S+\t)?(?:debug|info|warn|warning|error)\t`, // Istio
+];
+const MESSAGE = new RegExp(MESSAGES.join('|'));
+
+export const isServerText = (line: string): boolean => MESSAGE.test(line);

@@ -74,8 +74,31 @@ export function w3cParser(directive: string): (line: string) => ParsedLine | Unr
   const names = directive.slice('#Fields:'.length).trim().toLowerCase().split(/\s+/);
   const format = names.some((name) => /^x-(?:edge-|host-header)/.test(name)) ? CLOUDFRONT : IIS;
   return (line) => {
-    const cells = line.split(line.includes('\t') ? '\t' : / +/);
+    const cells = cellsOf(line, names.length);
     if (cells.length !== names.length) return 'unknown-format';
     return parsedLineOf(format, Object.fromEntries(names.map((name, i) => [name, cells[i]])));
   };
+}
+
+const QUOTED_OR_BARE = /"((?:[^"]|"")*)"(?= |$)|\S+/g;
+
+/** The standard quotes text that holds spaces. IIS mostly does not, and then a quote is part of the text. */
+function cellsOf(line: string, columns: number): string[] {
+  if (line.includes('\t')) return line.split('\t');
+  const bare = line.split(/ +/);
+  if (bare.length === columns) return line.includes('"') ? bare.map((cell) => cell.replace(/^"(.*)"$/, '$1')) : bare;
+  return Array.from(line.matchAll(QUOTED_OR_BARE), ([cell, quoted]) => quoted?.replaceAll('""', '"') ?? cell);
+}
+
+const CLOUDFRONT_START = /^\d{4}-\d\d-\d\d\t[\d:]{8}\t[A-Z]{3}\d[\w-]*\t/;
+/** CloudFront adds columns only at the end. */
+const CLOUDFRONT_COLUMNS = `date time x-edge-location sc-bytes c-ip cs-method cs(host) cs-uri-stem sc-status cs(referer)
+  cs(user-agent) cs-uri-query cs(cookie) x-edge-result-type x-edge-request-id x-host-header cs-protocol cs-bytes
+  time-taken x-forwarded-for`.split(/\s+/);
+
+/** Reads CloudFront's standard lines where `#Fields` has been cut off, as `grep` does. */
+export function parseHeadless(line: string): ParsedLine | Unreadable {
+  const cells = CLOUDFRONT_START.test(line) ? line.split('\t') : [];
+  if (cells.length < CLOUDFRONT_COLUMNS.length) return 'unknown-format';
+  return parsedLineOf(CLOUDFRONT, Object.fromEntries(CLOUDFRONT_COLUMNS.map((name, i) => [name, cells[i]])));
 }

@@ -1,8 +1,8 @@
 import { createReadStream, statSync } from 'node:fs';
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
+import { MAX_LINE_BYTES } from '../formats/parsed-line.js';
 
-export const MAX_LINE_BYTES = 64 * 1024;
 export const STANDARD_INPUT = '-';
 export const nameOf = (file: string): string => (file === STANDARD_INPUT ? 'standard input' : file);
 

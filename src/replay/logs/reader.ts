@@ -1,13 +1,19 @@
-import type { ParsedLine } from '../formats/parsed-line.js';
+import { MAX_LINE_BYTES, type ParsedLine } from '../formats/parsed-line.js';
 import { type FormatOptions, LineParser } from '../formats/parser.js';
+import { Eras } from './eras.js';
 import { bytesOf, LineSplitter, nameOf } from './lines.js';
 import { ReorderBuffer } from './reorder-buffer.js';
-import { SKIP_REASONS, type SkippedLines, type SkipReason } from './skipped.js';
+import {
+  EXAMPLES_PER_REASON,
+  exampleOf,
+  type LineExample,
+  SKIP_REASONS,
+  type SkippedLines,
+  type SkipReason,
+} from './skipped.js';
 
 /** A line is put in its place if it comes no more than this much log after it. */
 export const REORDER_BYTES = 8 * 1024 * 1024;
-const EXAMPLES_PER_REASON = 3;
-const EXAMPLE_LENGTH = 200;
 
 /** The requests in one piece of a file. */
 class Chunk {
@@ -29,6 +35,7 @@ export class LogReader {
 
   readonly #files: AsyncGenerator<Chunk, Chunk>[];
   readonly #buffer: ReorderBuffer<ParsedLine>;
+  readonly #eras = new Eras();
   /** The time of the last line handed out. */
   #horizon = 0;
 
@@ -48,13 +55,13 @@ export class LogReader {
         const { lines, bytes } = next[i]!;
         leads[i] = lines.length;
         if (this.#buffer.add(lines, bytes)) {
-          const due = this.#buffer.takeDue(leads.reduce((a, b) => a + b));
+          const due = this.#withoutStrays(this.#buffer.takeDue(leads.reduce((a, b) => a + b)));
           this.#horizon = due.at(-1)?.time ?? this.#horizon;
           yield due;
         }
         next[i] = (await this.#files[i]!.next()).value;
       }
-      yield this.#buffer.takeAll();
+      yield this.#withoutStrays(this.#buffer.takeAll());
     } finally {
       await Promise.all(this.#files.map((file) => file.return(new Chunk())));
     }
@@ -64,17 +71,22 @@ export class LogReader {
   async *#chunksOf(file: string, parser: LineParser): AsyncGenerator<Chunk, Chunk> {
     let chunk = new Chunk();
     let number = 0;
-    const splitter = new LineSplitter((raw, isTooLong) => {
-      number++;
-      // Trimming also takes off a byte order mark and a carriage return.
-      const text = raw.trim();
-      if (!isTooLong && (text === '' || parser.takeDirective(text))) return;
+    const take = (raw: string, isTooLong: boolean): void => {
+      const line = isTooLong ? 'too-long' : parser.parse(raw);
+      if (line === undefined) return;
       this.lines++;
-      const line = isTooLong ? 'too-long' : this.#parse(parser, text);
-      if (typeof line === 'string') return this.#skip(line, nameOf(file), number, text);
+      if (typeof line === 'string' || !this.#isInTime(line)) {
+        this.#skip(typeof line === 'string' ? line : 'out-of-order')?.push(exampleOf(nameOf(file), number, raw));
+        return;
+      }
+      this.#eras.add(line.time)?.push(exampleOf(nameOf(file), number, raw));
       chunk.lines.push(line);
       chunk.bytes += raw.length + 1;
       if (line.time < chunk.earliest) chunk.earliest = line.time;
+    };
+    const splitter = new LineSplitter((raw, isTooLong) => {
+      number++;
+      take(raw, isTooLong);
     });
     for await (const bytes of bytesOf(file, (size) => (this.bytes += size))) {
       splitter.write(bytes);
@@ -83,25 +95,32 @@ export class LogReader {
       chunk = new Chunk();
     }
     splitter.end();
+    for (const text of parser.unfinished()) take(text, text.length > MAX_LINE_BYTES);
     if (chunk.lines.length > 0) yield chunk;
     return new Chunk();
   }
 
-  #parse(parser: LineParser, text: string): ParsedLine | SkipReason {
-    if (text.includes('\r')) return 'joined-lines';
-    const line = parser.parse(text);
-    if (typeof line === 'string' || line.time >= this.#horizon) return line;
+  #isInTime(line: ParsedLine): boolean {
+    if (line.time >= this.#horizon) return true;
     // A request that lasted longer than the buffer reaches is replayed when it ended.
     line.time += Math.round(line.durationMs ?? 0);
     line.durationMs &&= 0;
-    return line.time >= this.#horizon ? line : 'out-of-order';
+    return line.time >= this.#horizon;
   }
 
-  #skip(reason: SkipReason, file: string, number: number, line: string): void {
+  #withoutStrays(lines: ParsedLine[]): ParsedLine[] {
+    if (!this.#eras.hasSeveral) return lines;
+    return lines.filter(({ time }) => {
+      const era = this.#eras.strayAt(time);
+      if (era) this.#skip('stray-date')?.push(...era.examples.splice(0, 1));
+      return !era;
+    });
+  }
+
+  /** Gives the reason's examples while they have room for this line. */
+  #skip(reason: SkipReason): LineExample[] | undefined {
     const skipped = this.skipped.get(reason) ?? { reason, description: SKIP_REASONS[reason], count: 0, examples: [] };
     this.skipped.set(reason, skipped);
-    if (skipped.count++ >= EXAMPLES_PER_REASON) return;
-    const text = line.length > EXAMPLE_LENGTH ? `${line.slice(0, EXAMPLE_LENGTH)}…` : line;
-    skipped.examples.push({ file, line: number, text });
+    return skipped.count++ < EXAMPLES_PER_REASON ? skipped.examples : undefined;
   }
 }

@@ -3,11 +3,10 @@ import { parseAddress, TrustedProxies } from '../../request/address.js';
 import type { RequestBody, RequestFacts } from '../../request/facts.js';
 import { hostIn } from '../../request/target.js';
 import { CLIENT_LEFT, type LoggedCost, type LoggedIdentity, type ParsedLine } from '../formats/parsed-line.js';
+import { peerOf } from '../formats/peers.js';
 
 /** Looking for X-Forwarded-For in every line would be slow, and a proxy sets it on all of them. */
 const LINES_SAMPLED = 1000;
-/** A Unix socket's address, as nginx, HAProxy and Caddy write it. */
-const UNIX_SOCKET = /^(?:unix:?|@)$/;
 
 /** What the rules file says about reading a request. It is plain data, so that another thread can be given it. */
 export interface RequestSettings {
@@ -167,13 +166,6 @@ export class RequestBuilder {
     }
     return headers;
   }
-}
-
-function peerOf(hops: string | undefined): string | undefined {
-  if (hops === undefined) return undefined;
-  const last = hops.includes(',') ? hops.slice(hops.lastIndexOf(',') + 1).trim() : hops;
-  // A server may log a client's host name, which tells clients apart as well as an address does.
-  return parseAddress(last) ?? (UNIX_SOCKET.test(last) ? undefined : last);
 }
 
 function forwardedForOf(parsed: ParsedLine): string | undefined {
