@@ -1,14 +1,16 @@
 import { Heap } from './heap.js';
+import { inBackground } from './timers.js';
 
 /** Timers that run by a clock. */
 export interface Scheduler {
-  /** Returns a function that cancels the timer. */
-  after(delayMs: number, run: () => void): () => void;
+  /** Returns a function that cancels the timer. One in the background does not keep the process alive. */
+  after(delayMs: number, run: () => void, options?: { background: boolean }): () => void;
 }
 
 export const realTimers: Scheduler = {
-  after(delayMs, run) {
+  after(delayMs, run, options) {
     const timer = setTimeout(run, delayMs);
+    if (options?.background) inBackground(timer);
     return () => clearTimeout(timer);
   },
 };

@@ -4,7 +4,6 @@ import type { Charge } from '../model/charge.js';
 import type { EngineDecision } from '../model/decision.js';
 import { type Outcome, StoreError } from '../model/outcome.js';
 import type { Policy } from '../model/policy.js';
-import { reportCrossings } from '../model/thresholds.js';
 import { adjustmentFor, type Settlement, type Ticket, UNDO } from '../model/ticket.js';
 import { type Usage, usageOf } from '../model/usage.js';
 import { type Backend, backendOf, isLocal, type LocalBackend, type Store } from '../stores/store.js';
@@ -13,7 +12,11 @@ import { withoutRepeats } from './repeats.js';
 import { type Correction, Reservation, type Settler } from './reservation.js';
 import { StoreAccess } from './store-access.js';
 import { StoredSlot } from './stored-slot.js';
+import { ThresholdWatch } from './threshold-watch.js';
 import { WaitingRoom, type WaitOptions } from './waiting/room.js';
+
+/** How long a call that has ended may still be settled before its reservation counts toward thresholds. */
+const LATE_SETTLEMENT_MS = 10_000;
 
 const engines = new WeakMap<Store, Engine>();
 
@@ -22,8 +25,11 @@ export class Engine implements Settler {
   readonly store: Backend;
   readonly adaptive: AdaptiveLimits;
   readonly waitingRoom: WaitingRoom;
+  readonly thresholds: ThresholdWatch;
   readonly #local: LocalBackend | undefined;
   readonly #access: StoreAccess;
+  /** The reservations under thresholds that are no longer open. */
+  readonly #closed = new WeakSet<Charge>();
 
   static of(store: Store): Engine {
     if (!engines.has(store)) engines.set(store, new Engine(backendOf(store)));
@@ -35,6 +41,7 @@ export class Engine implements Settler {
     this.store = store;
     this.#local = isLocal(store) ? store : undefined;
     this.#access = new StoreAccess(store, ({ ticket, charge }) => void this.settleTicket(ticket!, charge.policy, UNDO));
+    this.thresholds = new ThresholdWatch(store);
     this.adaptive = new AdaptiveLimits(now, (charges) => this.waitingRoom.wakeFor(charges));
     this.waitingRoom = new WaitingRoom({
       scheduler: store.scheduler,
@@ -88,29 +95,24 @@ export class Engine implements Settler {
   /** A `Reservation` sees that each correction is made once. */
   async settle(decision: EngineDecision, corrections: ReadonlyMap<string, Correction>): Promise<boolean> {
     if (!decision.allowed) return true;
-    const settling = decision.storedResults.map(({ charge: { policy }, ticket }) => {
-      const correction = corrections.get(policy.scope);
+    const settling = decision.storedResults.map(({ charge, ticket }) => {
+      const correction = corrections.get(charge.policy.scope);
       if (!ticket || !correction) return true;
-      return this.settleTicket(correction.wasRefunded ? { ...ticket, cost: 0 } : ticket, policy, correction);
+      const left = this.#closing(charge, correction.wasRefunded ? { ...ticket, cost: 0 } : ticket);
+      return this.settleTicket(left, charge.policy, correction);
     });
     return !(await Promise.all(settling)).includes(false);
   }
 
   /** Settles by the limits that `policy` has now. The caller sees that it happens once. False if the store failed. */
-  async settleTicket(ticket: Ticket, policy: Policy, settlement: Settlement): Promise<boolean> {
-    const change = adjustmentFor(ticket, policy, settlement);
-    if (change.adjustments!.every(({ giveBack, take }) => giveBack + take === 0)) return true;
-    const outcome = await this.adjust([change]);
-    if (outcome instanceof StoreError) return false;
-    for (const [i, limit] of change.policy.limits.entries()) {
-      const { quota } = ticket.limits.find(({ id }) => id === limit.id)!;
-      reportCrossings(change, limit, outcome.limits[i]!, change.adjustments![i]!.take, quota);
-    }
-    return true;
+  settleTicket(ticket: Ticket, policy: Policy, settlement: Settlement): Promise<boolean> {
+    return this.thresholds.settle(ticket, adjustmentFor(ticket, policy, settlement), this.#adjust);
   }
 
   /** Frees the decision's slots, or only those of one scope. Adaptive limits learn from how the call ended. */
   async release(decision: EngineDecision, ending: Ending, scope?: string): Promise<void> {
+    if (decision.charges.some(this.#isOpen))
+      this.store.scheduler.after(LATE_SETTLEMENT_MS, () => this.#letStand(decision), { background: true });
     const slots = decision.slots.filter((slot) => (scope ?? slot.scope) === slot.scope);
     for (const slot of slots) slot.stopTiming?.(ending);
     await Promise.all(slots.map((slot) => slot.release()));
@@ -153,26 +155,31 @@ export class Engine implements Settler {
   }
 
   #consumeAndFollowUp(charges: readonly Charge[]): MaybePromise<EngineDecision> {
-    const pending = hasAdaptive(charges)
-      ? this.adaptive.consume(charges, (stored) => this.#consumeStored(stored))
-      : this.#consumeStored(charges);
-    return andThen(pending, (decision) => {
-      if (decision.allowed) this.#followAdmission(decision);
+    const consume = (stored: readonly Charge[]) => this.thresholds.consume(stored, (all) => this.#consumeStored(all));
+    return andThen(hasAdaptive(charges) ? this.adaptive.consume(charges, consume) : consume(charges), (decision) => {
+      if (decision.allowed && decision.charges.some(({ policy }) => policy.holdsSlots))
+        decision.hold(StoredSlot.allOf(decision, this.#adjust));
       return decision;
     });
   }
 
-  #followAdmission(decision: EngineDecision): void {
-    const { charges, limits } = decision;
-    if (charges.some(({ policy }) => policy.holdsSlots)) decision.hold(StoredSlot.allOf(decision, this.#adjustSlot));
-    let next = 0;
-    for (const charge of charges) {
-      for (const limit of charge.policy.limits) reportCrossings(charge, limit, limits[next++]!, charge.cost);
+  readonly #isOpen = (charge: Charge): boolean => charge.isReservation === true && !this.#closed.has(charge);
+
+  /** The ticket, as a reservation only the first time. */
+  #closing(charge: Charge, ticket: Ticket): Ticket {
+    if (!this.#isOpen(charge)) return charge.isReservation ? { ...ticket, isReservation: false } : ticket;
+    this.#closed.add(charge);
+    return ticket;
+  }
+
+  #letStand({ storedResults }: EngineDecision): void {
+    for (const { charge, ticket } of storedResults) {
+      if (ticket && this.#isOpen(charge)) void this.settleTicket(this.#closing(charge, ticket), charge.policy, {});
     }
   }
 
   // A field, since a closure made beside a decision would keep it alive for as long as the renewal timer.
-  readonly #adjustSlot = (charges: readonly Charge[]): Promise<Outcome> => this.adjust(charges);
+  readonly #adjust = (charges: readonly Charge[]): Promise<Outcome> => this.adjust(charges);
 }
 
 function needsFollowUp(charges: readonly Charge[]): boolean {

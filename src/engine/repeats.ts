@@ -15,7 +15,8 @@ function mergeRepeats(charges: readonly Charge[]): readonly Charge[] {
       const earlier = merged.get(id);
       const isStricter = !earlier || limit.allowance < earlier.policy.limits[0]!.allowance;
       const policy = isStricter ? charge.policy.with({ limits: [limit] }) : earlier.policy;
-      merged.set(id, { policy, key: charge.key, cost: charge.cost + (earlier?.cost ?? 0) });
+      const isReservation = earlier?.isReservation || charge.isReservation;
+      merged.set(id, { policy, key: charge.key, cost: charge.cost + (earlier?.cost ?? 0), isReservation });
     }
   }
   return [...merged.values()];

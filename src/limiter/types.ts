@@ -21,7 +21,7 @@ export interface LimiterOptions {
   lease?: number;
   /** The percentages of a calendar quota or a fixed window that `onThreshold` hears of. Default: `[80, 100]`. */
   thresholds?: readonly number[];
-  /** Called in the one process whose call takes a key across a threshold. With it, no lease is taken. */
+  /** Called in the one process whose call reaches a threshold, as a period's first refusal does 100%. It turns `lease` off. */
   onThreshold?: (event: ThresholdEvent) => void;
   /** Hears when the store goes down, comes back, or fails a call. */
   onEvent?: (event: StoreEvent) => void;

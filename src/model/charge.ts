@@ -7,6 +7,11 @@ export interface Charge {
   readonly policy: Policy;
   readonly key: string;
   readonly cost: number;
+  /**
+   * Under thresholds: whether the cost is a guess, which crosses none until it is settled. Undefined where no call
+   * reserves, so that open reservations need not be read.
+   */
+  readonly isReservation?: boolean | undefined;
   /** For `adjust`: one for each of the policy's limits. */
   readonly adjustments?: readonly Adjustment[];
   /** The charge was counted in this process while the store was failing, and so is adjusted here too. */

@@ -140,12 +140,13 @@ function resultOf(
   isLocal = charge.isLocal,
   isTheirs?: (slot: StampedStatus) => boolean,
 ): ChargeResult {
-  const { policy, key, cost } = charge;
+  const { policy, key, cost, isReservation } = charge;
   const taken = policy.limits.flatMap(({ id, signature, quota, isHeld }, i) => {
     const { stamp } = limits[i]!;
     return stamp && !(isHeld && isTheirs?.(limits[i]!)) ? [{ id, signature, quota, stamp }] : [];
   });
-  const ticket = taken.length > 0 ? { scope: policy.scope, key, cost, limits: taken, isLocal } : undefined;
+  const ticket =
+    taken.length > 0 ? { scope: policy.scope, key, cost, limits: taken, isReservation, isLocal } : undefined;
   return { charge, allowed: limits.every((status) => status.allowed), limits, ticket };
 }
 

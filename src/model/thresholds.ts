@@ -1,6 +1,7 @@
+import { descriptionOf, limitFrom } from '../algorithms/descriptions.js';
 import type { Meter } from '../algorithms/limit.js';
-import type { StampedStatus } from '../algorithms/status.js';
 import { ArgumentError } from '../common/arguments.js';
+import { BoundedMap } from '../common/bounded-map.js';
 
 export const DEFAULT_PERCENTS: readonly number[] = [80, 100];
 export const MAX_PERCENT = 1000;
@@ -15,6 +16,7 @@ export interface ThresholdEvent {
   readonly name: string;
   /** The threshold that was reached. */
   readonly percent: number;
+  /** What has been spent. A refusal reaches 100%, whatever this is. */
   readonly used: number;
   readonly limit: number;
   /** When the period ends, in epoch milliseconds. */
@@ -26,8 +28,25 @@ export interface Thresholds {
   /** Distinct, and rising. */
   readonly percents: readonly number[];
   readonly rule: string | undefined;
-  /** Must not throw. */
+  /** Hears from the one call that reaches a threshold. No hook may throw. */
   onCross(event: ThresholdEvent): void;
+  /** Hears of thresholds that were reached earlier, in any process. Whoever has this hook must drop repeats itself. */
+  readonly onPassed?: ((event: ThresholdEvent) => void) | undefined;
+  /** Comes just before a charge goes to the store, so that what it sends there shares the round trip. */
+  readonly onCharging?: ((charge: WatchedCharge) => void) | undefined;
+}
+
+export interface WatchedCharge {
+  readonly policy: { readonly scope: string; readonly limits: readonly Meter[]; readonly timeoutMs: number };
+  readonly key: string;
+}
+
+/** How much of a quota has been spent in a period. Open reservations are no part of it. */
+export interface Spending {
+  readonly limit: Meter;
+  readonly quota: number;
+  readonly used: number;
+  readonly resetAt: number;
 }
 
 /** Other counts fall as time passes, so a busy client would cross the same threshold without end. */
@@ -41,28 +60,19 @@ export function checkedPercent(value: unknown): number {
 
 export const inOrder = (percents: readonly number[]): number[] => [...new Set(percents)].sort((a, b) => a - b);
 
-/**
- * Reports the thresholds that `units` more took a count across. The store changes a count atomically, so each
- * threshold lies within the units of exactly one call, in whichever process. Counts kept during an outage are
- * partial, and report nothing.
- */
-export function reportCrossings(
-  { policy: { thresholds }, key, isLocal }: { policy: { thresholds?: Thresholds }; key: string; isLocal?: boolean },
-  limit: Meter,
-  status: StampedStatus,
-  units: number,
-  quota: number = limit.quota,
-): void {
-  if (!thresholds || isLocal || !takesThresholds(limit)) return;
-  const { rule, percents, onCross } = thresholds;
-  const { used, resetAt } = status;
-  for (const percent of percents) {
-    const level = Math.max(1, Math.ceil((quota * percent) / 100));
-    if (used < level) return;
-    if (used - units < level) {
-      onCross({ type: 'threshold', rule, key, name: limit.name, percent, used, limit: quota, resetAt });
-    }
-  }
+/** The units at which a threshold is reached. */
+export const levelOf = (quota: number, percent: number): number => Math.max(1, Math.ceil((quota * percent) / 100));
+
+const MAX_COMPANIONS = 16;
+const companions = new WeakMap<Meter, BoundedMap<string, Meter>>();
+
+/** A count for a note about the limit. It lies in the same record, and ends with the same period. */
+export function companionOf(limit: Meter, purpose: string): Meter {
+  const known = companions.get(limit) ?? new BoundedMap<string, Meter>(MAX_COMPANIONS);
+  companions.set(limit, known);
+  return known.getOrMake(purpose, () =>
+    limitFrom({ ...descriptionOf(limit), name: `sluicegate:${purpose}:${limit.id}` }),
+  );
 }
 
 /** Such as `80% and 100%`. */

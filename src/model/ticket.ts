@@ -15,6 +15,8 @@ export interface Ticket {
     readonly quota?: number;
     readonly stamp: Stamp;
   }[];
+  /** As on the charge. */
+  readonly isReservation?: boolean | undefined;
   /** A client's own limits, of which whoever settles may never have heard. */
   readonly ownLimits?: readonly LimitDescription[];
   /** The charge was counted in this process while the store was failing, and can only be settled here. */

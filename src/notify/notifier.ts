@@ -45,7 +45,7 @@ export class Notifier {
     };
   }
 
-  readonly send = (
+  readonly crossed = (
     event: ThresholdEvent,
     { notify, shadow }: { notify?: Notify | undefined; shadow: boolean },
   ): void => {

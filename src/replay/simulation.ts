@@ -6,7 +6,7 @@ import type { Demand, RuleCharge } from '../rules/demand.js';
 import { enforce } from '../rules/enforce.js';
 import type { Rule } from '../rules/rule.js';
 import { RuleSet } from '../rules/rule-set.js';
-import type { Admission, OutcomeHook, ThresholdHook } from '../rules/types.js';
+import type { Admission, OutcomeHook, ThresholdListener } from '../rules/types.js';
 import { MemoryBackend } from '../stores/memory/index.js';
 import type { IndexMaker } from '../stores/memory/key-index.js';
 import { type CallerName, Callers } from './callers.js';
@@ -48,8 +48,9 @@ export class Simulation {
     const store = newStore((scope) => this.tallies.get(scope)!.clients);
     const rules = config.rules.map(withLastingSlots);
     this.#context = { room: maxClients, comparisonStore: compare ? newStore() : undefined };
-    const countWebhook: ThresholdHook = (event, { name }) => this.tallies.get(name)!.quotas.addCrossing(event);
-    const notifier = { send: countWebhook, close: async () => {} };
+    const notifier: ThresholdListener = {
+      crossed: (event, { name }) => this.tallies.get(name)!.quotas.addCrossing(event),
+    };
     this.#rules = new RuleSet({ ...config, rules }, store, { onOutcome: this.#onOutcome, notifier });
     this.#rulesForAnyone = new RuleSet({ ...config, rules, clients: { ...config.clients, unknown: 'allow' } }, store, {
       notifier,

@@ -16,7 +16,7 @@ import { type Plan, Plans } from './plans.js';
 import type { KeyPart, Rule } from './rule.js';
 import { labelOf, unitOf } from './rule.js';
 import type { RuleSettings } from './settings.js';
-import type { ThresholdHook } from './types.js';
+import type { ThresholdListener } from './types.js';
 
 /** What the rules of one file share. */
 export interface RuleContext {
@@ -24,7 +24,7 @@ export interface RuleContext {
   readonly clock: Clock | undefined;
   readonly clients: Clients;
   readonly groupOf: (address: string | undefined) => string;
-  readonly onThreshold: ThresholdHook | undefined;
+  readonly notifier: ThresholdListener | undefined;
 }
 
 type NamedPart = KeyPart & { readonly name: string };
@@ -67,7 +67,9 @@ export class CompiledRule {
       thresholds: notify && {
         percents: notify.at,
         rule: scope,
-        onCross: (event) => context.onThreshold?.(event, rule),
+        onCross: (event) => context.notifier?.crossed(event, rule),
+        onPassed: (event) => context.notifier?.passed?.(event, rule),
+        onCharging: (charge) => context.notifier?.charging?.(charge),
       },
       onStoreFailure,
       timeoutMs: context.config.storeTimeout,
@@ -95,7 +97,9 @@ export class CompiledRule {
   /** Undefined if the caller is unlimited. */
   chargeOn(key: string, caller: Caller, cost: number = this.rule.cost): RuleCharge | undefined {
     const { policy } = this.planFor(caller);
-    return policy && { policy, key, cost, rule: this.rule };
+    const { rule } = this;
+    if (policy && rule.notify && rule.metering) return { policy, key, cost, rule, isReservation: true };
+    return policy && { policy, key, cost, rule };
   }
 
   /** Whether it applies to a request whose path, method and host fit. */

@@ -23,14 +23,14 @@ import { clientKey, holdsAddress } from './keys.js';
 import type { Rule } from './rule.js';
 import { isFree, isUncounted } from './rule.js';
 import type { RuleSettings } from './settings.js';
-import type { AdmissionHook, CostHook, NamedCall, OutcomeHook, ThresholdHook, WorkResult } from './types.js';
+import type { AdmissionHook, CostHook, NamedCall, OutcomeHook, ThresholdListener, WorkResult } from './types.js';
 
 export interface RuleSetOptions {
   readonly onOutcome?: OutcomeHook | undefined;
   readonly onAdmission?: AdmissionHook | undefined;
   readonly onCost?: CostHook | undefined;
   /** Without it, no webhook is sent. */
-  readonly notifier?: { readonly send: ThresholdHook } | undefined;
+  readonly notifier?: ThresholdListener | undefined;
   /** Without them, only the file's keys are known, and a caller is identified at once. */
   readonly sources?: IdentitySources | undefined;
 }
@@ -82,7 +82,7 @@ export class RuleSet {
       clock: this.engine.store.clock,
       clients: this.clients,
       groupOf: addressGrouper(config.ipv6Prefix),
-      onThreshold: options.notifier?.send,
+      notifier: options.notifier,
     };
     const compiled = config.rules.map((rule) => new CompiledRule(rule, context));
     this.compiled = new Map(compiled.map((each) => [each.rule.name, each]));
@@ -129,8 +129,10 @@ export class RuleSet {
     const known = compiled.countsCallers && address === undefined ? this.clients.named(key) : {};
     const caller = this.clients.withPlan(known, call);
     const listing = heedsLists ? this.clients.listingOf(address, caller.id) : undefined;
-    const charge = listing ?? compiled.chargeOn(compiled.keyForValue(key, caller.id), caller, cost) ?? 'exempt';
-    if (!rule.share || typeof charge === 'string') return charge;
+    const plain = listing ?? compiled.chargeOn(compiled.keyForValue(key, caller.id), caller, cost) ?? 'exempt';
+    if (typeof plain === 'string') return plain;
+    const charge = rule.notify ? { isReservation: call.wantsReceipt === true, ...plain } : plain;
+    if (!rule.share) return charge;
     // The key is all that tells one caller from another here.
     const share = address === undefined ? clientKey(caller.id ?? key) : compiled.keyForAddress(address);
     return { ...charge, sharing: compiled.sharingAs(share, caller) };

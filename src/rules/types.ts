@@ -4,7 +4,7 @@ import type { WaitOptions } from '../engine/waiting/room.js';
 import type { ClientPlan } from '../identity/identity.js';
 import type { Charge } from '../model/charge.js';
 import type { Decision } from '../model/decision.js';
-import type { ThresholdEvent } from '../model/thresholds.js';
+import type { ThresholdEvent, WatchedCharge } from '../model/thresholds.js';
 import type { Problem } from '../request/problem.js';
 import type { Demand, RuleCharge } from './demand.js';
 import type { Rule, Terms } from './rule.js';
@@ -12,8 +12,12 @@ import type { Rule, Terms } from './rule.js';
 /** `shadowed` would have been refused. `spared` had room, but was not charged because another rule refused. */
 export type RuleOutcome = 'allowed' | 'refused' | 'flagged' | 'shadowed' | 'spared';
 
-/** Hears each threshold that is crossed under a rule with `notify`. It must not throw. */
-export type ThresholdHook = (event: ThresholdEvent, rule: Rule) => void;
+/** The hooks of `Thresholds`, for every rule with `notify`. A refund lets a count cross again, so it drops repeats. */
+export interface ThresholdListener {
+  crossed(event: ThresholdEvent, rule: Rule): void;
+  passed?(event: ThresholdEvent, rule: Rule): void;
+  charging?(charge: WatchedCharge): void;
+}
 
 /** Hears each rule that a request met. The decision may cover other rules too. It must not throw. */
 export type OutcomeHook = (charge: RuleCharge, outcome: RuleOutcome, decision: Decision) => void;
@@ -66,6 +70,8 @@ export interface NamedCall extends ClientPlan {
   readonly key: string;
   /** Default: the rule's. */
   readonly cost?: number | undefined;
+  /** Whether the caller means to settle the cost. */
+  readonly wantsReceipt?: boolean;
 }
 
 /** How the work that was admitted turned out. */

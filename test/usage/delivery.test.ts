@@ -13,7 +13,7 @@ function notifierTo(origin) {
   const errors = [];
   const notifier = new Notifier((error) => errors.push(error.message), scheduler);
   const send = (changes = {}, url = `${origin}/private-path`) =>
-    notifier.send({ ...EVENT, ...changes }, { notify: notifySection.parse({ url, secret: SECRET }), shadow: false });
+    notifier.crossed({ ...EVENT, ...changes }, { notify: notifySection.parse({ url, secret: SECRET }), shadow: false });
   async function close() {
     const closing = notifier.close();
     scheduler.advanceTo(scheduler.now + 2000);

@@ -81,23 +81,38 @@ export function usageCases(fresh) {
     expect(events[4]).toStrictEqual({ ...event, resetAt: START + 2 * DAY_MS });
   });
 
-  it('reports a crossing by a settlement, a wait or a joint call, and none by a refusal or a peek', async () => {
+  it('reports a crossing by a settlement, a wait or a joint call, and none by a peek or by a refusal elsewhere', async () => {
     const { quota, limiter, heard } = watched(fixedWindow({ limit: 10, window: '1h' }));
     const other = limiter('1/h', { name: 'other' });
-    const together = () =>
+    const together = (cost) =>
       consumeAll([
         { limiter: other, key: 'c' },
-        { limiter: quota, key: 'c', cost: 8 },
+        { limiter: quota, key: 'c', cost },
       ]);
     const first = await quota.consume('a');
     await quota.peek('a', 9);
-    await quota.consume('a', 10);
     expect(heard()).toEqual([]);
     await quota.settle(first, 12);
     await quota.wait('b', 9);
-    await together();
-    await together();
+    await together(8);
+    await together(2);
     expect(heard()).toEqual(['80% 12', '100% 12', '80% 9', '80% 8']);
+  });
+
+  it("reports 100% at a period's first refusal, once across limiters, and not again when it fills", async () => {
+    const { quota, another, at, events, heard } = watched(daily(100));
+    const pair = [quota, another()];
+    await atOnce(20, (i) => pair[i % 2].consume('a', 7));
+    expect(heard()).toEqual(['80% 84', '100% 98']);
+    at(3_600_000);
+    await quota.consume('a', 7);
+    await quota.consume('a', 2);
+    await quota.block('b', '1h');
+    await quota.consume('b');
+    expect(heard()).toEqual(['80% 84', '100% 98']);
+    at(DAY_MS);
+    await quota.consume('a', 101);
+    expect(events.slice(2)).toMatchObject([{ percent: 100, used: 0, resetAt: START + 2 * DAY_MS }]);
   });
 
   it('reports again after a refund or under a larger plan, with the same end of period', async () => {

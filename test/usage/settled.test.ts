@@ -1,0 +1,75 @@
+import { describe, expect, test } from 'vitest';
+import { ManualScheduler } from '../../src/common/scheduler.js';
+import { parseConfig } from '../../src/config/read.js';
+import { Demand } from '../../src/rules/demand.js';
+import { enforce } from '../../src/rules/enforce.js';
+import { RuleSet } from '../../src/rules/rule-set.js';
+import { MemoryBackend } from '../../src/stores/memory/index.js';
+import { START } from '../support/rules.js';
+
+const RULES = `
+rules:
+  - name: budget
+    cost: { tokens: total }
+    limits: { algorithm: calendar-quota, limit: 1000, per: day }
+    notify: { url: "http://127.0.0.1/", secret: abcd }`;
+
+async function budget() {
+  const scheduler = new ManualScheduler();
+  scheduler.advanceTo(START);
+  const heard = [];
+  const store = new MemoryBackend({ clock: () => scheduler.now }, scheduler);
+  const notifier = { crossed: ({ percent, used }) => heard.push(`${percent}% ${used}`) };
+  const rules = new RuleSet(await parseConfig(RULES, 'rules.yaml'), store, { notifier });
+  const admit = async (cost) => enforce(rules, new Demand([rules.compiled.get('budget').chargeOn('ada', {}, cost)]));
+  const spend = async (reserved, cost) => (await admit(reserved)).reservation.settle(() => cost);
+  return { heard, admit, spend, after: (ms) => scheduler.advanceTo(scheduler.now + ms) };
+}
+
+describe('a threshold under a rule that reserves', () => {
+  test('is crossed by what is settled, whatever other calls hold', async () => {
+    const { heard, admit, spend } = await budget();
+    const [first, second] = [await admit(450), await admit(450)];
+    expect(first.decision.limits).toHaveLength(1);
+    await spend(50, 2);
+    await first.reservation.settle(() => 8);
+    await spend(500, 789);
+    expect(heard).toEqual([]);
+    await second.reservation.settle(() => 1);
+    expect(heard).toEqual(['80% 800']);
+  });
+
+  test('is crossed by a cost that equals its reservation', async () => {
+    const { heard, spend } = await budget();
+    await spend(800, 800);
+    expect(heard).toEqual(['80% 800']);
+  });
+
+  test('is crossed by a reservation that stands, once it is too late to expect a settlement', async () => {
+    const { heard, admit, after } = await budget();
+    const [late, never] = [await admit(100), await admit(850)];
+    await Promise.all([late.reservation.end(200), never.reservation.end(200)]);
+    after(9999);
+    await late.reservation.settle(() => 1);
+    expect(heard).toEqual([]);
+    after(1);
+    await expect.poll(() => heard).toEqual(['80% 851']);
+  });
+
+  test('is crossed by a settlement that corrects a refund, which closes no other reservation', async () => {
+    const { heard, admit } = await budget();
+    const [failed] = [await admit(100), await admit(500)];
+    await failed.reservation.end(500);
+    await failed.reservation.settle(() => 820);
+    expect(heard).toEqual(['80% 820']);
+  });
+
+  test('of 100% is reached by the first refusal', async () => {
+    const { heard, admit, spend, after } = await budget();
+    await spend(10, 700);
+    expect((await admit(400)).allowed).toBe(false);
+    after(3_600_000);
+    await admit(400);
+    expect(heard).toEqual(['100% 700']);
+  });
+});
