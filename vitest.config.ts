@@ -3,7 +3,8 @@ import { unitTests } from './test/support/unit-tests.js';
 
 export default defineConfig(({ mode }) => ({
   test: {
-    include: mode === 'unit' ? unitTests() : ['test/**/*.test.ts'],
+    include: mode === 'unit' ? unitTests() : [mode === 'hosts' ? 'test/hosts/*.test.ts' : 'test/**/*.test.ts'],
+    exclude: mode === 'hosts' ? [] : ['test/hosts/**'],
     globalSetup: 'test/support/temporary-folder.ts',
     // Tests start real servers and processes, which takes a while on a small machine.
     testTimeout: 60_000,

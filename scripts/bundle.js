@@ -18,11 +18,12 @@ const isBundled = (specifier) =>
   !isBuiltin(specifier) &&
   !INSTALLED.some((name) => `${specifier}/`.startsWith(`${name}/`));
 
+// A bundled library takes along all that it imports, even one of our peers, which may not be installed.
 const ownFilesStayApart = {
   name: 'own files stay apart',
   setup({ onResolve }) {
-    onResolve({ filter: /^\./ }, ({ kind, importer }) => {
-      if (kind !== 'entry-point' && !importer.includes('node_modules')) return { external: true };
+    onResolve({ filter: /./ }, ({ kind, importer, path }) => {
+      if (kind !== 'entry-point' && !importer.includes('node_modules') && !isBundled(path)) return { external: true };
     });
   },
 };
@@ -62,7 +63,7 @@ export async function bundleLibraries(folder) {
     lineLimit: 160,
     legalComments: 'eof',
     chunkNames: 'vendor/[hash]',
-    external: INSTALLED,
+    external: Object.keys(dependencies),
     plugins: [ownFilesStayApart],
     // CommonJS libraries load Node's own modules with `require`. Any path will do for those, and
     // `import.meta.url` is undefined once an application has been bundled as CommonJS.

@@ -262,6 +262,23 @@ describe.each(['Express', 'Fastify'] as const)('Nest on %s', (platform) => {
     ]);
   });
 
+  test('with no guard, a decorator enforces its own limits', async () => {
+    const url = await serve({ controllers: [controller('a', [RateLimit({ limits: '1/h' })], { b: [] })] });
+    expect(await visit(url, ['/a/b', '/a/b'])).toEqual(['200 0', '429 0']);
+  });
+
+  test('a decorator that cannot be enforced stops the start', async () => {
+    const routeWith = (options) => ({ controllers: [controller('a', [], { b: [RateLimit(options)] })] });
+    const imports = [RateLimitModule.forRoot({ limits: '9/min' })];
+    class Mailer {
+      send() {}
+    }
+    const providers = [decorate(Mailer, [RateLimit({ limits: '1/h' })], 'send')];
+    await expect(serve(routeWith({ cost: 5 }))).rejects.toThrow(/"Routes.b".*Pass one of { limits/);
+    await expect(serve({ imports, ...routeWith({ max: 5 }) })).rejects.toThrow(/"Routes.b".*"max"/);
+    await expect(serve({ imports, providers })).rejects.toThrow(/"Mailer.send". It is no route, resolver or WebSocket/);
+  });
+
   test('options come from other providers, and binding the guard again charges nothing more', async () => {
     const settings = decorate(class {}, [Module({ providers: [{ provide: 'max', useValue: 7 }], exports: ['max'] })]);
     const useFactory = async (max) => ({ limiter: allowing(max) });
