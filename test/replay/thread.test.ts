@@ -9,7 +9,7 @@ const replay = (...args) => start(process.execPath, ['dist/esm/cli/main.js', 're
 
 const RULES = rulesOf([
   { name: 'agents', by: 'header:User-Agent', limits: [exactly(50)], countStatuses: [200] },
-  { name: 'host', match: { host: 'api.test' }, limits: ['70/min'], overrides: [{ tier: 'pro', limits: ['99/min'] }] },
+  { name: 'host', match: { host: 'api.test' }, limits: ['50/min'], overrides: [{ tier: 'pro', limits: ['99/min'] }] },
   { name: 'slots', match: { method: 'POST', path: '/slow' }, limits: [{ algorithm: 'concurrency', limit: 1 }] },
 ]);
 
