@@ -1,24 +1,23 @@
-import type { Meter, State } from '../../algorithms/limit.js';
+import { emptyState, type Meter, type State } from '../../algorithms/limit.js';
 import { RollingWindow } from '../../algorithms/rolling-window.js';
 import { StampedStatus } from '../../algorithms/status.js';
+import { RING_ENTRIES, Rings } from './rings.js';
 
 /** The numbers of a state that is packed. */
 export const WIDTH = 4;
+/** The longest state of a rolling window that a column holds. */
+export const MAX_LOG_LENGTH: number = 2 + 2 * RING_ENTRIES;
 
-// A rolling window with more than two entries has its log in an array, and in its cells all that most calls need.
+// A rolling window with more than two entries has the older ones in a ring, and in its cells all that most calls need.
 const NEWEST_TIME = 0;
 const NEWEST_UNITS = 1;
 const OLDEST_TIME = 2;
 const OLDER_UNITS = 3;
-/** The log has the state's numbers, but its length in place of the newest entry, and room to grow. */
-const LENGTH = 0;
-/** Room for the 21 entries of a client at its limit. No small integers, so that it is an array of doubles. */
-const BLANK_LOG: readonly number[] = Array.from({ length: 42 }, () => 0.5);
 
 /** One limit's states, for the rows of a page. */
 export class Column {
   readonly cells: Float64Array;
-  #logs: (number[] | undefined)[] | undefined;
+  #rings: Rings | undefined;
 
   constructor(
     readonly id: number,
@@ -28,39 +27,40 @@ export class Column {
   }
 
   hasLog(row: number): boolean {
-    return this.#logs?.[row] !== undefined;
+    return this.#rings !== undefined && this.#rings.sizes[row]! > 0;
   }
 
   /** A state of four numbers is copied into `scratch`, which is then returned. */
   read(row: number, scratch: State): State {
-    const log = this.#logs?.[row];
-    const state = log ? (log.slice(0, log[LENGTH]) as State) : scratch;
-    for (let i = log ? NEWEST_UNITS : WIDTH - 1; i >= 0; i--) state[i] = this.cells[row * WIDTH + i]!;
+    const state = this.hasLog(row) ? emptyState() : scratch;
+    for (let i = 0; i < WIDTH; i++) state[i] = this.cells[row * WIDTH + i]!;
+    const rings = this.#rings;
+    for (let entry = (rings?.sizes[row] ?? 0) - 1, i = 2; entry >= 0; entry--) {
+      state[i++] = rings!.timeOf(row, entry);
+      state[i++] = rings!.unitsOf(row, entry);
+    }
     return state;
   }
 
-  /** Copies a state of four numbers, or a rolling window's of any length. */
+  /** Copies a state of four numbers, or a rolling window's of up to `MAX_LOG_LENGTH`. */
   write(row: number, state: State): void {
     const { cells } = this;
     const at = row * WIDTH;
     for (let i = 0; i < WIDTH; i++) cells[at + i] = state[i]!;
-    if (state.length === WIDTH) {
-      if (this.#logs) this.#logs[row] = undefined;
-      return;
-    }
-    this.#logs ??= new Array(cells.length / WIDTH);
-    let log = this.#logs[row];
-    if (!log || log.length < state.length) log = (state.length > BLANK_LOG.length ? state : BLANK_LOG).slice();
-    this.#logs[row] = log;
-    log[LENGTH] = state.length;
-    for (let i = 2; i < state.length; i++) log[i] = state[i]!;
-    for (let i = WIDTH + 1; i < state.length; i += 2) cells[at + OLDER_UNITS]! += state[i]!;
+    this.#rings?.clear(row);
+    if (state.length === WIDTH) return;
+    this.#rings ??= new Rings(cells.length / WIDTH);
     cells[at + OLDEST_TIME] = state[state.length - 2]!;
+    cells[at + OLDER_UNITS] = 0;
+    for (let i = state.length - 2; i > 0; i -= 2) {
+      this.#rings.push(row, state[i]!, state[i + 1]!);
+      cells[at + OLDER_UNITS]! += state[i + 1]!;
+    }
   }
 
   clear(row: number): void {
     for (let i = 0; i < WIDTH; i++) this.cells[row * WIDTH + i] = 0;
-    if (this.#logs) this.#logs[row] = undefined;
+    this.#rings?.clear(row);
   }
 
   /** `Meter.admitInPlace`, also for a row that has a log. */
@@ -78,14 +78,14 @@ export class Column {
     const newest = cells[at + NEWEST_UNITS]!;
     if (!(limit instanceof RollingWindow) || time > now || newest === 0) return -1;
     const goneBy = now - limit.windowMs;
-    const joins = limit.joins(time, newest, now, units);
+    const rings = this.#rings!;
     let older = cells[at + OLDER_UNITS]!;
-    if (!joins || cells[at + OLDEST_TIME]! <= goneBy) {
-      const log = this.#logs![row]!;
-      let length = log[LENGTH]! | 0;
-      for (; length > 2 && log[length - 2]! <= goneBy; length -= 2) older -= log[length - 1]!;
-      if (length === 2 || (!joins && length >= BLANK_LOG.length)) return -1;
+    let left = rings.sizes[row]!;
+    if (cells[at + OLDEST_TIME]! <= goneBy) {
+      if (rings.timeOf(row, left - 1) <= goneBy) return -1;
+      for (let entry = 0; rings.timeOf(row, entry) <= goneBy; entry++, left--) older -= rings.unitsOf(row, entry);
     }
+    if (left === RING_ENTRIES && !limit.joins(time, newest, now, units)) return -1;
     return limit.quota - older - newest - units;
   }
 
@@ -106,15 +106,13 @@ export class Column {
   #startEntry(row: number, now: number, windowMs: number): void {
     const { cells } = this;
     const at = row * WIDTH;
-    const log = this.#logs![row]!;
-    let length = log[LENGTH]! | 0;
-    while (log[length - 2]! <= now - windowMs) length -= 2;
-    for (let i = length - 1; i >= 2; i--) log[i + 2] = log[i]!;
-    log[LENGTH] = length + 2;
-    log[2] = cells[at + NEWEST_TIME]!;
-    log[3] = cells[at + NEWEST_UNITS]!;
+    const rings = this.#rings!;
+    while (cells[at + OLDEST_TIME]! <= now - windowMs) {
+      rings.shift(row, 1);
+      cells[at + OLDEST_TIME] = rings.timeOf(row, 0);
+    }
+    rings.push(row, cells[at + NEWEST_TIME]!, cells[at + NEWEST_UNITS]!);
     cells[at + NEWEST_TIME] = now;
     cells[at + NEWEST_UNITS] = 0;
-    cells[at + OLDEST_TIME] = log[length]!;
   }
 }

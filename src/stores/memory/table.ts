@@ -3,7 +3,7 @@ import { GUARD_ID, type Ledger } from '../../model/apply.js';
 import type { Charge } from '../../model/charge.js';
 import type { EngineDecision } from '../../model/decision.js';
 import { boundedKey } from '../../model/keys.js';
-import { WIDTH } from './column.js';
+import { MAX_LOG_LENGTH, WIDTH } from './column.js';
 import { Eviction } from './eviction.js';
 import { type IndexMaker, KeyIndex, type SlotIndex } from './key-index.js';
 import { PAGE_BITS, PAGE_SIZE, Page, Rank } from './page.js';
@@ -79,7 +79,7 @@ export class MemoryTable implements Ledger {
 
   write(id: number, state: State, keepUntil: number): void {
     if (!this.#page && keepUntil > this.now) this.#insert(this.#charge!, keepUntil);
-    const isPacked = state.length === WIDTH || this.#isRolling(id);
+    const isPacked = state.length === WIDTH || (state.length <= MAX_LOG_LENGTH && this.#isRolling(id));
     const isTaken = this.#page?.write(this.#row, id, state, keepUntil, this.now, isPacked);
     if (state === this.#scratch && (isTaken || state.length > WIDTH)) this.#scratch = emptyState();
     if (id === GUARD_ID && this.#page) this.#reviewGuard(this.#page);
