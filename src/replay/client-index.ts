@@ -12,7 +12,7 @@ export interface ClientTally {
   /** A linked list of its figures under each limit that it has met. A change of tier brings other limits. */
   limits: LimitTally | undefined;
   /** Few clients are ever refused, so the others do without these fields. */
-  refusals: { count: number; readonly first: number; last: number } | undefined;
+  refusals: { count: number; readonly first: number; last: number; name: string | undefined } | undefined;
 }
 
 /** One client under one limit. It is one object, since reaching into memory is most of what a replay costs. */

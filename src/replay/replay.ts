@@ -12,10 +12,14 @@ import type { ReplayReport } from './report.js';
 import { MAX_CLIENTS, Simulation } from './simulation.js';
 import { isoTime, sum } from './tally.js';
 
+const DEFAULT_TOP = 1000;
+
 export interface ReplayOptions extends FormatOptions {
   readonly compare?: boolean | undefined;
   readonly onProgress?: ((progress: ReadProgress) => void) | undefined;
   readonly maxClients?: number;
+  /** How many of the clients that each rule refused are listed. */
+  readonly top?: number | undefined;
 }
 
 /** Runs the logs through the rules. It never opens the file's store or listeners, nor needs their variables. */
@@ -24,13 +28,13 @@ export async function replay(
   logs: readonly string[],
   options: ReplayOptions = {},
 ): Promise<ReplayReport> {
-  const { format, fields, compare = false, onProgress, maxClients = MAX_CLIENTS } = options;
+  const { format, fields, compare = false, onProgress, maxClients = MAX_CLIENTS, top = DEFAULT_TOP } = options;
   // Overlapping patterns, such as `access.log access.log*`, would double every request.
   const paths = logs.map((log) => resolve(log));
   const repeated = logs.find((_, i) => paths.indexOf(paths[i]!) < i);
   if (repeated) throw new Error(`${nameOf(repeated)} is named twice. Name each log once.`);
   const config = await readConfig(rulesFile, process.env, LIVE_KEYS);
-  const simulation = new Simulation(config, compare, maxClients);
+  const simulation = new Simulation(config, { compare, maxClients, top });
 
   let requests = 0;
   let from = Infinity;
@@ -62,6 +66,7 @@ export async function replay(
   const timeline = simulation.timeline.series(from, to);
   const overLimit = simulation.overLimit.series(from, to).refused;
   return {
+    rulesFile,
     files,
     formats: [...coverage.keys()],
     from: isoTime(from),
@@ -70,6 +75,8 @@ export async function replay(
     requests,
     refused: sum(timeline.refused),
     blocked: simulation.blocked,
+    unknown: simulation.unknown,
+    invalid: simulation.invalid,
     overLimit: sum(overLimit),
     clients: simulation.callers.all.size,
     clientsAffected: simulation.callers.affected.size,

@@ -4,6 +4,7 @@ import type { ReplaySeries } from './timeline.js';
 
 /** What a replay found. `--json` prints it as it is. Times are ISO 8601, in UTC. */
 export interface ReplayReport {
+  readonly rulesFile: string;
   readonly files: readonly string[];
   readonly formats: readonly string[];
   readonly from: string;
@@ -11,9 +12,13 @@ export interface ReplayReport {
   /** The lines that are not blank. Each is among `requests` or `skipped`. */
   readonly lines: number;
   readonly requests: number;
-  /** The requests that would not have been served, with those of blocked clients. */
+  /** The requests that would not have been served, with the next three. */
   readonly refused: number;
   readonly blocked: number;
+  /** The requests that would get 401, as they come from no known client. */
+  readonly unknown: number;
+  /** The requests that no rule could count, as when a model has no price. */
+  readonly invalid: number;
   /** The refused, and those that were served although a shadow or flag rule had no room for them. */
   readonly overLimit: number;
   /** The callers in the log, by id or else by address. */
@@ -46,6 +51,7 @@ export interface RuleReport {
   readonly clientsRefused: number;
   /** What the rule needs and the log does not hold. */
   readonly missing: readonly MissingField[];
+  /** The clients with the most refusals, up to `--top`. */
   readonly hardestHit: readonly ClientReport[];
   readonly limits: readonly LimitReport[];
   readonly timeline: ReplaySeries;
@@ -59,6 +65,8 @@ export interface MissingField {
 
 export interface ClientReport {
   readonly client: string;
+  /** The key of its count, if that holds a digest where `client` has a long value. */
+  readonly key?: string | undefined;
   readonly matched: number;
   readonly refused: number;
   readonly firstRefused: string;
@@ -72,6 +80,8 @@ export interface LimitReport {
   /** The unit is left out for requests. Money is in millionths. */
   readonly unit?: Unit | undefined;
   readonly windowMs: number;
+  /** If so, `smallest` is what only a part of the period needed. */
+  readonly outlastsLog: boolean;
   readonly clients: number;
   /** The smallest quota that leaves 99%, 99.9% and all of the clients untouched. */
   readonly smallest: { readonly p99: number; readonly p999: number; readonly all: number };

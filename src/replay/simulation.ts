@@ -18,6 +18,12 @@ import { Timeline } from './timeline.js';
 /** The most clients that have figures of their own, over all rules. */
 export const MAX_CLIENTS = 2_000_000;
 
+export interface SimulationOptions {
+  readonly compare: boolean;
+  readonly maxClients: number;
+  readonly top: number;
+}
+
 const waits = ({ rule }: RuleCharge): boolean => !rule.shadow && rule.action === 'delay';
 /** The queues work through promises, and must come to rest before the clock moves. */
 const promisesSettled = (): Promise<void> => new Promise((resolve) => queueMicrotask(() => process.nextTick(resolve)));
@@ -25,6 +31,8 @@ const promisesSettled = (): Promise<void> => new Promise((resolve) => queueMicro
 /** Puts requests through the rules, on a memory store whose clock is the log's. Nothing waits in real time. */
 export class Simulation {
   blocked = 0;
+  unknown = 0;
+  invalid = 0;
   /** All requests, and those that were refused. */
   readonly timeline = new Timeline();
   /** Its refusals include those that a shadow or flag rule let pass. */
@@ -42,12 +50,12 @@ export class Simulation {
   /** Whether a shadow or flag rule had no room for the latest request. */
   #wasLetPass = false;
 
-  constructor(config: Config, compare: boolean, maxClients: number) {
+  constructor(config: Config, { compare, maxClients, top }: SimulationOptions) {
     const newStore = (newIndex?: IndexMaker): MemoryBackend =>
       new MemoryBackend({ clock: () => this.#scheduler.now, maxKeys: MAX_CLIENTS }, this.#scheduler, newIndex);
     const store = newStore((scope) => this.tallies.get(scope)!.clients);
     const rules = config.rules.map(withLastingSlots);
-    this.#context = { room: maxClients, comparisonStore: compare ? newStore() : undefined };
+    this.#context = { room: maxClients, top, comparisonStore: compare ? newStore() : undefined };
     const notifier: ThresholdListener = {
       crossed: (event, { name }) => this.tallies.get(name)!.quotas.addCrossing(event),
     };
@@ -80,6 +88,7 @@ export class Simulation {
     const { id } = met.caller ?? (this.#rules.clients.identify(request, request.identity) as { id?: string });
     const caller = this.callers.add(id, request.address);
     if (met.verdict === 'blocked') this.blocked++;
+    else if (typeof met.verdict === 'object') this[met.verdict.status === 401 ? 'unknown' : 'invalid']++;
     const demand = request.cost ? { ...met, charges: withLoggedCost(met.charges, request.cost) } : met;
     const { charges } = demand;
     for (const charge of charges) {
@@ -91,7 +100,7 @@ export class Simulation {
       void this.#delay(request, caller, charges);
       return promisesSettled();
     }
-    this.#conclude(request, caller, enforce(this.#rules, demand) as Admission, this.#wasLetPass);
+    this.#conclude(request, caller, charges, enforce(this.#rules, demand) as Admission, this.#wasLetPass);
     return undefined;
   }
 
@@ -122,6 +131,7 @@ export class Simulation {
   #conclude(
     request: LoggedRequest,
     caller: CallerName,
+    charges: readonly RuleCharge[],
     { allowed, reservation }: Admission,
     wasLetPass: boolean,
   ): void {
@@ -129,10 +139,17 @@ export class Simulation {
     if (!allowed || wasLetPass) {
       this.overLimit.add(this.now, 0, 1);
       this.callers.markAffected(caller);
+      for (const charge of charges) if (charge.key.includes('#')) this.#name(charge, request);
     }
     if (reservation && request.durationMs)
       this.#scheduler.after(Math.ceil(request.durationMs), () => reservation.end(request.status));
     else void reservation?.end(request.status);
+  }
+
+  #name(charge: RuleCharge, request: LoggedRequest): void {
+    const { clients, config } = this.#rules;
+    const { id } = clients.identify(request, request.identity) as { id?: string };
+    this.#tallyOf(charge).name(charge, { request, id, apiKeyHeader: config.clients.apiKeyHeader });
   }
 
   async #delay(request: LoggedRequest, caller: CallerName, charges: readonly RuleCharge[]): Promise<void> {
@@ -142,7 +159,7 @@ export class Simulation {
     const wasLetPass = this.#wasLetPass;
     const admission = await admitting;
     this.#waiting--;
-    this.#conclude(request, caller, admission, wasLetPass);
+    this.#conclude(request, caller, charges, admission, wasLetPass);
     if (admission.allowed && this.now > arrival)
       for (const charge of charges.filter(waits)) this.#tallyOf(charge).delayed++;
   }

@@ -5,12 +5,14 @@ import type { MemoryBackend } from '../stores/memory/index.js';
 import { detached } from './callers.js';
 import { ClientIndex, type ClientTally, LimitTally } from './client-index.js';
 import { Comparison } from './comparison.js';
+import { type Naming, readableKey } from './names.js';
 import { covering, type Peak } from './peak.js';
 import { QuotaTally } from './quota-tally.js';
 import type { ClientReport, LimitReport, MissingField, RuleReport } from './report.js';
 import { Timeline } from './timeline.js';
 
-const HARDEST_HIT = 10;
+/** The log of a whole day begins a little after midnight, and ends a little before. */
+const NEARLY_ALL = 0.9;
 
 export const isoTime = (time: number): string => new Date(time).toISOString();
 export const sum = (counts: readonly number[]): number => counts.reduce((a, b) => a + b);
@@ -19,6 +21,8 @@ export const sum = (counts: readonly number[]): number => counts.reduce((a, b) =
 export interface TallyContext {
   /** How many more clients may have figures of their own. Below 0, some went without. */
   room: number;
+  /** How many of the clients that a rule refused are listed. */
+  readonly top: number;
   /** Where the algorithms under comparison count, if they are compared. */
   readonly comparisonStore: MemoryBackend | undefined;
 }
@@ -69,9 +73,15 @@ export class RuleTally {
     this.#timeline.add(time, 0, 1);
     const client = this.clients.find(key);
     if (!client) return;
-    client.refusals ??= { count: 0, first: time, last: time };
+    client.refusals ??= { count: 0, first: time, last: time, name: undefined };
     client.refusals.count++;
     client.refusals.last = time;
+  }
+
+  /** Call it after a refusal, while the request is at hand. */
+  name({ key }: RuleCharge, naming: Naming): void {
+    const refusals = this.clients.find(key)?.refusals;
+    if (refusals) refusals.name ??= readableKey(key, this.rule.by, naming);
   }
 
   report(from: number, to: number, missing: readonly MissingField[]): RuleReport {
@@ -92,8 +102,10 @@ export class RuleTally {
       clients: clients.length,
       clientsRefused: refusedClients.length,
       missing,
-      hardestHit: refusedClients.slice(0, HARDEST_HIT).map(clientReport),
-      limits: [...this.#limits].map(([meter, { peaks, comparison }]) => limitReport(meter, peaks, comparison)),
+      hardestHit: refusedClients.slice(0, this.#context.top).map(clientReport),
+      limits: [...this.#limits].map(([meter, { peaks, comparison }]) =>
+        limitReport(meter, peaks, comparison, to - from),
+      ),
       timeline,
     };
   }
@@ -121,12 +133,24 @@ export class RuleTally {
   }
 }
 
-function clientReport({ key: client, matched, refusals }: ClientTally): ClientReport {
-  const { count, first, last } = refusals!;
-  return { client, matched, refused: count, firstRefused: isoTime(first), lastRefused: isoTime(last) };
+function clientReport({ key, matched, refusals }: ClientTally): ClientReport {
+  const { count, first, last, name = key } = refusals!;
+  return {
+    client: name,
+    ...(name !== key && { key }),
+    matched,
+    refused: count,
+    firstRefused: isoTime(first),
+    lastRefused: isoTime(last),
+  };
 }
 
-function limitReport(meter: Meter, peaks: readonly Peak[], comparison: Comparison | undefined): LimitReport {
+function limitReport(
+  meter: Meter,
+  peaks: readonly Peak[],
+  comparison: Comparison | undefined,
+  logMs: number,
+): LimitReport {
   const sorted = Float64Array.from(peaks, ({ units }) => units).sort();
   return {
     name: meter.name,
@@ -134,6 +158,7 @@ function limitReport(meter: Meter, peaks: readonly Peak[], comparison: Compariso
     quota: meter.quota,
     unit: meter.unit === 'requests' ? undefined : meter.unit,
     windowMs: meter.windowMs,
+    outlastsLog: logMs < NEARLY_ALL * meter.windowMs,
     clients: sorted.length,
     smallest: { p99: covering(sorted, 990), p999: covering(sorted, 999), all: covering(sorted, 1000) },
     comparison: comparison?.scores,

@@ -3,7 +3,19 @@ import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { renderText, replay, replayProgress, toJson } from '../../src/replay/index.js';
 import { startCli } from '../support/processes.js';
-import { CONTROLS, combined, exactly, fileOf, gateway, isoAt, MARKUP, oddReport, rulesOf, times } from './samples.js';
+import {
+  CONTROLS,
+  caddy,
+  combined,
+  exactly,
+  fileOf,
+  gateway,
+  isoAt,
+  MARKUP,
+  oddReport,
+  rulesOf,
+  times,
+} from './samples.js';
 
 const RULES = rulesOf([{ name: 'api', limits: [exactly(2)] }]);
 const LINES = [...times(5, (second) => gateway(second)), gateway(9, { address: '192.0.2.2' })];
@@ -14,6 +26,7 @@ test('the text report', async () => {
 Replayed 6 requests from 7 lines, 2025-01-29 12:00:00 to 2025-01-29 12:00:09 UTC.
 3 (50.0%) would be refused.
 1 of 2 clients (50.0%) would be affected.
+! 14.3% of the log could not be read, so refusals and smallest limits may be too low.
 
 Rule  Matched  Refused  Share  Clients  Clients refused
 api         6        3  50.0%        2                1
@@ -28,6 +41,8 @@ Hit hardest:
 Smallest limit that leaves a share of clients untouched:
   Limit                   Clients  Now  99%  99.9%  All
   2 per 1m (sliding log)        2    2    5      5    5
+  ! The log covers 9s, so a limit for 1m may need to be much higher.
+  ! 14.3% of the log could not be read, so refusals and smallest limits may be too low.
 
 1 line not used: in no known format; describe yours with --format or --field.
   ${log}:7: oops`);
@@ -51,6 +66,60 @@ test('the worst period begins no earlier than the log', async () => {
   const report = await replay(RULES, [fileOf([...times(5, () => gateway(137)), gateway(40_000)])]);
   expect(report.timeline.start).toBe(isoAt(0));
   expect(renderText(report)).toContain('The worst 5m began at 2025-01-29 12:02:17, with 3 refused.');
+});
+
+test('warns of neither a log that covers the period nor lines that hold no request', async () => {
+  const others = times(9, () => ['{"level":"info","msg":"listening"}', combined(0, { request: '\\x16' })]).flat();
+  const report = await replay(RULES, [fileOf([...LINES, gateway(59), ...others])]);
+  expect([report.lines, report.rules[0].limits[0].outlastsLog]).toEqual([25, false]);
+  expect(renderText(report)).not.toContain('! ');
+});
+
+test('the headline says which refusals no limit made', async () => {
+  const clients = { unknown: 'reject', keys: [{ id: 'acme', sha256: 'a'.repeat(64) }] };
+  const rules = rulesOf([{ name: 'api', match: { path: '/' }, limits: [exactly(2)] }], { clients });
+  const odd = gateway(0, { client: 'acme', path: `/${'a%2Fb/'.repeat(1500)}.git/` });
+  const report = await replay(rules, [fileOf([...LINES, gateway(0, { client: 'acme' }), odd])]);
+  expect(report).toMatchObject({ refused: 7, unknown: 6, invalid: 1, rules: [{ refused: 0 }] });
+  expect(renderText(report).split('\n').slice(1, 4)).toEqual([
+    '7 (87.5%) would be refused.',
+    '6 requests came from no known client, and would get 401 before any limit is counted.',
+    '1 request would be turned away before any limit is counted, as for a model with no price.',
+  ]);
+});
+
+describe('a long name', () => {
+  const LONG = `Fetcher/1.0 (${'x'.repeat(120)})`;
+  const WORD = 'w'.repeat(101);
+  async function hitBy(by, line) {
+    const rules = rulesOf([{ name: 'api', match: { path: '/:id' }, by, limits: [exactly(1)] }]);
+    return (await replay(rules, [fileOf([line, line])])).rules[0].hardestHit[0];
+  }
+  const sending = (name, value) => caddy(0, { uri: '/a', headers: { [name]: [value] } });
+
+  test.each([
+    [['ip', 'header:User-Agent'], sending('User-Agent', LONG), `ip:192.0.2.1 header:user-agent=${LONG}`],
+    ['client', gateway(0, { path: '/a', client: WORD }), `client:${WORD}`],
+    ['query:q', caddy(0, { uri: `/a?q=${WORD}` }), `query:q=${WORD}`],
+    ['param:id', caddy(0, { uri: `/${WORD}` }), `param:id=${WORD}`],
+  ])('is shown, beside its key: %s', async (by, line, client) => {
+    expect(await hitBy(by, line)).toMatchObject({ client, key: expect.stringMatching(/#\w{32}$/) });
+  });
+
+  test('is cut at 300 characters, and a secret stays a digest', async () => {
+    expect((await hitBy('header:A', sending('A', WORD.repeat(9)))).client).toMatch(/^header:a=w{300}…#\w{32}$/);
+    expect((await hitBy('header:X-Api-Key', sending('X-Api-Key', WORD))).client).toMatch(/^header:x-api-key#\w{32}$/);
+  });
+});
+
+test('the clients beyond the first ten are in the JSON, and --top lists them', async () => {
+  const log = fileOf(times(75, (i) => gateway(0, { client: `c${i % 25}` })));
+  const report = await replay(RULES, [log]);
+  const listed = (text) => text.match(/client:c/g).length;
+  expect([report.rules[0].hardestHit.length, listed(renderText(report))]).toEqual([25, 10]);
+  expect(renderText(report)).toContain('15 more. To list them all, add --top 25.');
+  const cli = startCli(['replay', RULES, log, '--top', '25']);
+  expect([await cli.exited, listed(cli.output()), cli.output().includes('--top')]).toEqual([0, 25, false]);
 });
 
 describe('a comparison', () => {

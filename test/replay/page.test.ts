@@ -1,3 +1,4 @@
+import { basename } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { renderHtml, replay } from '../../src/replay/index.js';
@@ -74,6 +75,36 @@ describeWith(['chromium'], 'the HTML report', () => {
     await watchLabels(page);
     await page.goto(urlOf(await reportOf([43_200, 43_200 + 6 * 86_400 - 1])));
     expect(await cutLabels(page)).toEqual([]);
+  });
+
+  test('charts a log of one second as one second', async () => {
+    const page = await newPage();
+    await page.addInitScript(() => {
+      const { fillText } = CanvasRenderingContext2D.prototype;
+      window.drawn = new Set();
+      CanvasRenderingContext2D.prototype.fillText = function (text, ...place) {
+        window.drawn.add(text);
+        fillText.call(this, text, ...place);
+      };
+    });
+    await page.goto(urlOf(await reportOf([0, 0, 0])));
+    const clocks = () => page.evaluate(() => [...window.drawn].filter((text) => text.includes(':')));
+    await expect.poll(clocks).toEqual(['12:00:00', '12:00:01']);
+  });
+
+  test('names its rules and its date, and opens the rest of the clients on a phone', async () => {
+    const log = fileOf(times(50, (i) => gateway(0, { client: `c${i % 25}` })));
+    const rules = rulesOf([{ name: 'api', limits: [exactly(1)] }]);
+    const html = renderHtml(await replay(rules, [log], { top: 20 }), new Date('2025-02-03T04:05:06Z'));
+    const page = await newPage(PHONE);
+    await page.goto(pathToFileURL(fileOf(html, 'report.html')).href);
+    const header = await page.locator('header').textContent();
+    expect(header).toContain(`Under the rules in ${basename(rules)}. Made on 2025-02-03 04:05 UTC.`);
+    const table = page.getByRole('region', { name: 'Hit hardest' });
+    expect(await table.getByRole('rowheader').count()).toBe(10);
+    await table.getByText('Show 10 more').click();
+    expect([await table.getByRole('rowheader').count(), await overflowing(page)]).toEqual([20, []]);
+    expect(await table.textContent()).toContain('5 more. To list them all, add --top 25.');
   });
 
   test('heads the page with what a shadow rule would refuse', async () => {

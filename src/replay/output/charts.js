@@ -27,7 +27,15 @@ function timeLabels(_chart, times, _axis, _space, gapMs) {
 }
 
 const AXIS = { stroke: colour('--muted'), font: '12px system-ui, sans-serif', ticks: { show: false } };
-const TIME_AXIS = { ...AXIS, grid: { show: false }, space: 80, size: 42, values: timeLabels };
+/** Labels show whole seconds, so ticks come no closer. */
+const TIME_AXIS = {
+  ...AXIS,
+  grid: { show: false },
+  /** @type {uPlot.Axis.Space} */
+  space: (_chart, _axis, min, max, width) => Math.max(80, Math.floor((1000 * width) / (max - min))),
+  size: 42,
+  values: timeLabels,
+};
 /** @type {uPlot.Axis} */
 const COUNT_AXIS = {
   ...AXIS,
@@ -70,7 +78,8 @@ function draw(figure) {
     tzDate: (ms) => uPlot.tzDate(new Date(ms), 'Etc/UTC'),
     cursor: { y: false, points: { show: false }, sync: { key: 'report' }, dataIdx: barAt },
     scales: {
-      x: { range: (_chart, min, max) => [min, Math.max(max, Date.parse(start)) + stepMs] },
+      // uPlot widens the range of a single time by itself.
+      x: { range: (_chart, min, max) => [min, (times.length > 1 ? max : min) + stepMs] },
       y: { range: (_chart, _min, max) => [0, Math.max(1, max) * 1.05] },
     },
     axes: [TIME_AXIS, COUNT_AXIS],

@@ -2,13 +2,13 @@ import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename } from 'node:path';
-import { count, counted, percentage, printable } from '../../common/text.js';
+import { count, counted, moment, percentage, printable } from '../../common/text.js';
 import { formatDuration } from '../../common/units.js';
 import type { SkippedLines } from '../logs/skipped.js';
 import type { ReplayReport, RuleReport } from '../report.js';
 import type { ReplaySeries } from '../timeline.js';
-import { breakdownOf, modeOf, periodOf, summaryOf, warningsOf } from './sentences.js';
-import { overview, type ReportTable, tablesOf } from './tables.js';
+import { breakdownOf, doubtsOf, modeOf, periodOf, summaryOf, unreadOf, warningsOf } from './sentences.js';
+import { FIRST_ROWS, overview, type ReportTable, restOf, tablesOf } from './tables.js';
 
 /** Text that is already HTML. Whatever else goes into a template is escaped. */
 class Markup {
@@ -33,7 +33,7 @@ const inline = (...files: string[]): string =>
     .join('\n');
 
 /** One page that needs no other file and no network. */
-export function renderHtml(report: ReplayReport): string {
+export function renderHtml(report: ReplayReport, madeAt: Date = new Date()): string {
   const script = inline('uplot/dist/uPlot.iife.min.js', './charts.js');
   const digest = createHash('sha256').update(script).digest('base64');
   const { files, requests, overLimit, clients, clientsAffected, lines, rules, timeline } = report;
@@ -50,6 +50,8 @@ export function renderHtml(report: ReplayReport): string {
   <p class="brand">Sluicegate</p>
   <h1>Replay of ${logs}</h1>
   <p>${periodOf(report)}</p>
+  <p>Under the rules in ${basename(report.rulesFile)}. Made on ${moment(madeAt.toISOString()).slice(0, -3)} UTC.</p>
+  ${unreadOf(report).map(warning)}
 </header>
 <dl class="figures">
   ${figure('Requests replayed', count(requests))}
@@ -71,6 +73,8 @@ ${aboutTheLog(report)}
 `.source;
 }
 
+const warning = (text: string): Markup => html`<p class="warning">${text}</p>`;
+
 const figure = (label: string, value: string, aside?: string): Markup =>
   html`<div><dt>${label}</dt><dd>${value} <small>${aside}</small></dd></div>`;
 
@@ -82,7 +86,10 @@ function chart({ start, stepMs, matched, refused }: ReplaySeries, { from }: Repl
   return html`<figure data-series="${series}"><figcaption>Requests in each ${formatDuration(stepMs)}</figcaption></figure>`;
 }
 
-function table({ title, caption, head, rows, legend }: ReportTable): Markup {
+function table(content: ReportTable): Markup {
+  const { title, caption, warnings = [], head, rows, total, legend } = content;
+  const shown = total === undefined ? rows.length : FIRST_ROWS;
+  const more = rows.slice(shown);
   const row = ([name, ...figures]: readonly string[]): Markup =>
     html`<tr><th scope="row">${name}</th>${figures.map((cell, i) => html`<td data-label="${head[i + 1]}">${cell}</td>`)}</tr>`;
   const meaning = ([column, text]: [string, string]): Markup => html`<div><dt>${column}:</dt> <dd>${text}</dd></div>`;
@@ -91,8 +98,12 @@ function table({ title, caption, head, rows, legend }: ReportTable): Markup {
   ${caption && html`<p>${caption}</p>`}
   <table>
     <thead><tr>${head.map((cell) => html`<th scope="col">${cell}</th>`)}</tr></thead>
-    <tbody>${rows.map(row)}</tbody>
+    <tbody>${rows.slice(0, shown).map(row)}</tbody>
+    ${more.length > 0 ? html`<tbody class="more">${more.map(row)}</tbody>` : undefined}
   </table>
+  ${more.length > 0 ? html`<label><input type="checkbox"> Show ${count(more.length)} more</label>` : undefined}
+  ${restOf(content, rows.length).map((rest) => html`<p>${rest}</p>`)}
+  ${warnings.map(warning)}
   ${legend && html`<dl class="legend">${Object.entries(legend).map(meaning)}</dl>`}
 </div>`;
 }
@@ -102,9 +113,9 @@ function ruleSection(rule: RuleReport, report: ReplayReport): Markup {
   return html`<section>
   <h2>${rule.name} ${mode && html`<span class="badge">${mode}</span>`}</h2>
   <p>${summaryOf(rule, report)}</p>
-  ${warningsOf(rule).map((warning) => html`<p class="warning">${warning}</p>`)}
+  ${warningsOf(rule).map(warning)}
   ${rule.matched > 0 ? chart(rule.timeline, report) : undefined}
-  ${tablesOf(rule).map(table)}
+  ${tablesOf(rule, doubtsOf(rule, report)).map(table)}
 </section>`;
 }
 
@@ -112,7 +123,7 @@ function aboutTheLog({ files, formats, notes, skipped }: ReplayReport): Markup {
   return html`<section>
   <h2>About the log</h2>
   <p>Read from ${files.join(', ')}, as: ${formats.join(', ')}.</p>
-  ${notes.map((note) => html`<p class="warning">${note}</p>`)}
+  ${notes.map(warning)}
   ${skipped.map(examples)}
 </section>`;
 }

@@ -1,7 +1,8 @@
 // What the terminal and the HTML report both say, so that they say the same.
 
-import { count, counted, moment, percentage } from '../../common/text.js';
+import { count, counted, moment, percentage, roughDuration } from '../../common/text.js';
 import { formatDuration } from '../../common/units.js';
+import type { SkipReason } from '../logs/skipped.js';
 import type { ReplayReport, RuleReport } from '../report.js';
 
 /** How the rule treats what it has no room for, unless it simply refuses. */
@@ -14,14 +15,39 @@ export const titleOf = (rule: RuleReport): string => (modeOf(rule) ? `${rule.nam
 export const periodOf = ({ from, to }: ReplayReport): string => `${moment(from)} to ${moment(to)} UTC`;
 
 /** What the requests that would be refused are made of, if not simply of the rules' refusals. */
-export function breakdownOf({ overLimit, refused, blocked }: ReplayReport): string[] {
+export function breakdownOf({ overLimit, refused, blocked, unknown, invalid }: ReplayReport): string[] {
   const served = overLimit - refused;
   return [
     served > 0 &&
       `That includes ${count(served)} over only a shadow or flag rule, served until that rule is enforced. ` +
         `As the rules stand, ${refused === 0 ? 'none' : count(refused)} would be refused.`,
     blocked > 0 && `${counted(blocked, 'request')} came from blocked clients.`,
+    unknown > 0 &&
+      `${counted(unknown, 'request')} came from no known client, and would get 401 before any limit is counted.`,
+    invalid > 0 &&
+      `${counted(invalid, 'request')} would be turned away before any limit is counted, as for a model with no price.`,
   ].filter((sentence) => sentence !== false);
+}
+
+/** No limiter would have met these lines. */
+const NO_REQUESTS: readonly SkipReason[] = ['not-http', 'not-a-request'];
+const NOTABLE_SHARE = 0.01;
+
+/** Says so, if enough lines that may hold requests went unused to change the figures. */
+export function unreadOf({ requests, skipped }: ReplayReport): string[] {
+  const unread = skipped.reduce((sum, { reason, count }) => sum + (NO_REQUESTS.includes(reason) ? 0 : count), 0);
+  if (unread < NOTABLE_SHARE * (requests + unread)) return [];
+  const share = percentage(unread, requests + unread);
+  return [`${share} of the log could not be read, so refusals and smallest limits may be too low.`];
+}
+
+/** Why the rule's smallest limits may be too small. */
+export function doubtsOf({ limits }: RuleReport, report: ReplayReport): string[] {
+  const span = roughDuration(Math.max(1000, Date.parse(report.to) - Date.parse(report.from)));
+  const periods = new Set(limits.filter(({ outlastsLog }) => outlastsLog).map(({ windowMs }) => windowMs));
+  const tooShort = (ms: number): string =>
+    `The log covers ${span}, so a limit for ${roughDuration(ms)} may need to be much higher.`;
+  return [...[...periods].map(tooShort), ...unreadOf(report)];
 }
 
 /** What happened under a rule, in a few sentences. */

@@ -9,12 +9,22 @@ export interface ReportTable {
   readonly title: string;
   /** What to know before reading the table. */
   readonly caption?: string;
+  /** Why its figures may mislead. */
+  readonly warnings?: readonly string[];
   readonly head: readonly string[];
   /** Each row is a name, and then figures. */
   readonly rows: readonly (readonly string[])[];
+  /** For a table that ranks: how many rows there would be in all. Only the first few show at once. */
+  readonly total?: number;
   /** The meaning of each column that is not plain from its name. */
   readonly legend?: Readonly<Record<string, string>>;
 }
+
+export const FIRST_ROWS = 10;
+
+/** Says how to get the rows that are not among the first `shown`. */
+export const restOf = ({ total = 0 }: ReportTable, shown: number): string[] =>
+  total > shown ? [`${count(total - shown)} more. To list them all, add --top ${total}.`] : [];
 
 export function overview({ rules }: ReplayReport): ReportTable {
   return {
@@ -31,14 +41,16 @@ export function overview({ rules }: ReplayReport): ReportTable {
   };
 }
 
-export function tablesOf(rule: RuleReport): ReportTable[] {
+/** `doubts` stand under the smallest limits. */
+export function tablesOf(rule: RuleReport, doubts: readonly string[] = []): ReportTable[] {
   const comparisons = rule.limits.map((limit) => comparison(limit, rule));
-  return [hardestHit(rule), smallestLimits(rule), ...comparisons].filter(({ rows }) => rows.length > 0);
+  return [hardestHit(rule), smallestLimits(rule, doubts), ...comparisons].filter(({ rows }) => rows.length > 0);
 }
 
 function hardestHit(rule: RuleReport): ReportTable {
   return {
     title: 'Hit hardest',
+    total: rule.clientsRefused,
     head: ['Client', 'Matched', 'Refused', 'First refused', 'Last refused'],
     rows: rule.hardestHit.map(({ client, firstRefused, lastRefused, matched, refused }) => [
       client,
@@ -52,9 +64,10 @@ function hardestHit(rule: RuleReport): ReportTable {
 
 const amount = (units: number, unit?: Unit): string => (unit === 'money' ? formatAmount(units, unit) : count(units));
 
-function smallestLimits({ limits }: RuleReport): ReportTable {
+function smallestLimits({ limits }: RuleReport, warnings: readonly string[]): ReportTable {
   return {
     title: 'Smallest limit that leaves a share of clients untouched',
+    warnings,
     head: ['Limit', 'Clients', 'Now', '99%', '99.9%', 'All'],
     rows: limits.map(({ description, clients, quota, unit, smallest: { p99, p999, all } }) => [
       description,

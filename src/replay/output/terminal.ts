@@ -1,12 +1,14 @@
 import { count, counted, percentage, printable } from '../../common/text.js';
 import type { SkippedLines } from '../logs/skipped.js';
 import type { ReplayReport, RuleReport } from '../report.js';
-import { breakdownOf, periodOf, summaryOf, titleOf, warningsOf } from './sentences.js';
-import { overview, type ReportTable, tablesOf } from './tables.js';
+import { breakdownOf, doubtsOf, periodOf, summaryOf, titleOf, unreadOf, warningsOf } from './sentences.js';
+import { FIRST_ROWS, overview, type ReportTable, restOf, tablesOf } from './tables.js';
 
 const MAX_CELL_LENGTH = 64;
 
-export function renderText(report: ReplayReport): string {
+const warning = (text: string): string => `! ${text}`;
+
+export function renderText(report: ReplayReport, top: number = FIRST_ROWS): string {
   const { requests, overLimit, clients, clientsAffected, lines } = report;
   const paragraphs = [
     [
@@ -14,9 +16,10 @@ export function renderText(report: ReplayReport): string {
       `${count(overLimit)} (${percentage(overLimit, requests)}) would be refused.`,
       ...breakdownOf(report),
       `${count(clientsAffected)} of ${counted(clients, 'client')} (${percentage(clientsAffected, clients)}) would be affected.`,
+      ...unreadOf(report).map(warning),
     ],
     report.rules.length > 0 ? aligned(overview(report)) : ['The file has no rules.'],
-    ...report.rules.flatMap((rule) => ruleParagraphs(rule, report)),
+    ...report.rules.flatMap((rule) => ruleParagraphs(rule, report, top)),
     skippedLines(report.skipped),
     report.notes.map((note) => `Note: ${note}`),
   ];
@@ -33,21 +36,24 @@ export function skippedLines(skipped: readonly SkippedLines[]): string[] {
   ]);
 }
 
-function ruleParagraphs(rule: RuleReport, report: ReplayReport): string[][] {
+function ruleParagraphs(rule: RuleReport, report: ReplayReport, top: number): string[][] {
   return [
-    [
-      `── ${titleOf(rule)} `.padEnd(80, '─'),
-      summaryOf(rule, report),
-      ...warningsOf(rule).map((warning) => `! ${warning}`),
-    ],
-    ...tablesOf(rule).map(tableLines),
+    [`── ${titleOf(rule)} `.padEnd(80, '─'), summaryOf(rule, report), ...warningsOf(rule).map(warning)],
+    ...tablesOf(rule, doubtsOf(rule, report)).map((table) => tableLines(table, top)),
   ];
 }
 
-function tableLines(table: ReportTable): string[] {
-  const { title, caption, legend = {} } = table;
+function tableLines(table: ReportTable, top: number): string[] {
+  const { title, caption, warnings = [], legend = {} } = table;
+  const rows = table.total === undefined ? table.rows : table.rows.slice(0, top);
   const meanings = Object.entries(legend).map(([column, meaning]) => `${column}: ${meaning}`);
-  const body = [...(caption?.split(/(?<=\.) /) ?? []), ...aligned(table), ...meanings];
+  const body = [
+    ...(caption?.split(/(?<=\.) /) ?? []),
+    ...aligned({ ...table, rows }),
+    ...restOf(table, rows.length),
+    ...meanings,
+    ...warnings.map(warning),
+  ];
   return [`${title}:`, ...body.map((row) => `  ${row}`)];
 }
 
