@@ -1,7 +1,8 @@
 store: redis://redis:6379
 service:
-  # Only the Compose network reaches this port.
   listen: 0.0.0.0:8081
+  # Only the Compose network reaches this port.
+  token: false
 trustedProxies: [10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16]
 
 rules:

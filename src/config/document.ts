@@ -24,8 +24,8 @@ export interface Document {
   readonly findings: readonly Finding[];
   /** The values that start with a number that has two readings. Some may be names. */
   readonly ambiguities: readonly Finding[];
-  /** The ignored keys that were present. */
-  readonly ignored: ReadonlySet<string>;
+  /** The ignored keys that were present, with their values unchecked. */
+  readonly ignored: ReadonlyMap<string, unknown>;
 }
 
 /** Stands for a value whose mistake has been reported already. */

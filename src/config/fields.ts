@@ -69,6 +69,12 @@ export function either<First, Second>(
   return oneOfForms<z.ZodType<First | Second>>([first, second], (value) => (test(value) ? first : second));
 }
 
+/** A safeguard's setting, or `false` to go without it. */
+export function orFalse<Value>(setting: z.ZodType<Value>): z.ZodType<Value | false> {
+  const off = field({ const: false }, () => false as const);
+  return either((value) => typeof value !== 'object' && /^false$/i.test(String(value)), off, setting);
+}
+
 /** One value or a list of them. It always gives a list. */
 export function oneOrMany<Item>(item: z.ZodType<Item>): z.ZodType<Item[]> {
   const single = item.transform((value) => [value]);

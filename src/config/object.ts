@@ -14,7 +14,7 @@ export function readObject(object: object, variables: Variables, ignore: readonl
   const places = new Map<object, Map<PropertyKey, Place>>();
   const findings: Finding[] = [];
   const ambiguities: Finding[] = [];
-  const ignored = new Set<string>();
+  const ignored = new Map<string, unknown>();
   const ancestors = new Set<object>();
   let offset = 0;
 
@@ -39,7 +39,7 @@ export function readObject(object: object, variables: Variables, ignore: readonl
       const keys = [...path, step].filter((each) => typeof each === 'string').join('.');
       const isTemplate = typeof value === 'string' && value.includes('${');
       ownPlaces.set(step, { offset: ++offset, template: isTemplate ? value : undefined });
-      if (ignore.includes(keys)) ignored.add(keys);
+      if (ignore.includes(keys)) ignored.set(keys, value);
       else if (key === 'toString') report(path, 'cannot have the key toString', 'Remove it.');
       else members.push([key, copy(value, [...path, step])]);
     }

@@ -37,7 +37,7 @@ interface Pieces {
 
 /** What the thread sends back. */
 export type ThreadVerdict =
-  ({ readonly pieces: Pieces } & Pick<Config, 'warnings' | 'ignored'>) | Pick<RulesError, 'mistakes' | 'message'>;
+  ({ readonly pieces: Pieces } & Pick<Config, 'warnings'>) | Pick<RulesError, 'mistakes' | 'message'>;
 
 function* piecesOf(list: Piece[0], value: unknown): Generator<Piece> {
   const items = listOf(value ?? []);

@@ -1,5 +1,8 @@
+import { isMapping, listOf } from '../common/arguments.js';
+import type { UpstreamScope } from '../rules/settings.js';
 import { type CheckedDocument, checkDocument } from './check.js';
 import type { Config } from './config.js';
+import { match } from './fields.js';
 import { checkedFileSchema, crossCheck, type FileSettings } from './file-schema.js';
 import { pathFrom, readFileBytes, readPublicKey } from './files.js';
 import { readObject } from './object.js';
@@ -17,10 +20,23 @@ export const LIVE_KEYS: readonly string[] = [...SERVER_KEYS, ...WEBHOOK_KEYS, 'c
 /** Stands for the file's name where the rules came as an object. It has no folder, so paths start from the working one. */
 const NO_FILE = 'loadRules';
 
+/** Who may pass depends on the upstreams, so they are read even from a `gateway` whose secrets are not set. */
+function upstreamsIn(gateway: unknown): UpstreamScope[] {
+  return listOf<unknown>(isMapping(gateway) ? gateway.upstream : []).map((entry) => {
+    const { match: written, headers } = isMapping(entry) ? entry : ({} as Record<string, unknown>);
+    const names = isMapping(headers) ? Object.keys(headers) : undefined;
+    return {
+      match: match.safeParse(written).data ?? {},
+      headers: names && Object.fromEntries(names.map((name) => [name.toLowerCase(), ''])),
+    };
+  });
+}
+
 const configOf = ({ data, warnings, ignored }: CheckedDocument<FileSettings>, file: string): Config => ({
   ...data,
   warnings,
-  ignored,
+  ignored: new Set(ignored.keys()),
+  ...(ignored.has('gateway') && { ignoredUpstreams: upstreamsIn(ignored.get('gateway')) }),
   file,
 });
 

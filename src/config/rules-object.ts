@@ -113,7 +113,8 @@ interface ClientsObject {
     secret?: string;
     publicKeyFile?: string;
     issuer?: OneOrMany<string>;
-    audience?: OneOrMany<string>;
+    /** Required with `jwksUrl` or `publicKeyFile`. `false` takes tokens for any. */
+    audience?: OneOrMany<string> | false;
     claims?: { id?: string; tier?: string; region?: string; attrs?: ByName<string> };
   };
   unknown?: 'allow' | 'reject';

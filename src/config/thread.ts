@@ -5,8 +5,8 @@ import { checkRules } from './read.js';
 
 function verdictOn(text: string, file: string): ThreadVerdict {
   try {
-    const { data: _, root, ...about } = checkRules(text, file);
-    return { pieces: split(root), ...about };
+    const { root, warnings } = checkRules(text, file);
+    return { pieces: split(root), warnings };
   } catch (error) {
     if (error instanceof RulesError) return { mistakes: error.mistakes, message: error.message };
     throw error;

@@ -13,8 +13,8 @@ async function parseInThread(text: string, file: string): Promise<Config> {
   const thread = new Worker(new URL('./thread.js', import.meta.url), { workerData: { text, file }, execArgv: [] });
   const [verdict] = (await once(thread, 'message')) as [ThreadVerdict];
   if ('mistakes' in verdict) throw Object.assign(new RulesError([]), verdict);
-  const { pieces, ...about } = verdict;
-  return { ...(await assemble(pieces)), ...about, file };
+  const { pieces, warnings } = verdict;
+  return { ...(await assemble(pieces)), warnings, ignored: new Set(), file };
 }
 
 /**

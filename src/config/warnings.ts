@@ -2,8 +2,7 @@ import { isAdaptive } from '../algorithms/adaptive/index.js';
 import { nearest } from '../common/suggest.js';
 import { describeBy, describeOverride } from '../reports/describe.js';
 import { TRUSTS_EVERYONE, TrustedProxies } from '../request/address.js';
-import type { Match } from '../request/match.js';
-import { needsKnownCaller } from '../rules/callers.js';
+import { needsKnownCaller, upstreamGuard } from '../rules/callers.js';
 import { labelOf, type Override, type Rule } from '../rules/rule.js';
 import type { Config } from './config.js';
 import { MAX_WARNINGS } from './mistakes.js';
@@ -53,38 +52,16 @@ function* warningsAboutRule({ overrides, ban, action }: Rule, tiers: readonly st
   if (ban && action === 'flag') yield 'a flag rule never refuses, so its ban only flags for longer.';
 }
 
-/** Whether the rule meets every request of the route, as far as their words show. */
-function guards({ match, except }: Rule, route: Match): boolean {
-  const lists = (['path', 'method', 'host'] as const).map((part) => [match[part], route[part]]);
-  const takes = (wide: string, narrow: string): boolean =>
-    wide === narrow || (wide.endsWith('/**') && `${narrow}/`.startsWith(wide.slice(0, -2)));
-  return (
-    !(except ?? match.header ?? match.query) &&
-    lists.every(([wide, narrow = ['']]) => !wide || narrow.every((each) => wide.some((one) => takes(one, each))))
-  );
-}
-
-function* warningsAboutStrangers(config: Config): Generator<string> {
-  const rejecting = config.rules.filter((rule) => needsKnownCaller(rule, config));
-  if (rejecting.length === 0)
-    yield 'clients.unknown: reject holds only where a rule counts by client and can refuse. Add such a rule.';
-  for (const { url, match, headers } of config.gateway?.upstream ?? []) {
-    if (headers && !rejecting.some((rule) => guards(rule, match)))
-      yield `An unknown caller may reach ${url} with its headers, as unknown: reject holds only where a rule counts by client. Give such a rule the upstream's match, or none.`;
-  }
-}
-
 function* warningsAboutClients(config: Config, proxies: TrustedProxies): Generator<string> {
   const { clients, rules } = config;
   for (const key of ['idHeader', 'tierHeader', 'regionHeader'] as const) {
     if (clients[key] && proxies.isEmpty)
       yield `clients.${key} is believed only from a trusted proxy. List yours in trustedProxies.`;
   }
-  if (clients.jwt?.jwksUrl && !clients.jwt.audience)
-    yield 'clients.jwt takes the tokens that its issuer makes for any other application. Add an audience.';
   if (clients.jwt?.secret && clients.jwt.secret.length < MIN_SECRET_LENGTH)
     yield `clients.jwt.secret is short enough to be guessed from a token. Use ${MIN_SECRET_LENGTH} characters or more.`;
-  if (clients.unknown === 'reject') yield* warningsAboutStrangers(config);
+  if (clients.unknown === 'reject' && !upstreamGuard(config) && !rules.some((rule) => needsKnownCaller(rule, config)))
+    yield 'clients.unknown: reject holds only where a rule counts by client and can refuse. Add such a rule.';
   const parts = config.gateway && !clients.lookup ? rules.flatMap(({ by }) => by) : [];
   for (const name of new Set(parts.flatMap((part) => (part.kind === 'attr' ? part.name : [])))) {
     if (!Object.hasOwn(clients.jwt?.claims.attrs ?? {}, name))

@@ -2,11 +2,14 @@ import { LRUCache } from 'lru-cache';
 import type { Meter } from '../algorithms/limit.js';
 import { withDeadline } from '../common/deadline.js';
 import type { MaybePromise } from '../common/promises.js';
+import { addressGrouper, DEFAULT_IPV6_PREFIX } from '../request/address.js';
 import type { Clock } from '../stores/store.js';
 import type { Identity } from './identity.js';
+import { Turns } from './turns.js';
 
-const TIMEOUT_MS = 2000;
-const MAX_IN_FLIGHT = 1000;
+/** The longest that a question waits for its turn, while the source is answering others. */
+const MAX_QUEUED_MS = 10_000;
+const MAX_FORGOTTEN = 1000;
 /** How long a failure stands, so that a source in trouble is not asked on every request. */
 export const RETRY_MS = 1000;
 /** The longest that a known caller waits for a newer answer. */
@@ -30,6 +33,8 @@ export interface OwnerAnswer {
   readonly owner: Owner | undefined;
   /** Whether nobody could tell, as the source failed and had never answered. */
   readonly isUnchecked?: boolean | undefined;
+  /** Why a token is refused. It never holds the token. */
+  readonly reason?: string | undefined;
   /** When to ask again. */
   readonly until: number;
 }
@@ -40,12 +45,15 @@ export interface Question {
   readonly address: string | undefined;
 }
 
-/** A lookup or a token verifier. It gives nothing if it was too busy to ask. */
-export type OwnerSource = (
-  question: Question,
-  signal: AbortSignal,
-  isKnown: boolean,
-) => Promise<OwnerAnswer | undefined>;
+/** A lookup or a token verifier. */
+export interface OwnerSource {
+  /** How many questions it takes at once. */
+  readonly maxOpen: number;
+  /** How long it has for each, once that has its turn. */
+  readonly timeoutMs: number;
+  /** Gives nothing if it was too busy to ask. */
+  ask(question: Question, signal: AbortSignal, isKnown: boolean): Promise<OwnerAnswer | undefined>;
+}
 
 export type QuestionResult = 'known' | 'unknown' | 'failed' | 'skipped';
 
@@ -57,6 +65,9 @@ export interface CacheOptions {
 }
 
 type Answers = LRUCache<string, OwnerAnswer, Question>;
+
+/** Whom a question is held against. */
+export const askerOf: (address: string | undefined) => string = addressGrouper(DEFAULT_IPV6_PREFIX);
 
 const UNCHECKED: OwnerAnswer = { owner: undefined, isUnchecked: true, until: 0 };
 const EVEN_WHILE_FETCHING = { allowStale: true };
@@ -70,8 +81,9 @@ export class OwnerCache {
   readonly #new: Answers;
   readonly #digestsById: LRUCache<string, string>;
   /** For each client, what `#forgetCalls` was after the latest `forget` of it. */
-  readonly #forgotten = new LRUCache<string, number>({ max: MAX_IN_FLIGHT });
-  #inFlight = 0;
+  readonly #forgotten = new LRUCache<string, number>({ max: MAX_FORGOTTEN });
+  readonly #turns: Turns;
+  #answeredAt = -Infinity;
   #forgetCalls = 0;
 
   constructor(source: OwnerSource, options: CacheOptions) {
@@ -80,9 +92,21 @@ export class OwnerCache {
       this.#ask(context, last);
     this.#source = source;
     this.#options = options;
+    this.#turns = new Turns(source.maxOpen);
     this.#known = new LRUCache({ max, fetchMethod, ignoreFetchAbort: true, staleFetchTimeout: REFRESH_WAIT_MS });
     this.#new = new LRUCache({ max: Math.ceil(max / 10), fetchMethod, ignoreFetchAbort: true });
     this.#digestsById = new LRUCache({ max });
+  }
+
+  /** Takes over what another has heard. Each answer is asked for again when it is next used, and stands until then. */
+  inherit(earlier: OwnerCache, adapt: (owner: Owner) => Owner): void {
+    // The list of keys leaves out those that are being asked about.
+    for (const digest of [...earlier.#known.rkeys(), ...earlier.#digestsById.rvalues()] as string[]) {
+      const owner = earlier.withDigest(digest);
+      if (!owner || this.#known.has(digest)) continue;
+      this.#known.set(digest, { owner: adapt(owner), until: 0 });
+      if (owner.id !== undefined) this.#digestsById.set(owner.id, digest);
+    }
   }
 
   /** Gives the cached answer, or asks the source. It never rejects. */
@@ -120,12 +144,12 @@ export class OwnerCache {
     const forgetCallsBefore = this.#forgetCalls;
     let answer: OwnerAnswer | undefined;
     try {
-      if (this.#inFlight < MAX_IN_FLIGHT) answer = await this.#askInTime(question, last?.owner !== undefined);
+      answer = await this.#askInTurn(question, last?.owner !== undefined);
     } catch (cause) {
       onResult('failed', String((cause as Error)?.message ?? cause).replaceAll(question.credential, '…'));
       return { ...(last ?? UNCHECKED), until: now() + RETRY_MS };
     }
-    onResult(answer ? (answer.owner ? 'known' : 'unknown') : 'skipped');
+    onResult(answer ? (answer.owner ? 'known' : 'unknown') : 'skipped', answer?.reason);
     if (!answer) return last ?? UNCHECKED;
     // `forget` was called for this client while the source was being asked, so the answer may be old and is not kept.
     if ((this.#forgotten.get(answer.owner?.id ?? '') ?? 0) > forgetCallsBefore) return { ...answer, until: 0 };
@@ -138,12 +162,16 @@ export class OwnerCache {
     return answer;
   }
 
-  async #askInTime(question: Question, isKnown: boolean): Promise<OwnerAnswer | undefined> {
-    this.#inFlight++;
-    try {
-      return await withDeadline(TIMEOUT_MS, (signal) => this.#source(question, signal, isKnown), 'answer');
-    } finally {
-      this.#inFlight--;
-    }
+  #askInTurn(question: Question, isKnown: boolean): Promise<OwnerAnswer | undefined> {
+    const source = this.#source;
+    const queuedAt = performance.now();
+    return this.#turns.run(askerOf(question.address), async () => {
+      // A queue is worth standing in only while it moves.
+      const giveUpAt = Math.min(queuedAt + MAX_QUEUED_MS, Math.max(queuedAt, this.#answeredAt) + source.timeoutMs);
+      if (performance.now() > giveUpAt) return undefined;
+      const answer = await withDeadline(source.timeoutMs, (signal) => source.ask(question, signal, isKnown), 'answer');
+      if (answer) this.#answeredAt = performance.now();
+      return answer;
+    });
   }
 }

@@ -1,47 +1,59 @@
-import pLimit from 'p-limit';
 import { tokenBucket } from '../algorithms/token-bucket.js';
 import { isMapping } from '../common/arguments.js';
 import { createLimiter } from '../limiter/limiter.js';
-import { addressGrouper, DEFAULT_IPV6_PREFIX } from '../request/address.js';
+import type { Limiter } from '../limiter/types.js';
 import { MemoryBackend } from '../stores/memory/index.js';
-import type { Question } from './cache.js';
+import { askerOf, type Question } from './cache.js';
 import { fetchJson } from './fetch-json.js';
 import type { Identity } from './identity.js';
+import type { Lookup } from './lookup.js';
 import type { LookupSettings } from './settings.js';
 
 const MAX_ANSWER_BYTES = 64 * 1024;
 const MAX_OPEN_CALLS = 32;
 const MISSES_FOR_AN_ADDRESS = tokenBucket({ capacity: 100, refill: '20/s' });
+/** An address that has used this up is guessing. It fills slowly, so that a steady guesser stays one. */
+const SLIPS_FOR_AN_ADDRESS = tokenBucket({ capacity: 3, refill: '3/min' });
+/** Half of all, so that they leave room for the first calls of real clients. */
+const MISSES_OF_GUESSERS = tokenBucket({ capacity: 200, refill: '100/s' });
 const MISSES_IN_ALL = tokenBucket({ capacity: 500, refill: '200/s' });
 /** One call may wait for the next turn, so that a real key gets through as soon as a flood stops. */
 const NEXT_TURN = { maxQueue: 1, maxWaitMs: 100 };
 
-const groupOf = addressGrouper(DEFAULT_IPV6_PREFIX);
-
 /** The user's own endpoint. Calls that find a client are free, and the rest are rate limited. */
-export class LookupEndpoint {
+export class LookupEndpoint implements Lookup {
+  readonly maxOpen: number = MAX_OPEN_CALLS;
   readonly #settings: LookupSettings;
-  readonly #inTurn = pLimit(MAX_OPEN_CALLS);
   // These budgets are meant for one process, so they avoid `memoryStore()` and its warning about workers.
   readonly #byAddress = createLimiter({ limits: MISSES_FOR_AN_ADDRESS, store: new MemoryBackend({ maxKeys: 10_000 }) });
+  readonly #slips = createLimiter({ limits: SLIPS_FOR_AN_ADDRESS, store: new MemoryBackend({ maxKeys: 10_000 }) });
+  readonly #ofGuessers = createLimiter({ limits: MISSES_OF_GUESSERS, store: new MemoryBackend({}) });
   readonly #inAll = createLimiter({ limits: MISSES_IN_ALL, store: new MemoryBackend({}) });
 
   constructor(settings: LookupSettings) {
     this.#settings = settings;
   }
 
-  ask(question: Question, signal: AbortSignal, isKnown: boolean): Promise<Identity | undefined | 'skipped'> {
-    return this.#inTurn(async () => {
-      signal.throwIfAborted();
-      // Known keys have a budget of their own, so that a flood does not keep a plan from changing.
-      const own = isKnown ? undefined : await this.#byAddress.wait(groupOf(question.address), NEXT_TURN);
-      if (own?.allowed === false) return 'skipped';
-      const shared = await this.#inAll.wait(isKnown ? 'known' : 'new', NEXT_TURN);
-      if (!shared.allowed) return 'skipped';
-      const identity = await this.#post(question.credential, signal);
-      if (identity) await Promise.all([own && this.#byAddress.settle(own, 0), this.#inAll.settle(shared, 0)]);
-      return identity;
-    });
+  async ask(question: Question, signal: AbortSignal, isKnown: boolean): Promise<Identity | undefined | 'skipped'> {
+    const address = askerOf(question.address);
+    const refunds: (() => Promise<unknown>)[] = [];
+    for (const [budget, key] of await this.#budgetsFor(address, isKnown)) {
+      const decision = await budget.wait(key, NEXT_TURN);
+      if (!decision.allowed) return 'skipped';
+      refunds.push(() => budget.settle(decision, 0));
+    }
+    const identity = await this.#post(question.credential, signal);
+    if (identity) await Promise.all(refunds.map((refund) => refund()));
+    else if (!isKnown) await this.#slips.consume(address);
+    return identity;
+  }
+
+  async #budgetsFor(address: string, isKnown: boolean): Promise<[budget: Limiter, key: string][]> {
+    // Known keys have a budget of their own, so that a flood does not keep a plan from changing.
+    if (isKnown) return [[this.#inAll, 'known']];
+    const budgets: [Limiter, string][] = [[this.#byAddress, address]];
+    if (!(await this.#slips.peek(address)).allowed) budgets.push([this.#ofGuessers, 'all']);
+    return [...budgets, [this.#inAll, 'new']];
   }
 
   async #post(key: string, signal: AbortSignal): Promise<Identity | undefined> {

@@ -1,3 +1,4 @@
+import { setTimeout as pause } from 'node:timers/promises';
 import type { JSONWebKeySet, JWTVerifyGetKey } from 'jose';
 import type { Clock } from '../stores/store.js';
 import { RETRY_MS } from './cache.js';
@@ -5,8 +6,10 @@ import { fetchJson } from './fetch-json.js';
 
 export const KEY_SET_MAX_AGE_MS = 5 * 60_000;
 const MAX_BYTES = 256 * 1024;
-/** Less than a token's verification may take, so that the keys in hand can still be tried. */
-const TIMEOUT_MS = 1500;
+/** Longer than a token waits, so that a slow issuer's keys arrive for the next one. */
+const TIMEOUT_MS = 15_000;
+/** How long into a fetch tokens wait for it, if there are older keys to try. */
+const PATIENCE_MS = 1500;
 
 /** An issuer's public keys. Unlike jose's remote set, it keeps them through an outage, and pauses after a failure. */
 export class KeySet {
@@ -15,6 +18,7 @@ export class KeySet {
   #keys: JWTVerifyGetKey | undefined;
   #fetchedAt = -Infinity;
   #latest: Promise<JWTVerifyGetKey> | undefined;
+  #endOfPatience: Promise<unknown> | undefined;
   #nextFetchAt = -Infinity;
 
   constructor(url: string, now: Clock) {
@@ -22,11 +26,18 @@ export class KeySet {
     this.#now = now;
   }
 
+  /** Whether the keys in hand are old, and newer ones are on their way. */
+  get isOverdue(): boolean {
+    return this.#nextFetchAt === Infinity && this.#now() >= this.#fetchedAt + KEY_SET_MAX_AGE_MS;
+  }
+
   /** Gives the keys. Rejects only if no fetch has ever succeeded. */
   async current(): Promise<JWTVerifyGetKey> {
     const keys = this.#keys;
     if (!keys) return this.refreshed();
-    return this.#now() < this.#fetchedAt + KEY_SET_MAX_AGE_MS ? keys : this.refreshed().catch(() => keys);
+    if (this.#now() < this.#fetchedAt + KEY_SET_MAX_AGE_MS) return keys;
+    await Promise.race([this.refreshed().catch(() => {}), this.#endOfPatience]);
+    return this.#keys!;
   }
 
   /** Anyone can send a token that names a new key, so the issuer is asked at most once a second. */
@@ -34,6 +45,7 @@ export class KeySet {
     if (this.#now() >= this.#nextFetchAt) {
       const isFirst = !this.#latest;
       this.#nextFetchAt = Infinity;
+      this.#endOfPatience = pause(PATIENCE_MS, undefined, { ref: false });
       this.#latest = this.#fetch().finally(() => {
         this.#nextFetchAt = this.#now() + (isFirst && this.#keys ? 0 : RETRY_MS);
       });

@@ -4,18 +4,23 @@ import type { Clock } from '../stores/store.js';
 import type { OwnerSource, OwnLimits } from './cache.js';
 import type { Identity } from './identity.js';
 
+const TIMEOUT_MS = 2000;
+
 /** `lookupKey`, or the endpoint. */
-export type Lookup = (...asked: Parameters<OwnerSource>) => Promise<Identity | null | undefined | 'skipped'>;
+export interface Lookup {
+  readonly maxOpen: number;
+  ask(...asked: Parameters<OwnerSource['ask']>): Promise<Identity | null | undefined | 'skipped'>;
+}
 
 /** The owners of API keys, as a lookup gives them. */
 export function keySource(
-  lookUp: Lookup,
+  lookup: Lookup,
   ttlMs: number,
   now: Clock,
   readLimits: (limits: unknown) => OwnLimits | undefined,
 ): OwnerSource {
-  return async (question, signal, isKnown) => {
-    const found = await lookUp(question, signal, isKnown);
+  const ask: OwnerSource['ask'] = async (question, signal, isKnown) => {
+    const found = await lookup.ask(question, signal, isKnown);
     if (found === 'skipped') return undefined;
     if (found && typeof found !== 'object') throw new ArgumentError('owner', found, 'Return { id, tier }, or nothing.');
     if (!found) return { owner: undefined, until: now() + ttlMs };
@@ -30,4 +35,5 @@ export function keySource(
     };
     return { owner, until: now() + ttlMs };
   };
+  return { maxOpen: lookup.maxOpen, timeoutMs: TIMEOUT_MS, ask };
 }

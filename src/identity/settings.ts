@@ -15,7 +15,7 @@ export interface JwtSettings {
   /** The text of `publicKeyFile`, once that has been read. */
   publicKey?: string;
   readonly issuer?: string[] | undefined;
-  readonly audience?: string[] | undefined;
+  readonly audience?: string[] | false | undefined;
   readonly claims: {
     readonly id: string;
     readonly tier?: string | undefined;
@@ -34,5 +34,6 @@ export interface ClientSettings {
   readonly keysFile?: string | undefined;
   readonly lookup?: LookupSettings | undefined;
   readonly jwt?: JwtSettings | undefined;
-  readonly unknown: 'allow' | 'reject';
+  /** If it is not set, unknown callers are refused only by an upstream that holds a key. */
+  readonly unknown?: 'allow' | 'reject' | undefined;
 }

@@ -3,6 +3,7 @@ import type { Meter } from '../algorithms/limit.js';
 import { formatAmount } from '../common/amounts.js';
 import type { Price } from '../costs/metering.js';
 import type { Match } from '../request/match.js';
+import { upstreamGuard } from '../rules/callers.js';
 import type { KeyPart, Override, Rule } from '../rules/rule.js';
 import { type HeaderDialect, parseDialects, type RuleSettings } from '../rules/settings.js';
 import { describeValues, spelledOut } from './describe.js';
@@ -120,7 +121,9 @@ async function fetchWithRetry(url, options, triesLeft = 5) {
 }
 \`\`\``;
 
-function credentialsOf({ clients, ignored }: RuleSettings): string | false {
+function credentialsOf(config: RuleSettings): string | false {
+  const { clients, ignored } = config;
+  const isRejected = clients.unknown === 'reject' || upstreamGuard(config) !== undefined;
   const hasLookup = clients.lookup !== undefined || ignored.has('clients.lookup');
   const takesKeys = clients.keys.size > 0 || clients.keysFile !== undefined || hasLookup;
   const takesTokens = clients.jwt !== undefined || ignored.has('clients.jwt');
@@ -129,7 +132,7 @@ function credentialsOf({ clients, ignored }: RuleSettings): string | false {
   const sentences = [
     takesKeys && `Send your API key ${keyHeader}as \`Authorization: Bearer KEY\`.`,
     takesTokens && `${takesKeys ? 'Or send' : 'Send'} your access token as \`Authorization: Bearer TOKEN\`.`,
-    `Without a valid ${credential}, you ${clients.unknown === 'reject' ? 'get `401 Unauthorized`' : 'are counted by IP address'}.`,
+    `Without a valid ${credential}, you ${isRejected ? 'get `401 Unauthorized`' : 'are counted by IP address'}.`,
     hasLookup && 'Your account may have limits of its own, which replace those below.',
   ];
   return credential !== '' && sentences.filter(Boolean).join(' ');

@@ -2,6 +2,7 @@ import { ArgumentError, listOf, oneOf } from '../common/arguments.js';
 import type { ClientSettings } from '../identity/settings.js';
 import type { StoreFailurePolicy } from '../model/policy.js';
 import type { Range } from '../request/address.js';
+import type { Match } from '../request/match.js';
 import type { Rule } from './rule.js';
 
 /** `draft-8` is also the form of drafts 9 to 11. */
@@ -52,10 +53,19 @@ export function parseCors(value: unknown = true): Cors {
 
 export const DEFAULT_API_KEY_HEADER = 'x-api-key';
 
+/** Which requests go to one of the gateway's upstreams, and the headers that they are given, by names in lower case. */
+export interface UpstreamScope {
+  readonly match: Match;
+  readonly headers?: Readonly<Record<string, string>> | undefined;
+}
+
 /** What a rule set and its middleware read of a rules file. */
 export interface RuleSettings {
   readonly rules: readonly Rule[];
   readonly clients: ClientSettings;
+  readonly gateway?: { readonly upstream: readonly UpstreamScope[] } | undefined;
+  /** Those of a `gateway` that was ignored. */
+  readonly ignoredUpstreams?: readonly UpstreamScope[] | undefined;
   readonly exempt: readonly (Range | string)[];
   readonly blocked: readonly (Range | string)[];
   readonly ipv6Prefix: number;

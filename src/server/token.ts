@@ -12,7 +12,7 @@ export function hasToken(token: string, header: HeaderReader): boolean {
 }
 
 /** Throws unless the call brings the token, or none is set. */
-export function checkToken(token: string | undefined, header: HeaderReader): void {
-  if (token === undefined || hasToken(token, header)) return;
+export function checkToken(token: string | false | undefined, header: HeaderReader): void {
+  if (!token || hasToken(token, header)) return;
   throw new Problem(401, 'Send the value of service.token as "Authorization: Bearer TOKEN" or X-Sluicegate-Token.');
 }

@@ -200,6 +200,8 @@ describe('check', () => {
     ['jwt: { audience: api }', 'Add one of: jwksUrl, secret, publicKeyFile.'],
     ['jwt: { jwksUrl: "https://example.com", secret: hunter2 }', 'Remove one of the two.'],
     ['jwt: { secret: "-----BEGIN PUBLIC KEY-----hunter2" }', 'use publicKeyFile'],
+    ['jwt: { jwksUrl: "https://example.com" }', "Add your API's audience, or audience: false."],
+    ['jwt: { publicKeyFile: key.pem }', "Add your API's audience, or audience: false."],
     ['unknown: rejcet', 'Did you mean reject?'],
   ])('refuses %s', (setting, remedy) => {
     const mistakes = mistakesIn(`rules: []\nclients: { ${setting} }`);
@@ -208,25 +210,6 @@ describe('check', () => {
   });
 
   test.each([
-    ['match: { path: /v1/chat }', 1],
-    ['match: { path: /v1/**, method: GET }', 1],
-    ['except: { path: /v1/files }', 1],
-    ['match: { path: /v1/**, method: POST }', 0],
-    ['match: { path: [/v1/files, /v1/chat] }', 0],
-    ['by: client', 0],
-  ])("warns if a stranger could use an upstream's headers: %s", (setting, count) => {
-    const route =
-      '{ match: { path: [/v1/chat, /v1/files], method: POST }, url: "http://127.0.0.1:1", headers: { A: b } }';
-    const file = `clients: { unknown: reject }
-gateway: { listen: 0, upstream: [${route}, "http://127.0.0.1:2"] }
-rules: [{ name: a, limits: 1/s, ${setting} }]`;
-    expect([...warningsAbout(parseConfig(file, 'rules.yaml'))]).toEqual(
-      Array(count).fill(expect.stringContaining('An unknown caller may reach http://127.0.0.1:1 with its headers')),
-    );
-  });
-
-  test.each([
-    ['jwt: { jwksUrl: "https://example.com" }', 'Add an audience.'],
     ['jwt: { secret: short }', 'Use 32 characters or more.'],
     ['unknown: reject', 'holds only where a rule counts by client'],
   ])('warns of %s', (setting, words) => {

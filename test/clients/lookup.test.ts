@@ -1,4 +1,6 @@
+import { setTimeout as pause } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
+import { Turns } from '../../src/identity/turns.js';
 import { eventually, freePort } from '../support/processes.js';
 import { RULES, startEndpoint, useGateways } from './setup.js';
 
@@ -63,6 +65,19 @@ test('a reload keeps the answers, unless it changes the lookup', async () => {
   expect([await a.brief('acme-key'), endpoint.asked.length]).toEqual(['200 4/6', 1]);
   await a.reload(endpoint.setting.replace('/keys', '/v2/keys'));
   expect([await a.brief('acme-key'), endpoint.asked.length]).toEqual(['200 2/5', 2]);
+});
+
+test.each(['ttl: 1h', 'maxKeys: 50'])('after a reload that sets %s, the last answers stand', async (setting) => {
+  const { a, endpoint, time } = await start('unknown: reject');
+  await a.call('globex-key');
+  endpoint.fault = (response) => response.destroy();
+  await a.reload(`${endpoint.setting.replace(' }', `, ${setting} }`)}, unknown: reject`);
+  expect([await a.brief('globex-key'), a.runtime.rules.clients.named('42').tier]).toEqual(['200 7/9', 'pro']);
+  await eventually(() => a.failures().length === 1);
+  endpoint.fault = undefined;
+  delete endpoint.customers['globex-key'];
+  time.now += 1000;
+  await eventually(async () => (await a.brief('globex-key')) === '401');
 });
 
 describe('while the endpoint fails', () => {
@@ -147,6 +162,37 @@ describe('a flood', () => {
     for (let round = 0; round < 10; round++) await many(300, (i) => identify(a, `${round}-${i}`, `10.0.0.${i % 100}`));
     expect(endpoint.asked.length).toBeLessThanOrEqual(501 + (performance.now() - began) / 5);
     expect(endpoint.mostOpen).toBeLessThanOrEqual(32);
+  });
+
+  test('of 1,000 made-up keys a second from 50 addresses costs no real client its first call', async () => {
+    const { a, endpoint } = await start();
+    endpoint.fault = (_, answer) => setTimeout(answer, 100);
+    const [flood, real] = [[], []];
+    for (let tick = 0; tick < 60; tick++) {
+      flood.push(many(50, (i) => identify(a, `made-up-${tick}-${i}`, `10.0.0.${i}`)));
+      endpoint.customers[`key-${tick}`] = { id: tick };
+      real.push(identify(a, `key-${tick}`, `10.0.1.${tick}`));
+      await pause(50);
+    }
+    expect((await Promise.all(real)).map(({ id }) => id)).toEqual(real.map((_, i) => `${i}`));
+    expect((await Promise.all(flood)).flat().some(({ isUnchecked }) => isUnchecked)).toBe(true);
+  });
+
+  test('of 1,000 real clients at once waits its turn at a 100 ms lookup', async () => {
+    const { a, endpoint } = await start();
+    endpoint.fault = (_, answer) => setTimeout(answer, 100);
+    for (let i = 0; i < 1000; i++) endpoint.customers[`key-${i}`] = { id: i };
+    await many(1000, (i) => identify(a, `key-${i}`, i % 2 ? '10.0.0.1' : `10.1.${i >> 8}.${i & 255}`));
+    expect(a.runtime.lookups.counts.get('clients.lookup')).toEqual({ known: 1000, unknown: 0, failed: 0, skipped: 0 });
+    expect(endpoint.mostOpen).toBe(32);
+  }, 30_000);
+
+  test('that fills the queue leaves room for other addresses, who go next', async () => {
+    const turns = new Turns(1);
+    const order = [];
+    const run = (address) => turns.run(address, async () => order.push(address));
+    const results = await Promise.all([...Array(10_002).fill('flood'), 'other'].map(run));
+    expect([results.indexOf(undefined), order.length, order.indexOf('other')]).toEqual([10_001, 10_002, 2]);
   });
 
   test('of real keys from one address is not', async () => {

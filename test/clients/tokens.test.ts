@@ -1,8 +1,10 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as pause } from 'node:timers/promises';
 import { SignJWT, UnsecuredJWT } from 'jose';
 import { describe, expect, test } from 'vitest';
+import { claimsReader } from '../../src/identity/claims.js';
 import { listen } from '../support/listen.js';
 import { eventually, scratchFolder } from '../support/processes.js';
 import { START } from '../support/rules.js';
@@ -28,8 +30,9 @@ const sign = ({ key, header }, claims = {}) =>
 
 async function startIssuer(...pairs) {
   const issuer = { pairs, fetches: 0, isDown: false };
-  const url = await listen((_, response) => {
+  const url = await listen(async (_, response) => {
     issuer.fetches++;
+    await issuer.delay?.();
     response.writeHead(issuer.isDown ? 502 : 200).end(JSON.stringify({ keys: issuer.pairs.map(({ jwk }) => jwk) }));
   });
   return Object.assign(issuer, { setting: `jwt: { jwksUrl: "${url}", ${CHECKS} }, unknown: reject` });
@@ -159,4 +162,110 @@ test('the access log has the client that was charged, though its token has expir
   expect(await a.brief(await sign(hmac(SECRET)))).toBe('200 4/5');
   const line = await eventually(() => a.logs.find(({ msg }) => msg === 'request'));
   expect(line).toMatchObject({ client: 'acme', tier: 'pro', durationMs: 7_200_000 });
+});
+
+test('a key set that takes 1.8 s is waited for', async () => {
+  const issuer = Object.assign(await startIssuer(EC), { delay: () => pause(1800) });
+  const { a } = await startGateways(issuer.setting);
+  expect([await a.brief(await sign(EC)), issuer.fetches]).toEqual(['200 4/5', 1]);
+});
+
+test('1,200 tokens with an unknown key id, at a slow issuer, keep no valid token out', async () => {
+  const issuer = await startIssuer(EC);
+  const { a, time } = await startGateways(issuer.setting);
+  const identify = (token) =>
+    a.runtime.rules.clients.identify({
+      address: '10.0.0.1',
+      header: (name) => (name === 'x-api-key' ? token : undefined),
+    });
+  await a.call(await sign(EC));
+  const valid = await Promise.all(Array.from({ length: 30 }, (_, i) => sign(EC, { sub: i })));
+  const [made, rotated] = [await sign(hmac(SECRET)), await sign(RSA, { sub: 'rotated' })];
+  const unknownKey =
+    Buffer.from('{"alg":"ES256","kid":"none"}').toString('base64url') + made.slice(made.indexOf('.'), -4);
+  let answer;
+  const held = new Promise((resolve) => (answer = resolve));
+  Object.assign(issuer, { delay: () => held, pairs: [EC, RSA] });
+  time.now += 1000;
+  const waiting = [...Array.from({ length: 1200 }, (_, i) => identify(unknownKey + (1000 + i))), identify(rotated)];
+  expect((await Promise.all(valid.map(identify))).map(({ id }) => id)).toEqual(valid.map((_, i) => `${i}`));
+  answer();
+  expect([(await Promise.all(waiting)).flatMap(({ id }) => id ?? []), issuer.fetches]).toEqual([['rotated'], 2]);
+});
+
+test('a reload that changes the claims, while the issuer is down, keeps its keys', async () => {
+  const issuer = await startIssuer(EC);
+  const { a } = await startGateways(issuer.setting);
+  await a.call(await sign(EC));
+  issuer.isDown = true;
+  await a.reload(issuer.setting.replace('tier: plan', 'tier: aud'));
+  expect(await a.brief(await sign(EC))).toBe('200 0/2');
+});
+
+test("Cognito's access tokens get in by their client_id, and each reason for a refusal is logged once", async () => {
+  const { a } = await startGateways((await startIssuer(EC)).setting.replace('tier: plan', 'tier: "cognito:groups"'));
+  const cognito = { aud: undefined, client_id: 'api', 'cognito:groups': ['eu-west-1_x_Google', 'Pro'] };
+  expect(await a.brief(await sign(EC, cognito))).toBe('200 4/5');
+  const changes = [
+    { client_id: 'other' },
+    { client_id: undefined },
+    { aud: 'web' },
+    { iss: 'x' },
+    { exp: 1 },
+    { exp: 2 },
+    { sub: undefined },
+  ];
+  for (const change of changes) expect(await a.brief(await sign(EC, { ...cognito, ...change }))).toBe('401');
+  await a.call(await sign(OTHER_EC, { iss: 'written by a stranger' }));
+  expect(a.logs.filter(({ msg }) => msg === 'token refused').map(({ reason }) => reason)).toEqual([
+    'its client_id is "other"',
+    'it has no aud or client_id claim',
+    'its aud is "web"',
+    'its iss is "x"',
+    'it has expired',
+    'it has no sub claim to give its id',
+    'no key fits its signature',
+  ]);
+});
+
+test('audience: false takes a token for any application', async () => {
+  const { a } = await startGateways((await startIssuer(EC)).setting.replace('audience: api', 'audience: false'));
+  expect(await a.brief(await sign(EC, { aud: 'web' }))).toBe('200 4/5');
+});
+
+describe('a claim', () => {
+  const reader = (claims, warn = undefined) =>
+    claimsReader({ id: 'sub', ...claims }, { tier: ['gold', 'pro'], region: [] }, warn);
+
+  test.each([
+    ['realm_access.roles', { realm_access: { roles: ['offline_access', 'pro', 'gold'] } }, 'gold'],
+    ['roles', { roles: ['reader', 'writer'] }, 'reader'],
+    ['roles.1', { roles: ['reader', 'writer'] }, 'writer'],
+    ['scope', { scope: 'openid pro email' }, 'pro'],
+    ['plan', { plan: 'Small team' }, 'Small team'],
+    ['https://a.test/meta.plan', { 'https://a.test/meta': { plan: 'pro' } }, 'pro'],
+    ['resource_access.my.api.roles', { resource_access: { 'my.api': { roles: ['pro'] } } }, 'pro'],
+    ['custom:meta.plan', { 'custom:meta': '{"plan":"pro"}' }, 'pro'],
+    ['urn:zitadel:iam:org:project:roles', { 'urn:zitadel:iam:org:project:roles': { pro: { 1: 'a.test' } } }, 'pro'],
+    ['orgs.plan', { orgs: [{ plan: 'free' }, { plan: 'pro' }] }, 'pro'],
+    ['paid', { paid: true }, 'true'],
+  ])('at %s in %j gives the tier %s', (tier, payload, expected) => {
+    expect(reader({ tier })({ sub: 'a', ...payload }).tier).toBe(expected);
+  });
+
+  test('with several values gives no id', () => {
+    expect([['a'], ['a', 'b']].map((sub) => reader({})({ sub }))).toMatchObject([
+      { id: 'a' },
+      expect.stringContaining('as in sub.0'),
+    ]);
+  });
+
+  test('that no token has is reported once', () => {
+    const warnings = [];
+    const ownerIn = reader({ tier: 'plan', region: 'zone' }, (warning) => warnings.push(warning));
+    for (const payload of [{ sub: 'a', Plan: 'pro', zone: 'EU' }, { sub: 'b' }]) ownerIn(payload);
+    expect(warnings).toEqual([
+      'No token so far has the claim plan, which clients.jwt.claims names. The first has: sub, Plan, zone.',
+    ]);
+  });
 });

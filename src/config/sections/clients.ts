@@ -8,6 +8,7 @@ import {
   headerName,
   mappings,
   oneOrMany,
+  orFalse,
   readText,
   refuse,
   reporting,
@@ -59,7 +60,9 @@ const jwtKeys = z.strictObject({
   secret: text.optional().describe('For HS256, HS384 and HS512.'),
   publicKeyFile: text.optional().describe('A public key or a certificate, in PEM.'),
   issuer: oneOrMany(text).optional().describe('What iss must be.'),
-  audience: oneOrMany(text).optional().describe('What aud must hold.'),
+  audience: orFalse(oneOrMany(text))
+    .optional()
+    .describe('What aud must hold, or client_id where there is no aud. false takes tokens for any.'),
   claims: z
     .strictObject({
       id: text.default('sub'),
@@ -78,6 +81,10 @@ const jwt = jwtKeys.transform(
     if (second) refuse(`Tokens are checked with ${first} already. Remove one of the two.`, second);
     if (settings.secret?.startsWith('-----BEGIN'))
       refuse('Put a public key in a file, and use publicKeyFile.', 'secret');
+    if (first !== 'secret' && settings.audience === undefined)
+      refuse(
+        "Tokens that the issuer makes for other applications would get in. Add your API's audience, or audience: false.",
+      );
     return settings;
   }),
 );
@@ -97,8 +104,10 @@ export const clientsSection = z
     lookup: lookup.optional().describe('Your endpoint, which is asked about keys that are not listed.'),
     jwt: jwt.optional().describe('Knows callers by their JSON Web Tokens.'),
     unknown: choice(['allow', 'reject'])
-      .default('allow')
-      .describe('Where a rule counts clients, an unknown caller is counted by address, or gets 401.'),
+      .optional()
+      .describe(
+        'Counts an unknown caller by address, or gives it 401. Default: 401 only where an upstream holds a key.',
+      ),
   })
   .prefault({})
   .describe('How callers are recognised.');

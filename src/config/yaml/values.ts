@@ -44,7 +44,7 @@ class ValueReader {
   readonly #findings: Finding[] = [];
   readonly #places = new Map<object, Map<PropertyKey, Place>>();
   readonly #anchors = new Map<string, YamlNode>();
-  readonly #ignored = new Set<string>();
+  readonly #ignored = new Map<string, unknown>();
   readonly #ambiguities: Finding[] = [];
   #next = 0;
   /** The offset of the latest node that has one. An empty value has none. */
@@ -173,7 +173,7 @@ class ValueReader {
       const node = this.#node(`${path}.`);
       size += node.size;
       const isIgnored = this.#options.ignore?.includes(path);
-      if (isIgnored) this.#ignored.add(path);
+      if (isIgnored) this.#ignored.set(path, node.value);
       if (name === undefined || isIgnored) this.#findings.length = findingsBefore;
       // Such a key would replace the method that every reader of a value relies on.
       else if (name === 'toString') this.#report(offset, 'toString cannot be a key', 'Remove it.');

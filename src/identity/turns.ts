@@ -1,0 +1,40 @@
+/** Half of it is kept for addresses that have nothing waiting. */
+const MAX_WAITING = 20_000;
+
+/** Lets a few tasks run at once. Those that wait take turns by address, so that a flood queues only behind itself. */
+export class Turns {
+  /** In the order of their next turns. */
+  readonly #lanes = new Map<string, (() => void)[]>();
+  #free: number;
+  #waiting = 0;
+
+  constructor(maxOpen: number) {
+    this.#free = maxOpen;
+  }
+
+  /** Gives nothing if too many are waiting. */
+  async run<Result>(address: string, task: () => Promise<Result>): Promise<Result | undefined> {
+    if (this.#free > 0) this.#free--;
+    else {
+      const lane = this.#lanes.get(address) ?? [];
+      if (this.#waiting >= (lane.length > 0 ? MAX_WAITING / 2 : MAX_WAITING)) return undefined;
+      this.#waiting++;
+      await new Promise<void>((start) => this.#lanes.set(address, lane) && lane.push(start));
+    }
+    try {
+      return await task();
+    } finally {
+      this.#passOn();
+    }
+  }
+
+  #passOn(): void {
+    const [next] = this.#lanes;
+    if (!next) return void this.#free++;
+    const [address, lane] = next;
+    this.#waiting--;
+    lane.shift()!();
+    this.#lanes.delete(address);
+    if (lane.length > 0) this.#lanes.set(address, lane);
+  }
+}
