@@ -123,11 +123,25 @@ it('stores nothing for a peek, and empties an object when its last count ends', 
 });
 
 it.each([
-  ['throws', 'overloaded'],
+  ['throws', 'out of order'],
   ['hangs', 'no reply within 1000 ms'],
   ['is another class', 'the reply is not from a RateLimitObject. Check the class_name of the binding.'],
 ])('falls back when the object %s', async (key, problem) => {
   expect(await ask('broken', { key })).toEqual({ source: 'fallback', error: `Durable Objects: ${problem}` });
+});
+
+it.each(['is flagged', 'says so'])('refuses a call as overloaded when the error %s', async (key) => {
+  expect(await ask('overloaded', { key })).toBe('overloaded');
+});
+
+it.each([
+  ['before', 0, 999],
+  ['after', 0, 999],
+  ['after', 5, 999],
+  ['after', 200, 'overloaded'],
+])('charges once when a deploy comes %s a call, and %i others get in first', async (when, others, result) => {
+  const outcome = await ask('deploy', { key: `deploy ${when} ${others}`, when, others });
+  expect(outcome).toEqual({ result, stubs: 2, used: 1 + others });
 });
 
 it('says that it cannot be cleared, and refuses what is not a namespace', async () => {

@@ -15,6 +15,7 @@ export class OpenObject extends RateLimitObject {
   }
 
   async fetch(request) {
+    if (request.method === 'DELETE') this.state.abort('reset');
     if (request.method === 'POST') return super.fetch(request);
     const { storage } = this.state;
     return Response.json({ keys: [...(await storage.list()).keys()], hasAlarm: (await storage.getAlarm()) !== null });
@@ -25,7 +26,9 @@ export class OpenObject extends RateLimitObject {
 export class BrokenObject {
   async fetch(request) {
     const body = await request.text();
-    if (body.includes('"throws"')) throw new Error('overloaded');
+    if (body.includes('"throws"')) throw new Error('out of order');
+    if (body.includes('"is flagged"')) throw Object.assign(new Error('Too many requests.'), { overloaded: true });
+    if (body.includes('"says so"')) throw new Error('Durable Object is overloaded.');
     if (body.includes('"hangs"')) await new Promise((resolve) => setTimeout(resolve, 30_000));
     return new Response('Hello');
   }
@@ -94,6 +97,31 @@ const ROUTES = {
   open: (env, { key, window, call }) =>
     limiterFor({ LIMITS: env.OPEN }, {}, slidingLog({ limit: 5, window }), { name: window })[call](key),
   stored: (env, { key }) => objectFor(env.OPEN, `sluicegate:${key}`).fetch('http://object/'),
+  /** The object is reset, as by a deploy, before or after it decides a call. Meanwhile `others` calls are decided. */
+  async deploy(env, { key, when, others = 0 }) {
+    const plain = limiterFor({ LIMITS: env.OPEN }, {}, hourly(1000));
+    let stubs = 0;
+    const resetting = (id) => ({
+      async fetch(url, init) {
+        if (when === 'after') await (await env.OPEN.get(id).fetch(url, init)).text();
+        await env.OPEN.get(id)
+          .fetch(url, { method: 'DELETE' })
+          .catch(() => {});
+        for (let i = 0; i < others; i++) await plain.consume(key);
+        throw Object.assign(new Error('Durable Object reset because its code was updated.'), { retryable: true });
+      },
+    });
+    const get = (id) => (stubs++ === 0 ? resetting(id) : env.OPEN.get(id));
+    const LIMITS = { idFromName: (name) => env.OPEN.idFromName(name), get };
+    const { reason, remaining } = await limiterFor({ LIMITS }, {}, hourly(1000)).consume(key);
+    return { result: reason ?? remaining, stubs, used: 1000 - (await plain.peek(key)).remaining };
+  },
+
+  async overloaded(env, { key }) {
+    const limiter = limiterFor({ LIMITS: env.BROKEN }, {}, hourly(1), { onStoreFailure: 'allow', onEvent() {} });
+    return (await limiter.consume(key)).reason;
+  },
+
   async broken(env, { key }) {
     let error;
     const options = { onStoreFailure: 'local', timeoutMs: key === 'hangs' ? 50 : 20_000 };

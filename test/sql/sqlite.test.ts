@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { chmodSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
@@ -11,7 +12,7 @@ import { forTest, PATIENT, watched } from '../remote/fixtures.js';
 import { useFleet } from '../remote/fleet.js';
 import { admitted, atOnce, inTurn } from '../stores/contract/calls.js';
 import { storeContract } from '../stores/contract.js';
-import { eventually, scratchFolder } from '../support/processes.js';
+import { eventually, scratchFolder, start } from '../support/processes.js';
 import { expectExactRace, startLockHolder } from './shared.js';
 
 const newFile = () => join(scratchFolder(), 'counts.db');
@@ -91,6 +92,31 @@ describe('with several processes', () => {
     expect(await decision).toMatchObject({ source: 'store', remaining: 98 });
   });
 });
+
+it('refuses calls as overloaded while the file stays locked, and charges none later', async () => {
+  const file = newFile();
+  const early = watched(open({ file }));
+  await early.limiter.consume('a');
+  const rival = forTest(new Database(file)).exec('BEGIN IMMEDIATE');
+  const late = watched(open({ file }));
+  const decisions = await atOnce(600, (i) => [early, late][i % 2].limiter.consume('a'));
+  expect(new Set(decisions.map(({ reason }) => reason))).toEqual(new Set(['overloaded']));
+  rival.exec('COMMIT');
+  expect([await late.used('a'), early.changes(), late.changes()]).toEqual([1, [], []]);
+});
+
+// The disk is a tmpfs that only the script sees, which takes Linux.
+it.runIf(spawnSync('unshare', ['-rm', 'true']).status === 0)(
+  'works on a disk of 4 MB, and comes back after another program has filled it',
+  async () => {
+    const steps = 'mount -t tmpfs -o size=4m tmpfs "$1" && exec "$2" --import tsx test/sql/small-disk.ts "$1"';
+    const script = forTest(start('unshare', ['-rm', 'sh', '-c', steps, 'sh', scratchFolder(), process.execPath]));
+    await script.exited;
+    expect(script.output().trim()).toBe(
+      JSON.stringify({ withLittleRoom: ['store'], whenFull: 'fallback', afterwards: ['store'], remaining: 998 }),
+    );
+  },
+);
 
 it('stores format 1 under the prefix, the name and the key', async () => {
   const [file, limit, now] = [newFile(), fixedWindow({ limit: 5, window: '1s' }), Date.UTC(2100, 0) + 250];

@@ -25,16 +25,20 @@ async function queryAt(url: string, text: string) {
   return (await client.query(text).finally(() => client.end())).rows;
 }
 
+const program = (name) => join(dirname(realpathSync(findProgram('postgres'))), name);
+
 /** A real PostgreSQL with an empty database, on a free loopback port. `settings` are such as `fsync=off`. */
 export async function startPostgres(settings = ['fsync=off']) {
-  const port = await freePort();
   const as = unprivilegedFolder();
-  const program = (name) => join(dirname(realpathSync(findProgram('postgres'))), name);
   writeFileSync(join(as.cwd, 'password'), PASSWORD);
   const layout = ['-D', 'data', '-U', 'app', '--pwfile=password', '-A', 'scram-sha-256', '-E', 'UTF8', '--no-locale'];
   const init = start(program('initdb'), [...layout, '--no-sync'], as);
   if ((await init.exited) !== 0) throw new Error(init.output());
+  return serve(as, settings);
+}
 
+async function serve(as, settings: string[]) {
+  const port = await freePort();
   const url = urlAt(port);
   const all = [`port=${port}`, 'listen_addresses=127.0.0.1', 'unix_socket_directories=', ...settings];
   let server;
@@ -42,7 +46,15 @@ export async function startPostgres(settings = ['fsync=off']) {
     port,
     url,
     query: (text: string) => queryAt(url, text),
+    data: join(as.cwd, 'data'),
     output: () => server.output(),
+    /** A second server, which follows this one and takes no writes. */
+    async startStandby() {
+      const folder = unprivilegedFolder();
+      const copy = start(program('pg_basebackup'), ['-d', url, '-D', 'data', '-R', '-c', 'fast', '--no-sync'], folder);
+      if ((await copy.exited) !== 0) throw new Error(copy.output());
+      return serve(folder, settings);
+    },
     async start() {
       server = start(program('postgres'), ['-D', 'data', ...all.flatMap((setting) => ['-c', setting])], as);
       await eventually(() => postgres.query('SELECT 1'));
@@ -68,8 +80,8 @@ export async function startPostgres(settings = ['fsync=off']) {
   return postgres;
 }
 
-/** A real PgBouncer in transaction mode, by default with fewer connections to the server than a store makes to it. */
-export async function startPgBouncer(postgresPort: number, poolSize = 2) {
+/** A real PgBouncer in transaction mode, with fewer connections to the server than a store makes to it. */
+export async function startPgBouncer(postgresPort: number) {
   const port = await freePort();
   const as = unprivilegedFolder();
   const settings = `[databases]
@@ -81,7 +93,7 @@ unix_socket_dir =
 auth_type = scram-sha-256
 auth_file = users.txt
 pool_mode = transaction
-default_pool_size = ${poolSize}
+default_pool_size = 2
 `;
   writeFileSync(join(as.cwd, 'pgbouncer.ini'), settings);
   writeFileSync(join(as.cwd, 'users.txt'), `"app" "${PASSWORD}"\n`);

@@ -5,9 +5,12 @@ import type { Call } from '../remote/batch.js';
 import type { Health } from '../remote/health.js';
 import type { Carrier } from '../remote/remote-backend.js';
 import { decodeDecisions, encodeCalls } from './messages.js';
+import type { Delivery } from './receipts.js';
 
 /** Any call may be the one that has to start its object. */
 const MIN_TIMEOUT_MS = 1000;
+/** Before each further try, after an error that Cloudflare marks as `retryable`. */
+const RETRY_PAUSES_MS = [0, 50, 200];
 
 /** What the store uses of a `DurableObjectNamespace`. */
 export interface ObjectNamespace {
@@ -49,7 +52,9 @@ export class ObjectCarrier implements Carrier {
     const timeoutMs = calls.reduce((least, call) => Math.min(least, call.timeoutMs), Infinity);
     const sentAt = performance.now();
     try {
-      const reply = await withDeadline(Math.max(timeoutMs, MIN_TIMEOUT_MS), () => this.#ask(key, calls));
+      const reply = await withDeadline(Math.max(timeoutMs, MIN_TIMEOUT_MS), (signal) =>
+        this.#deliver(key, calls, signal),
+      );
       for (const [i, decision] of decodeDecisions(reply, calls).entries())
         calls[i]!.answer(outcomeOf(decision, this.#health));
       this.#health.observers.batch(calls.length, performance.now() - sentAt);
@@ -59,12 +64,26 @@ export class ObjectCarrier implements Carrier {
     }
   }
 
-  // A batch is never sent again, since it may have been applied.
-  async #ask(key: string, calls: readonly Call[]): Promise<string> {
+  async #deliver(key: string, calls: readonly Call[], signal: AbortSignal): Promise<string> {
+    const [id, sentAt] = [crypto.randomUUID(), Date.now()];
+    for (let tries = 0; ; tries++) {
+      try {
+        return await this.#ask(key, calls, { id, firstSentAt: tries > 0 ? sentAt : undefined });
+      } catch (error) {
+        const { retryable, overloaded } = Object(error);
+        if (!retryable || overloaded || tries === RETRY_PAUSES_MS.length) throw error;
+      }
+      await new Promise((resolve) => setTimeout(resolve, RETRY_PAUSES_MS[tries]));
+      signal.throwIfAborted();
+    }
+  }
+
+  // Each try takes a new stub, since one that has thrown stays broken.
+  async #ask(key: string, calls: readonly Call[], delivery: Delivery): Promise<string> {
     const object = this.#namespace.get(this.#namespace.idFromName(this.#prefix + wireKey(key)));
     const response = await object.fetch('http://sluicegate/', {
       method: 'POST',
-      body: encodeCalls(this.#prefix, calls),
+      body: `{"delivery":${JSON.stringify(delivery)},${encodeCalls(this.#prefix, calls).slice(1)}`,
     });
     const text = await response.text();
     if (response.ok && text.startsWith('[')) return text;

@@ -1,6 +1,7 @@
 import { MAX_PERIOD_MS } from '../../common/units.js';
 import { decideWrites } from '../records/whole-records.js';
 import { decodeCalls, encodeDecisions } from './messages.js';
+import { earlierReply, type Receipts, withReceipt } from './receipts.js';
 
 const MIN_ALARM_MS = 1000;
 
@@ -18,6 +19,7 @@ export interface ObjectStorage {
 interface KeptRecord {
   readonly value: Uint8Array;
   readonly expiresAt: number;
+  readonly receipts?: Receipts | undefined;
 }
 
 /** Holds one key's records. Export it from your Worker, and bind it. */
@@ -30,21 +32,31 @@ export class RateLimitObject {
 
   // While only storage is awaited, the runtime lets no other call in. Writes with no wait between them are atomic.
   async fetch(request: Request): Promise<Response> {
-    const calls = decodeCalls(await request.text());
+    const text = await request.text();
+    const calls = decodeCalls(text);
+    const { delivery = { id: '' } } = JSON.parse(text);
     const keys = [...new Set(calls.flatMap((call) => call.keys))];
     const storage = this.#storage;
     const [alarm, stored] = await Promise.all([storage.getAlarm(), Promise.all(keys.map((key) => storage.get(key)))]);
+    const receipts = stored.map((record) => (record as KeptRecord | undefined)?.receipts);
+    const earlier = earlierReply(receipts, delivery);
+    if (earlier) return new Response(earlier);
+
     const records = stored.map((record) => (record as KeptRecord | undefined)?.value);
     const { decisions, writes } = decideWrites(calls, keys, records);
 
+    const reply = encodeDecisions(decisions);
     const kept = writes.filter(({ value }) => value);
     const deleted = writes.filter(({ key, value }) => !value && records[keys.indexOf(key)]);
     await Promise.all([
-      ...kept.map(({ key, value, expiresAt }) => storage.put(key, { value, expiresAt })),
+      ...kept.map(({ key, value, expiresAt }, i) => {
+        const own = receipts[keys.indexOf(key)];
+        return storage.put(key, { value, expiresAt, receipts: i === 0 ? withReceipt(own, delivery.id, reply) : own });
+      }),
       ...deleted.map(({ key }) => storage.delete(key)),
       alarm === null && kept.length > 0 ? this.#wakeAfter(kept) : undefined,
     ]);
-    return new Response(encodeDecisions(decisions));
+    return new Response(reply);
   }
 
   /** An object ceases to exist, and to be billed, only after `deleteAll`. */

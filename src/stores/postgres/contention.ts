@@ -11,9 +11,9 @@ export class Contention {
   #busyUntil = 0;
   #fastestMs = Infinity;
 
-  /** What to add to the deadline of a round trip. */
+  /** What to add to the deadline of a round trip. A fleet that starts at once may find the server busy from the first. */
   get graceMs(): number {
-    return performance.now() < this.#busyUntil ? MAX_WAIT_MS : 0;
+    return this.#fastestMs === Infinity || performance.now() < this.#busyUntil ? MAX_WAIT_MS : 0;
   }
 
   noteBusy(): void {
@@ -22,8 +22,9 @@ export class Contention {
 
   /** A late reply is a sign too, and the only one of a queue in PgBouncer. */
   noteReply(tookMs: number, timeoutMs: number): void {
+    const usualMs = this.#fastestMs === Infinity ? 0 : this.#fastestMs;
+    if (tookMs - usualMs >= briefWaitMs(timeoutMs)) this.noteBusy();
     this.#fastestMs = Math.min(this.#fastestMs, tookMs);
-    if (tookMs - this.#fastestMs >= briefWaitMs(timeoutMs)) this.noteBusy();
   }
 }
 

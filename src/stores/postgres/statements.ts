@@ -29,8 +29,6 @@ const begin = (waitMs: number): string => `BEGIN ISOLATION LEVEL READ COMMITTED;
   SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
   SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off;`;
 const BEGIN = begin(MAX_WAIT_MS);
-/** Well within the time that calls wait for the store to open. */
-const OPENING_WAIT_MS = 100;
 
 /** The SQL for one table. Results are text, whatever type parsers the user's pool has. */
 export class Statements {
@@ -53,10 +51,6 @@ export class Statements {
   /** IF NOT EXISTS alone fails when two processes run it at once. */
   create(): string {
     return `${BEGIN} SELECT pg_advisory_xact_lock(hashtext('sluicegate: create table')); ${this.schema} COMMIT`;
-  }
-
-  checkColumns(): string {
-    return `${begin(OPENING_WAIT_MS)} SELECT key, value, expires_at FROM ${this.#table} WHERE key = ''; COMMIT`;
   }
 
   /**

@@ -37,9 +37,10 @@ export class PostgresTable {
     this.#sweeper = new Sweeper((signal) => this.#sweep(signal), report);
   }
 
+  /** Only connects, since a statement might wait for a lock. The first sweep or call creates the table. */
   async open(signal: AbortSignal): Promise<void> {
     try {
-      await this.#withTable(signal, undefined, (loan) => loan.query(this.#sql.checkColumns()));
+      await this.#connections.use(signal, undefined, async () => {});
     } catch (error) {
       if (!isBusy(error)) throw error;
     }
@@ -106,7 +107,7 @@ export class PostgresTable {
   }
 
   async #sweep(signal: AbortSignal): Promise<Swept> {
-    const [count, earliest] = await this.#connections.use(signal, undefined, async (loan) => {
+    const [count, earliest] = await this.#withTable(signal, undefined, async (loan) => {
       try {
         return await loan.query(this.#sql.sweep());
       } catch (error) {
