@@ -2,12 +2,13 @@ import { optionalFunction } from '../common/arguments.js';
 import { attachTrail, type KeepAlive, Trail } from '../http/trail.js';
 import type { Decision } from '../model/decision.js';
 import { Middleware, statusOfThrown } from './shared/middleware.js';
-import type { AddressOption, MiddlewareOptions } from './shared/options.js';
+import type { HostOptions, MiddlewareOptions } from './shared/options.js';
+import { Unfinished } from './shared/unfinished.js';
 import { asRefusal, ending, requireKey, WebRequest, withFlag, withHeaders } from './shared/web.js';
 
 /** `Rest` is whatever the runtime passes after the request, which `address` is given too. */
 export type RateLimitOptions<Incoming = Request, Rest extends unknown[] = []> = MiddlewareOptions<Incoming> &
-  AddressOption<[request: Incoming, ...rest: Rest]>;
+  HostOptions<[request: Incoming, ...rest: Rest]>;
 
 // biome-ignore lint/suspicious/noConfusingVoidType: a function with no return statement gives void, not undefined.
 type Nothing = void | undefined | null;
@@ -34,8 +35,14 @@ const running = new WeakMap<Request, { handler: unknown; trail: Trail } | undefi
 const passOn = (request: Request): Response | undefined =>
   'nextUrl' in request ? new Response(null, { headers: { 'x-middleware-next': '1' } }) : undefined;
 
+/** A Worker's context, or the event of Next.js middleware. */
 const isExecutionContext = (value: unknown): value is { waitUntil: KeepAlive } =>
   typeof (value as { waitUntil?: unknown } | undefined)?.waitUntil === 'function';
+
+function waitUntilIn(args: readonly unknown[]): KeepAlive | undefined {
+  const context = args.find(isExecutionContext);
+  return context?.waitUntil.bind(context);
+}
 
 /**
  * Gives a wrapper for handlers that take a `Request` and return a `Response`, such as Next.js routes:
@@ -44,8 +51,9 @@ const isExecutionContext = (value: unknown): value is { waitUntil: KeepAlive } =
 export function rateLimit<Base extends Request = Request, Known extends unknown[] = []>(
   options: RateLimitOptions<Base, Known>,
 ): HandlerWrapper<Base, Known> {
-  const middleware = new Middleware<Base>(options, ['address']);
+  const middleware = new Middleware<Base>(options, ['address', 'waitUntil']);
   const addressOf = optionalFunction('address', options.address);
+  const waitUntil = optionalFunction('waitUntil', options.waitUntil);
   if (!addressOf) requireKey(options);
 
   const limit =
@@ -62,17 +70,18 @@ export function rateLimit<Base extends Request = Request, Known extends unknown[
         const own = await middleware.ownRefusal(answer, flagged);
         return asRefusal(new Response(own.body, { status: own.status }), answer, own);
       }
-      const keepAlive: KeepAlive = (work) => rest.find(isExecutionContext)?.waitUntil(work);
-      request.trail.keepAlive = keepAlive;
+      const unfinished = new Unfinished(() => waitUntil ?? waitUntilIn(rest));
+      request.trail.keepAlive = unfinished.add;
       running.set(flagged, { handler, trail: request.trail });
       try {
         const response = (await handler(flagged, ...rest)) ?? passOn(native);
-        return ending(response && withHeaders(response, answer.headers), native, answer, middleware.warn, keepAlive);
+        return ending(response && withHeaders(response, answer.headers), native, answer, middleware.warn, unfinished);
       } catch (error) {
-        if (answer.reservation) keepAlive(answer.reservation.end(statusOfThrown(error)));
+        if (answer.reservation) unfinished.add(answer.reservation.end(statusOfThrown(error)));
         throw error;
       } finally {
         running.set(flagged, outer);
+        await unfinished.done();
       }
     };
   return limit as HandlerWrapper<Base, Known>;

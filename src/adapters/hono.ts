@@ -5,11 +5,12 @@ import { optionalFunction } from '../common/arguments.js';
 import { endWith } from '../http/ending.js';
 import { keepExposed } from '../http/merge.js';
 import { hasLostPeer } from '../http/node.js';
-import { attachTrail, type KeepAlive, type Trail } from '../http/trail.js';
+import { attachTrail, type Trail } from '../http/trail.js';
 import type { Decision } from '../model/decision.js';
 import type { BodySource } from '../request/facts.js';
 import { Middleware, statusOfThrown } from './shared/middleware.js';
-import type { AddressOption, MiddlewareOptions } from './shared/options.js';
+import type { HostOptions, MiddlewareOptions } from './shared/options.js';
+import { Unfinished } from './shared/unfinished.js';
 import { asRefusal, ending, requireKey, WebRequest, withFlag, withHeaders } from './shared/web.js';
 
 declare module 'hono' {
@@ -23,7 +24,7 @@ declare module 'hono' {
 type AnyEnv = any;
 
 export type RateLimitOptions<E extends Env = AnyEnv> = MiddlewareOptions<Context<E>> &
-  AddressOption<[context: Context<E>]>;
+  HostOptions<[context: Context<E>]>;
 
 /** What @hono/node-server passes as the environment. */
 interface NodeBindings {
@@ -55,8 +56,9 @@ class RequestOnHono extends WebRequest {
  * client's address known, so on other runtimes give `key` or `address`.
  */
 export function rateLimit<E extends Env = AnyEnv>(options: RateLimitOptions<E>): MiddlewareHandler<E> {
-  const middleware = new Middleware<Context<E>>(options, ['address']);
+  const middleware = new Middleware<Context<E>>(options, ['address', 'waitUntil']);
   const addressOf = optionalFunction('address', options.address);
+  const waitUntil = optionalFunction('waitUntil', options.waitUntil);
 
   return async (context, next) => {
     const { incoming, outgoing } = (context.env ?? {}) as NodeBindings;
@@ -80,26 +82,20 @@ export function rateLimit<E extends Env = AnyEnv>(options: RateLimitOptions<E>):
       const own = await middleware.ownRefusal(answer, context);
       return replace(context, asRefusal(context.newResponse(own.body, own.status as StatusCode), answer, own));
     }
-    const keepAlive: KeepAlive = (work) => waitUntil(context, work);
-    request.trail.keepAlive = keepAlive;
+    const unfinished = new Unfinished(() => waitUntil ?? ((work) => context.executionCtx.waitUntil(work)));
+    if (!outgoing) request.trail.keepAlive = unfinished.add;
     try {
       await next();
+      const response = withHeaders(context.res, answer.headers);
+      const last = outgoing ? response : ending(response, context.req.raw, answer, middleware.warn, unfinished);
+      if (last !== context.res) replace(context, last);
     } catch (error) {
-      if (!outgoing && answer.reservation) keepAlive(answer.reservation.end(statusOfThrown(error)));
+      if (!outgoing && answer.reservation) unfinished.add(answer.reservation.end(statusOfThrown(error)));
       throw error;
+    } finally {
+      await unfinished.done();
     }
-    const response = withHeaders(context.res, answer.headers);
-    const last = outgoing ? response : ending(response, context.req.raw, answer, middleware.warn, keepAlive);
-    if (last !== context.res) replace(context, last);
   };
-}
-
-function waitUntil(context: Context, work: Promise<unknown>): void {
-  try {
-    context.executionCtx.waitUntil(work);
-  } catch {
-    // Hono throws where the runtime has no such context, and there the work goes on anyway.
-  }
 }
 
 // Hono would copy the old response's headers over those of the new one.

@@ -4,6 +4,16 @@ export function inBackground<Timer>(timer: Timer): Timer {
   return timer;
 }
 
+// Read through a variable, or Next.js warns of them at each build. Its edge runtime has a `setImmediate` that throws.
+const host: Partial<typeof globalThis> = globalThis;
+const hasImmediates = host.process?.versions?.node !== undefined && host.setImmediate !== undefined;
+
+/** Runs it once this turn's I/O and promises are done, on any runtime. */
+export function afterThisTurn(run: () => void): void {
+  if (hasImmediates) host.setImmediate!(run);
+  else setTimeout(run, 0);
+}
+
 /** Gives a function that returns true at most once in `everyMs`. */
 export function throttle(everyMs = 1000): () => boolean {
   let passedAt = -Infinity;

@@ -4,7 +4,7 @@ import { BoundedMap } from '../common/bounded-map.js';
 import { andThen, type MaybePromise } from '../common/promises.js';
 import { parseDuration } from '../common/units.js';
 import type { Warn } from '../common/warnings.js';
-import { builtInOf } from '../limiter/limiter.js';
+import { builtInOf, checkHasLimits } from '../limiter/limiter.js';
 import { settlerFor } from '../limiter/settler.js';
 import type { CallOptions, Limiter } from '../limiter/types.js';
 import type { Charge } from '../model/charge.js';
@@ -43,6 +43,7 @@ export class LimiterRule<Native> {
     this.#terms = termsOf(options);
     this.#groupOf = addressGrouper(wholeNumber('ipv6Prefix', ipv6Prefix, 1, 128));
     this.#policy = policyOf(limiter, typeof limits === 'function' ? undefined : limits);
+    if (typeof limits !== 'function') this.#ownPolicy();
   }
 
   demandFor(request: RequestFacts, _identity: unknown, native: Native): MaybePromise<Demand> {
@@ -74,10 +75,15 @@ export class LimiterRule<Native> {
       if (wholeNumber('cost', cost, 0, Number.MAX_SAFE_INTEGER) === 0) return [];
       return andThen(keyOf?.(native, address), (key) =>
         andThen(typeof limitsOf === 'function' ? limitsOf(native) : undefined, (limits) => [
-          { policy: limits ? policyOf(limiter, limits) : this.#policy, key: textOf(key) || address, cost, rule },
+          { policy: limits ? policyOf(limiter, limits) : this.#ownPolicy(), key: textOf(key) || address, cost, rule },
         ]),
       );
     });
+  }
+
+  #ownPolicy(): Policy {
+    if (builtInOf(this.#options.limiter)) checkHasLimits(this.#policy);
+    return this.#policy;
   }
 
   usesAddress(charges: readonly RuleCharge[], { address }: RequestFacts): boolean {
@@ -98,7 +104,7 @@ function termsOf<Native>(options: LimiterRuleOptions<Native>): Terms {
   const builtIn = builtInOf(options.limiter);
   return {
     // A wrapped limiter tells its name only with a decision.
-    name: builtIn ? (builtIn.name ?? builtIn.policy.limits[0]!.name) : '',
+    name: builtIn ? (builtIn.name ?? builtIn.policy.limits[0]?.name ?? '') : '',
     action: oneOf('action', action, ['reject', 'delay', 'flag']),
     shadow: false,
     message: optionalText('message', options.message),
@@ -111,7 +117,7 @@ function termsOf<Native>(options: LimiterRuleOptions<Native>): Terms {
 /** The same object for the same limiter and limits. For a limiter that hides its own limits, it lists none. */
 function policyOf(limiter: Limiter, limits: Limits | undefined): Policy {
   const policy =
-    builtInOf(limiter)?.chargeFor('', { limits }).policy ??
+    (limits === undefined ? builtInOf(limiter)?.policy : builtInOf(limiter)?.chargeFor('', { limits }).policy) ??
     new Policy({ scope: '', limits: limits === undefined ? [] : parseLimits(limits) });
   const known = policiesByLimiter.get(limiter) ?? new BoundedMap<string, Policy>(MAX_POLICIES);
   policiesByLimiter.set(limiter, known);

@@ -96,7 +96,8 @@ export class EngineLimiter implements MemoryLimiter {
       throw new ArgumentError('name', name, 'A shared store needs one: limiters of one name share their counts.');
     }
     this.name = name;
-    const limits = this.#parse(options.limits);
+    // `limits: undefined` is more likely a setting that is missing.
+    const limits = 'limits' in options ? this.#parse(options.limits!) : [];
     this.policy = new Policy({
       scope: name === undefined ? `\0${++unnamedLimiters}` : checkedName(name),
       limits,
@@ -107,7 +108,7 @@ export class EngineLimiter implements MemoryLimiter {
       clock: this.engine.store.clock,
     });
     this.#onDecision = optionalFunction('onDecision', options.onDecision);
-    this.#shortcut = this.#onDecision ? undefined : this.engine.shortcutFor(this.policy);
+    this.#shortcut = this.#onDecision || limits.length === 0 ? undefined : this.engine.shortcutFor(this.policy);
     this.#observer = {
       onEvent: optionalFunction('onEvent', options.onEvent),
       onBatch: optionalFunction('onBatch', options.onBatch),
@@ -191,6 +192,7 @@ export class EngineLimiter implements MemoryLimiter {
 
   chargeFor(key: string, call?: number | CallOptions, known: readonly string[] = CALL_OPTIONS): Charge {
     if (typeof call === 'object' && call !== null) return this.#chargeWith(key, call, known);
+    checkHasLimits(this.policy);
     return this.#plainCharge(key, call);
   }
 
@@ -214,6 +216,7 @@ export class EngineLimiter implements MemoryLimiter {
     checkOptions('the call', options, known);
     const { cost = 1, limits } = options;
     const policy = limits === undefined ? this.policy : this.policy.with({ limits: this.#parse(limits) });
+    checkHasLimits(policy);
     return { policy, key: checkedKey(key), cost: checkedCost(cost) };
   }
 
@@ -236,6 +239,12 @@ export class EngineLimiter implements MemoryLimiter {
     if (decision instanceof EngineDecision && decision.charges.some((charge) => this.#owns(charge))) return decision;
     throw new ArgumentError('decision', decision, 'Pass the very object that this limiter returned, not a copy.');
   }
+}
+
+export function checkHasLimits({ limits }: Policy): void {
+  if (limits.length > 0) return;
+  const remedy = "The limiter has none of its own, so give each call some, as in { limits: '100/min' }.";
+  throw new ArgumentError('limits', undefined, remedy);
 }
 
 function checkedKey(key: string): string {

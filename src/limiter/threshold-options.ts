@@ -13,7 +13,7 @@ export function thresholdsFrom(options: LimiterOptions, limits: readonly Meter[]
   if (!Array.isArray(thresholds) || thresholds.length === 0) {
     throw new ArgumentError('thresholds', thresholds, 'List percentages, such as [80, 100].');
   }
-  if (!limits.some(takesThresholds)) {
+  if (limits.length > 0 && !limits.some(takesThresholds)) {
     throw new ArgumentError('limits', options.limits, 'Thresholds need a calendarQuota or a fixedWindow among them.');
   }
   return { percents: inOrder(thresholds.map(checkedPercent)), rule: name, onCross: (event) => callHook(hook, event) };

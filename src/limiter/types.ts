@@ -10,7 +10,8 @@ import type { Store } from '../stores/store.js';
 export interface LimiterOptions {
   /** Required on a shared store, where limiters of one name share their counts. */
   name?: string;
-  limits: Limits;
+  /** Leave it out if every call brings its own. */
+  limits?: Limits;
   /** Default: a `memoryStore()` of its own. */
   store?: Store;
   /** What decides while the store cannot. Default: `'local'`, which counts in this process. */

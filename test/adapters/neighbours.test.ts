@@ -1,4 +1,4 @@
-// Middleware beside other people's: hooks that run twice, CORS, wrappers, and Next.js.
+// Middleware beside other people's: hooks that run twice, CORS and wrappers.
 import { createServer } from 'node:http';
 import fastifyCors from '@fastify/cors';
 import { createAdaptorServer } from '@hono/node-server';
@@ -173,29 +173,11 @@ describe('CORS middleware with exposed headers of its own', () => {
   });
 });
 
-describe('Next.js middleware', () => {
-  // Next.js gives a request with `nextUrl`, and takes a response with one of these headers as an instruction.
-  const requestOf = () =>
-    Object.assign(new Request('http://a.test/login'), { nextUrl: new URL('http://a.test/login') });
-  const instruction = (name) => () => new Response(null, { headers: { [name]: '1' } });
-
-  test('may return nothing, and the request goes on with the headers', async () => {
-    const middleware = forFetch({ limiter: limiterOf('1/h'), key: () => 'k' })(() => {});
-    const { headers } = await middleware(requestOf());
-    expect([headers.get('x-middleware-next'), headers.get('x-ratelimit-remaining')]).toEqual(['1', '0']);
-    expect([(await middleware(requestOf())).status, warnings]).toEqual([429, []]);
-  });
-
-  test.each([
-    ['nothing', () => {}],
-    ['next()', instruction('x-middleware-next')],
-    ['rewrite()', instruction('x-middleware-rewrite')],
-  ])('that returns %s keeps the charge under countStatuses, and says so', async (_, handler) => {
-    const middleware = forFetch({ limiter: limiterOf('2/h'), key: () => 'k', countStatuses: 401 })(handler);
-    const status = async () => (await middleware(requestOf())).status;
-    expect([await status(), await status(), await status()]).toEqual([200, 200, 429]);
-    expect(warnings).toEqual([expect.stringContaining('countStatuses counts every such request')]);
-  });
+test('an address from one header brings no warning, whatever X-Forwarded-For the host adds', async () => {
+  const address = ({ headers }) => headers.get('x-real-ip');
+  const headers = { 'x-real-ip': '203.0.113.7', 'x-forwarded-for': '::1' };
+  await forFetch({ limits: '1/h', address })(() => new Response())(new Request('http://a.test', { headers }));
+  expect(warnings).toEqual([]);
 });
 
 test('sluicegate/fetch warns of a missing address only once one is needed', async () => {

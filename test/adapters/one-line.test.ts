@@ -1,5 +1,5 @@
 import Fastify from 'fastify';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { rateLimit as forExpress } from '../../src/adapters/express.js';
 import { rateLimit as forFastify } from '../../src/adapters/fastify.js';
 import { loadRules } from '../../src/config/index.js';
@@ -44,4 +44,31 @@ test.each([
 ])("under a plugin with %s, each route's limits are its own", async (_, options) => {
   const statuses = await appWith(await options(), { '/a': { limits: '1/min' }, '/b': { limits: '1/min' } });
   expect(await statuses('/a', '/b', '/a')).toEqual([200, 200, 429]);
+});
+
+describe('with no limits of its own', () => {
+  test('a limiter takes those of each call, and can block and reset', async () => {
+    const limiter = createLimiter({ onThreshold() {} });
+    const allows = async () => (await limiter.consume('ann', { limits: '1/h' })).allowed;
+    expect([await allows(), await allows()]).toEqual([true, false]);
+    await limiter.reset('ann');
+    await limiter.block('ann', '1h');
+    expect(await allows()).toBe(false);
+    await limiter.unblock('ann');
+    expect(await allows()).toBe(true);
+  });
+
+  test('a call that brings none is a mistake', async () => {
+    const limiter = createLimiter({});
+    expect(() => limiter.consumeSync('ann')).toThrow('give each call some');
+    expect(() => forExpress({ limiter })).toThrow('give each call some');
+    for (const method of ['consume', 'peek', 'wait', 'usage'])
+      await expect(limiter[method]('ann')).rejects.toThrow('give each call some');
+  });
+
+  test("middleware takes a function's, and fails a request for which that gives none", async () => {
+    const limits = ({ url }) => ({ '/free': '1/h', '/dear': '3/h' })[url];
+    const statuses = await appWith({ limits }, { '/free': undefined, '/dear': { cost: 2 }, '/none': undefined });
+    expect(await statuses('/free', '/free', '/dear', '/dear', '/none')).toEqual([200, 429, 200, 429, 500]);
+  });
 });

@@ -69,6 +69,9 @@ test('every TypeScript and JavaScript block compiles', async () => {
     writeFileSync(join(folder, file), '\n'.repeat(line) + code);
     return file;
   });
+  // test/hosts runs the samples that need these.
+  writeFileSync(join(folder, 'hosts.d.ts'), "declare module 'better-auth'; declare module 'next/*';");
+  files.push('hosts.d.ts');
   const paths = Object.entries(manifest.exports)
     .filter(([, target]) => target.import)
     .map(([name, target]) => [name.replace('.', 'sluicegate'), [join(ROOT, target.import.replace(/js$/, 'd.ts'))]]);

@@ -7,14 +7,19 @@ const { exports } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'))
 const sourceOf = (entry) => join(ROOT, exports[`.${entry}`].import.replace('dist/esm', 'src'));
 const sections = PAGES.filter(({ path }) => path.startsWith('docs/')).flatMap(({ text }) => text.split(/^##? /m));
 
-/**
- * Runs the first sample of a section of the manual, by the start of its heading. `replace` swaps text in it, such as an
- * address, and `append` exports what the page has no reason to. What the sample only declares must be a global.
- */
-export function runRecipe(heading: string, { replace = {}, append = '' } = {}) {
+/** The first sample of a section of the manual, by the start of its heading. */
+export function recipeOf(heading: string) {
   const section = sections.find((text) => text.startsWith(heading));
   if (!section) throw new Error(`The manual has no heading that starts with "${heading}".`);
-  let code = /^```ts\n(.*?)^```/ms.exec(section)[1];
+  return /^```ts\n(.*?)^```/ms.exec(section)[1];
+}
+
+/**
+ * `replace` swaps text in the recipe, such as an address, and `append` exports what the page has no reason to. What the
+ * recipe only declares must be a global.
+ */
+export function runRecipe(heading: string, { replace = {}, append = '' } = {}) {
+  let code = recipeOf(heading);
   for (const [text, replacement] of Object.entries(replace)) code = code.replaceAll(text, replacement);
   code = code.replace(/from 'sluicegate(.*?)'/g, (_, entry) => `from ${JSON.stringify(sourceOf(entry))}`);
   const folder = scratchFolder();

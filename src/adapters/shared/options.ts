@@ -1,3 +1,4 @@
+import type { Limits } from '../../algorithms/parse-limits.js';
 import { ArgumentError, checkOptions, isMapping } from '../../common/arguments.js';
 import type { LimiterRuleOptions, RulesOptions } from '../../http/options.js';
 import { createLimiter, LIMITER_OPTIONS } from '../../limiter/limiter.js';
@@ -14,7 +15,10 @@ export interface RespondOption<Request> {
 
 /** `limits`, with any other option of `createLimiter`, in place of a limiter. */
 export type LimitsOptions<Request> = Omit<LimiterRuleOptions<Request>, 'limiter' | 'limits'> &
-  LimiterOptions & { limiter?: undefined };
+  Omit<LimiterOptions, 'limits'> & {
+    limiter?: undefined;
+    limits: Limits | ((request: Request) => Limits | PromiseLike<Limits>);
+  };
 
 export type ResolvedOptions<Request> = (LimiterRuleOptions<Request> | RulesOptions<Request>) & RespondOption<Request>;
 
@@ -25,9 +29,12 @@ export type MiddlewareOptions<Request> = ResolvedOptions<Request> | (LimitsOptio
 export type RouteOptions<Request> =
   MiddlewareOptions<Request> | (Partial<LimiterRuleOptions<Request>> & RespondOption<Request>);
 
-export interface AddressOption<Arguments extends readonly unknown[]> {
+/** What a standard `Request` does not say of its host. */
+export interface HostOptions<Arguments extends readonly unknown[]> {
   /** The other end of the connection, however this runtime tells it. */
   address?: (...args: Arguments) => string | null | undefined;
+  /** Takes what must reach the store after the response, as Next.js's `after` does. Otherwise the response waits. */
+  waitUntil?: (work: Promise<unknown>) => void;
 }
 
 const COMMON = ['skip', 'headers', 'trustedProxies', 'cors', 'contact', 'respond'];
@@ -72,7 +79,9 @@ export function withSource<Request>(
   const known = new Set([...(has('rules') ? WITH_RULES : WITH_LIMITER), ...forLimiter, ...own]);
   checkOptions('rateLimit', Object.fromEntries(given), [...known]);
   if (forLimiter.length === 0) return options as ResolvedOptions<Request>;
+  const isForLimiter = ([name, value]: [string, unknown]): boolean =>
+    forLimiter.includes(name) && !(name === 'limits' && typeof value === 'function');
   const part = (isLimiters: boolean): object =>
-    Object.fromEntries(given.filter(([name]) => forLimiter.includes(name) === isLimiters));
+    Object.fromEntries(given.filter((option) => isForLimiter(option) === isLimiters));
   return { ...part(false), limiter: createLimiter(part(true) as LimiterOptions) };
 }

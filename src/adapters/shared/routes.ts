@@ -16,8 +16,7 @@ export class Routes<Request> {
 
   constructor(base: RouteOptions<Request>, warn: Warn) {
     // The limiter is made once, so that the routes share its counts.
-    this.#base =
-      this.#standsAlone(base, {}) && typeof Reflect.get(base, 'limits') !== 'function' ? withSource(base) : base;
+    this.#base = this.#standsAlone(base, {}) ? withSource(base) : base;
     this.#warn = warn;
   }
 

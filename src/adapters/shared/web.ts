@@ -5,16 +5,20 @@ import { readsCostHeader, settleFromHeaders } from '../../http/cost-headers.js';
 import { FLAG_HEADER, markRequest } from '../../http/flag.js';
 import { addHeaders, keepExposed } from '../../http/merge.js';
 import type { HttpRequest } from '../../http/request.js';
-import type { KeepAlive, Trail } from '../../http/trail.js';
+import type { Trail } from '../../http/trail.js';
 import type { Answer, HeaderList } from '../../http/types.js';
 import type { BodySource } from '../../request/facts.js';
 import { mayHoldSlots } from '../../rules/enforce.js';
 import type { OwnRefusal } from './middleware.js';
 import type { MiddlewareOptions } from './options.js';
+import type { Unfinished } from './unfinished.js';
 
 const END_UNSEEN =
   'The handler passed the request on, as Next.js middleware does, so its response cannot be seen from here. ' +
   'countStatuses counts every such request, and a concurrency limit holds no slot. Limit the route handler instead.';
+
+/** These may hold the server's own address, which on one machine is the socket's too. */
+const URL_HEADERS = new Set(['host', 'origin', 'referer', 'x-forwarded-host']);
 
 /** A standard `Request`. */
 export class WebRequest implements HttpRequest {
@@ -39,11 +43,15 @@ export class WebRequest implements HttpRequest {
     return this.header('host') ?? new URL(this.request.url).host;
   }
 
-  // An address that the proxies name too is already the client's, so there is nothing to warn about.
+  // An address that was read from a header is already the client's, so there is nothing to warn about. The other
+  // headers may well disagree: Next.js adds an X-Forwarded-For of its own.
   resolveAddress(): string | undefined {
     const { peerAddress, isGiven } = this;
-    const forwarded = isGiven ? (this.header('x-forwarded-for') ?? this.header('x-real-ip')) : undefined;
-    return peerAddress && forwarded?.includes(peerAddress) ? peerAddress : undefined;
+    if (!isGiven || !peerAddress) return undefined;
+    for (const [name, value] of this.request.headers) {
+      if (value.includes(peerAddress) && !URL_HEADERS.has(name)) return peerAddress;
+    }
+    return undefined;
   }
 
   header(name: string): string | undefined {
@@ -128,23 +136,45 @@ export function ending<Sent extends Response | undefined>(
   request: Request,
   { reservation, decision }: Answer,
   warn: Warn,
-  keepAlive: KeepAlive,
+  unfinished: Unfinished,
 ): Sent | Response {
   if (!reservation) return response;
   if (!response || passesOn(response)) {
     warn(END_UNSEEN);
-    keepAlive(reservation.end(undefined));
+    unfinished.add(reservation.end(undefined));
     return response;
   }
-  if (readsCostHeader(reservation))
-    keepAlive(settleFromHeaders(reservation, response.status, (name) => response.headers.get(name)));
-  if (!decision || !mayHoldSlots(decision) || request.method === 'HEAD' || !response.body) {
-    keepAlive(reservation.end(response.status));
+  const { status, headers, body } = response;
+  if (readsCostHeader(reservation)) unfinished.add(settleFromHeaders(reservation, status, (name) => headers.get(name)));
+  if (!decision || !mayHoldSlots(decision) || request.method === 'HEAD' || !body) {
+    unfinished.add(reservation.end(status));
     return response;
   }
-  reservation.responseBegan(response.status);
-  const { readable, writable } = new TransformStream();
-  const done = (): Promise<unknown> => reservation.end(response.status);
-  keepAlive(response.body.pipeTo(writable, { signal: request.signal }).then(done, done));
+
+  reservation.responseBegan(status);
+  let hasEnded = false;
+  const end = (): Promise<unknown> | undefined => {
+    if (!hasEnded) unfinished.add(reservation.end(status));
+    hasEnded = true;
+    return unfinished.done();
+  };
+  const { readable, writable } = endingStream(Number(headers.get('content-length') ?? Infinity), end);
+  unfinished.offer(body.pipeTo(writable, { signal: request.signal }).then(end, end));
   return new Response(readable, response);
+}
+
+/** Waits for `end` before the reader can tell that a body is over: by its close, its failure, or its last byte. */
+function endingStream(length: number, end: () => Promise<unknown> | undefined): TransformStream {
+  let left = length;
+  const finish = async (): Promise<void> => void (await end());
+  const transformer = {
+    async transform(chunk: Uint8Array, controller: TransformStreamDefaultController) {
+      left -= chunk.byteLength;
+      if (left <= 0) await end();
+      controller.enqueue(chunk);
+    },
+    flush: finish,
+    cancel: finish,
+  };
+  return new TransformStream(transformer);
 }

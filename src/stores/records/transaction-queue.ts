@@ -1,3 +1,4 @@
+import { afterThisTurn } from '../../common/timers.js';
 import type { Charge } from '../../model/charge.js';
 import { StoreError } from '../../model/outcome.js';
 import type { Call, CallBatch, Link, Transport } from '../remote/batch.js';
@@ -193,10 +194,11 @@ export class TransactionQueue implements Transport, ProgressListener {
     if (this.#waiting.length === 0 || this.#isStartDue) return;
     this.#isStartDue = true;
     // After the lane's next flush. Else the few calls that waited for these keys would take a transaction to themselves.
-    setImmediate(setImmediate, () => {
+    const start = (): void => {
       this.#isStartDue = false;
       this.#startWaiting();
-    });
+    };
+    afterThisTurn(() => afterThisTurn(start));
   }
 
   #abandon(transaction: Transaction): void {

@@ -1,3 +1,4 @@
+import { inBackground } from '../../common/timers.js';
 import type { StoreError } from '../../model/outcome.js';
 import type { Health } from './health.js';
 
@@ -54,7 +55,7 @@ export class Breaker {
   }
 
   #startProbing(): void {
-    if (!this.#isRetired) this.#prober ??= setInterval(this.#probe, PROBE_EVERY_MS).unref();
+    if (!this.#isRetired) this.#prober ??= inBackground(setInterval(this.#probe, PROBE_EVERY_MS));
   }
 
   #stopProbing(): void {

@@ -1,3 +1,4 @@
+import { afterThisTurn } from '../../common/timers.js';
 import { StoreError } from '../../model/outcome.js';
 import { type Call, CallBatch, Ping, type Transport } from './batch.js';
 import { Breaker } from './breaker.js';
@@ -81,7 +82,7 @@ export class Lane {
   #flushSoon(): void {
     if (this.#isFlushDue) return;
     this.#isFlushDue = true;
-    setImmediate(this.#flushDue);
+    afterThisTurn(this.#flushDue);
   }
 
   readonly #flushDue = (): void => {

@@ -1,6 +1,8 @@
 // A connection can die unnoticed while it is idle, or while this process is frozen, as a serverless function is between
 // requests. Times are by the wall clock, since the monotonic one stands still while a machine is suspended.
 
+import { inBackground } from '../../common/timers.js';
+
 const IDLE_MS = 1000;
 const BEAT_MS = 25;
 /** A heartbeat that is this late means that the process was not running. */
@@ -25,7 +27,7 @@ export function noteUse(): number {
   if (hasMissedBeats(lastUseAt)) {
     awakeSince = beatAt = lastUseAt;
     clearInterval(heartbeat);
-    heartbeat = setInterval(beat, BEAT_MS).unref();
+    heartbeat = inBackground(setInterval(beat, BEAT_MS));
   }
   return lastUseAt;
 }

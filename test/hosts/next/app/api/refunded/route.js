@@ -1,0 +1,13 @@
+import { rateLimit } from 'sluicegate/fetch';
+import { storeOnMap } from '../../../store.js';
+
+export const runtime = 'edge';
+
+const store = storeOnMap();
+const limited = rateLimit({ name: 'login', store, key: () => 'ann', limits: '1/h', countStatuses: 401 });
+
+/** Tells how many writes had reached the store when the response was ready. */
+export async function GET(request) {
+  await limited(() => new Response('ok'))(request);
+  return Response.json(store.writes());
+}

@@ -1,0 +1,20 @@
+import { defineStore } from 'sluicegate/store';
+
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** `travel` stands for the way to a database. `writes()` says how many have arrived. */
+export function storeOnMap(travel = () => pause(20)) {
+  const records = new Map();
+  let writes = 0;
+  const store = defineStore({
+    name: 'map',
+    async transact(keys, decide) {
+      await travel();
+      for (const { key, value } of decide(keys.map((key) => records.get(key)))) {
+        records.set(key, value);
+        writes++;
+      }
+    },
+  });
+  return Object.assign(store, { writes: () => writes });
+}
