@@ -2,6 +2,7 @@ import { ArgumentError, checkOptions } from '../common/arguments.js';
 import { type Duration, parseDuration } from '../common/units.js';
 import type { ClientPlan } from '../identity/identity.js';
 import { MAX_BLOCK_MS } from '../limiter/limiter.js';
+import type { Notifier } from '../notify/notifier.js';
 import type { RuleCharge } from '../rules/demand.js';
 import type { RuleChoice, Rules, RuleUsage } from '../rules/public-types.js';
 import { RuleSet, type RuleSetOptions } from '../rules/rule-set.js';
@@ -13,7 +14,7 @@ import { type AccountChange, changeAccount } from './changes.js';
 import { readUsage } from './usage.js';
 
 interface LoadedRulesOptions extends RuleSetOptions {
-  readonly notifier?: RuleSetOptions['notifier'] & { close(): Promise<void> };
+  readonly notifier?: Notifier;
   /** Listens to the store for as long as the rules live. */
   readonly observer?: Observer | undefined;
   /** Whether `close` closes the store. */
@@ -27,6 +28,7 @@ export class LoadedRules extends RuleSet implements Rules {
   constructor(config: RuleSettings, store: Store, options: LoadedRulesOptions) {
     super(config, store, options);
     this.#options = options;
+    options.notifier?.follow(this.compiled.values());
     if (options.observer) this.engine.store.observers.add(options.observer);
   }
 

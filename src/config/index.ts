@@ -58,7 +58,7 @@ export async function loadRules(source: string | URL | RulesObject, options: Loa
   try {
     return new LoadedRules(config, store, {
       ownsStore,
-      notifier: new Notifier((error) =>
+      notifier: new Notifier(Engine.of(store), (error) =>
         onEvent ? callHook(onEvent, { type: 'notify-error', error }) : console.warn(`sluicegate: ${error.message}`),
       ),
       observer: onEvent && { onEvent },

@@ -1,5 +1,6 @@
 import { createHmac } from 'node:crypto';
 import { sha256 } from '../common/digest.js';
+import { DAY_MS } from '../common/units.js';
 import type { ThresholdEvent } from '../model/thresholds.js';
 
 /** Where a rule reports its thresholds. */
@@ -27,8 +28,21 @@ export function webhookFor(event: ThresholdEvent, to: Notify, isShadow: boolean)
   return { id: `msg_${digest.slice(0, 32)}`, to, body: JSON.stringify(isShadow ? { ...event, shadow: true } : event) };
 }
 
+export interface FailedAttempt {
+  readonly problem: string;
+  /** The receiver wants no more. */
+  readonly isGone?: boolean;
+  readonly retryAfterMs?: number;
+}
+
+/** `Retry-After` is seconds or a date. Anything else is no wait, and none is longer than a day. */
+function waitIn(field: string): number {
+  const waitMs = /^\d+(\.\d+)?$/.test(field) ? Number(field) * 1000 : Date.parse(field) - Date.now();
+  return waitMs > 0 ? Math.min(waitMs, DAY_MS) : 0;
+}
+
 /** Makes one attempt. Gives what went wrong, if anything did. */
-export async function post({ id, to, body }: Webhook, signal: AbortSignal): Promise<string | undefined> {
+export async function post({ id, to, body }: Webhook, signal: AbortSignal): Promise<FailedAttempt | undefined> {
   // The real time, whatever the store's clock: receivers refuse a signature that is a few minutes old.
   const timestamp = Math.floor(Date.now() / 1000);
   const signature = createHmac('sha256', to.secret).update(`${id}.${timestamp}.${body}`).digest('base64');
@@ -42,9 +56,11 @@ export async function post({ id, to, body }: Webhook, signal: AbortSignal): Prom
   try {
     const response = await fetch(to.url, { method: 'POST', headers, body, redirect: 'manual', signal });
     await response.body?.cancel();
-    return response.ok ? undefined : `it answered ${response.status}`;
+    if (response.ok) return undefined;
+    const retryAfterMs = waitIn(response.headers.get('retry-after') ?? '');
+    return { problem: `it answered ${response.status}`, isGone: response.status === 410, retryAfterMs };
   } catch (error) {
     const { message, cause } = error as Error & { cause?: NodeJS.ErrnoException };
-    return cause?.message || cause?.code || message;
+    return { problem: cause?.message || cause?.code || message };
   }
 }

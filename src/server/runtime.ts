@@ -51,7 +51,7 @@ export class Runtime {
   readonly log: Logger;
   readonly store: Backend;
   readonly storeWatch: StoreWatch;
-  readonly notifier = new Notifier((error) => this.log.error({ error: error.message }, 'webhook failed'));
+  readonly notifier: Notifier;
   readonly lookups: Lookups;
   /** Where each listener is bound, by name, with its real port. */
   readonly addresses: Record<string, ListenAddress> = {};
@@ -80,7 +80,9 @@ export class Runtime {
     this.#watcher = watcher;
     this.#startedWith = config;
     this.store = Engine.of(store).store;
+    this.notifier = new Notifier(Engine.of(store), (error) => log.error({ error: error.message }, 'webhook failed'));
     this.#inForce = this.#compile(config);
+    this.notifier.follow(this.rules.compiled.values());
     this.#logWarnings();
     this.storeWatch = new StoreWatch(this.store, log, () => this.config.storeTimeout);
     this.onStop(() => this.storeWatch.stopChecking());
@@ -210,6 +212,7 @@ export class Runtime {
       const commits: (() => void)[] = [];
       for (const prepare of this.#preparations) commits.push(await prepare(next));
       this.#inForce = compiled;
+      this.notifier.follow(compiled.rules.compiled.values());
       for (const commit of commits) commit();
     } catch (error) {
       this.log.error({ error: (error as Error).message }, 'reload failed, so the old rules stay in force');
