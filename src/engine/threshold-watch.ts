@@ -8,7 +8,14 @@ import { type Adjustment, type Charge, countId } from '../model/charge.js';
 import { EngineDecision } from '../model/decision.js';
 import { type Outcome, StoreError } from '../model/outcome.js';
 import { Policy } from '../model/policy.js';
-import { companionOf, levelOf, type Spending, type Thresholds, takesThresholds } from '../model/thresholds.js';
+import {
+  asStored,
+  companionOf,
+  levelOf,
+  type Spending,
+  type Thresholds,
+  takesThresholds,
+} from '../model/thresholds.js';
 import type { Ticket } from '../model/ticket.js';
 import { type Backend, isLocal } from '../stores/store.js';
 
@@ -118,10 +125,10 @@ export class ThresholdWatch {
     return whenAll(heard);
   }
 
-  /** Tells `onPassed` of all that the key has reached in this period, under that quota. */
-  async recall(charge: Charge, limit: Meter, quota: number): Promise<void> {
-    const reading = await this.#read(charge, { limit, quota }, 0);
-    if (!reading) return;
+  /** Tells `onPassed` of all that the key has reached under that quota, if its count is of that period. */
+  async recall(charge: Charge, period: Omit<Spending, 'used'>): Promise<void> {
+    const reading = await this.#read(charge, period, 0);
+    if (reading?.resetAt !== period.resetAt) return;
     const thresholds = charge.policy.thresholds!;
     this.report(charge, reading, 0);
     if (reading.timesFull > 0 && thresholds.percents.includes(100))
@@ -153,7 +160,9 @@ export class ThresholdWatch {
     { limit, quota }: Pick<Spending, 'limit' | 'quota'>,
     marks: 0 | 1,
   ): MaybePromise<(Spending & { timesFull: number }) | undefined> {
-    const limits = [limit, OPEN, fullMarkOf(limit, quota)];
+    // With no marks, no call is behind the reading to tell the key's own calendar.
+    const view = marks > 0 ? (meter: Meter) => meter : asStored;
+    const limits = [view(limit), OPEN, view(fullMarkOf(limit, quota))];
     const adjustments = [0, 0, marks].map(taking);
     const charges = [{ policy: policy.with({ limits, ban: undefined }), key, cost: 1, adjustments }];
     const operation = marks > 0 ? 'adjust' : 'peek';

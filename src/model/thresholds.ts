@@ -1,4 +1,5 @@
 import { descriptionOf, limitFrom } from '../algorithms/descriptions.js';
+import { fixedWindow } from '../algorithms/fixed-window.js';
 import type { Meter } from '../algorithms/limit.js';
 import { ArgumentError } from '../common/arguments.js';
 import { BoundedMap } from '../common/bounded-map.js';
@@ -73,6 +74,17 @@ export function companionOf(limit: Meter, purpose: string): Meter {
   return known.getOrMake(purpose, () =>
     limitFrom({ ...descriptionOf(limit), name: `sluicegate:${purpose}:${limit.id}` }),
   );
+}
+
+const readers = new WeakMap<Meter, Meter>();
+
+/** For reading the limit's count by the end that is stored with it, whichever calendar it was charged under. */
+export function asStored(limit: Meter): Meter {
+  const { id, name, quota, windowMs, signature } = limit;
+  const make = () =>
+    Object.assign(fixedWindow({ name, limit: quota, window: windowMs }), { id, signature: `${signature} stored` });
+  if (!readers.has(limit)) readers.set(limit, make() as Meter);
+  return readers.get(limit)!;
 }
 
 /** Such as `80% and 100%`. */

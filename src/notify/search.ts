@@ -94,7 +94,7 @@ export class Search {
     const policy = this.#policies.get(scope);
     // A key that was stored as its digest cannot be asked for by name.
     if (!policy || boundedKey(key) !== key) return;
-    for (const [limit, quota] of await this.#notes.read(policy, key))
-      await this.#engine.thresholds.recall({ policy, key, cost: 1 }, limit, quota);
+    for (const period of await this.#notes.read(policy, key))
+      await this.#engine.thresholds.recall({ policy, key, cost: 1 }, period);
   }
 }

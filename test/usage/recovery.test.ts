@@ -3,6 +3,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { loadRules } from '../../src/config/index.js';
 import { parseConfig } from '../../src/config/read.js';
 import { Engine } from '../../src/engine/engine.js';
+import { calendarQuota } from '../../src/index.js';
 import { PlanNotes } from '../../src/notify/plan-notes.js';
 import { webhookFor } from '../../src/notify/webhook.js';
 import { RuleSet } from '../../src/rules/rule-set.js';
@@ -21,6 +22,9 @@ import { post } from '../support/service.js';
 import { startReceiver } from './receiver.js';
 
 const START = Date.UTC(2100, 0);
+const OWN_PLAN = {
+  limits: new Map([['api', [calendarQuota({ name: 'monthly', limit: 20, per: 'month', startDay: 15 })]]]),
+};
 const quota = (limit) => `{ algorithm: calendar-quota, name: monthly, limit: ${limit}, per: month }`;
 const rulesFor = (receiver) => `
 storeTimeout: 20s
@@ -67,21 +71,23 @@ function recoveryCases(prepare) {
     const { rules, lost } = await fleet.doomed();
     await spend(rules, 'ada', 8);
     await spend(rules, 'pro', 85, { tier: 'pro' });
+    await rules.engine.consume([rules.compiled.get('api').chargeOn('client:own', OWN_PLAN, 16)]);
     await spend(rules, 'light', 50, { tier: 'pro' });
     await spend(rules, 'holder', 9, { wantsReceipt: true });
     await spend(rules, 'holder', 1);
     await spend(rules, 'refused', 7);
     await spend(rules, 'refused', 7);
-    await eventually(() => lost.length === 3);
+    await eventually(() => lost.length === 4);
 
     const survivors = await Promise.all([fleet.start(), fleet.start()]);
-    await receiver.until(3);
+    await receiver.until(4);
     await Promise.all(survivors.map((each) => each.close()));
     const later = await fleet.start();
     await spend(later, 'ada', 1);
     await later.close();
     expect(summary(receiver.events())).toEqual([
       'client:ada 80% 8/10',
+      'client:own 80% 16/20',
       'client:pro 80% 85/100',
       'client:refused 100% 7/10',
     ]);
