@@ -1,3 +1,4 @@
+import { underAnyCalendar } from '../algorithms/calendar-quota.js';
 import type { Meter } from '../algorithms/limit.js';
 import type { Unit } from '../common/amounts.js';
 import type { ClientPlan } from '../identity/identity.js';
@@ -42,7 +43,7 @@ function withOtherPlans(rules: RuleSet, policy: Policy): Policy {
     const limits = new Map<number, Meter>();
     const plans = [policy, rule, ...rule.overrides.filter(({ client }) => !client)];
     for (const limit of plans.flatMap((plan) => plan.limits)) if (!limits.has(limit.id)) limits.set(limit.id, limit);
-    widened.set(policy, policy.with({ limits: [...limits.values()] }));
+    widened.set(policy, policy.with({ limits: [...limits.values()].map(underAnyCalendar) }));
   }
   return widened.get(policy) ?? policy;
 }

@@ -3,7 +3,7 @@ import { DAY_MS } from '../common/units.js';
 import { Calendar, type CalendarUnit } from './calendar.js';
 import { CEILING } from './exact.js';
 import { END, ResettingCounter, TIME } from './fixed-window.js';
-import type { Limit, State } from './limit.js';
+import type { Limit, Meter, State } from './limit.js';
 import type { StampedStatus } from './status.js';
 
 export interface CalendarQuotaOptions {
@@ -66,11 +66,18 @@ class CalendarQuota extends ResettingCounter {
   }
 
   // Another calendar may have begun the count. It lasts until this one's first boundary after both its end and its
-  // last charge, or else the days up to that boundary would bring a second quota. The stored end stays, so that two
-  // calendars in turn cannot push it on for ever.
+  // last charge, or else the days up to that boundary would bring a second quota.
   override endOfCount(state: State): number {
     if (state[END] === 0) return 0;
     return this.#calendar.boundaryAfter(Math.max(state[END] - this.windowMs / LEEWAY_PARTS, state[TIME]));
+  }
+
+  // The stored end is for readers who do not know the key's calendar. It moves only to the end of the period under way,
+  // so that two calendars in turn cannot push it on for ever.
+  override charge(state: State, now: number, units: number): number {
+    const mark = super.charge(state, now, units);
+    state[END] = Math.max(state[END], this.endOfPeriod(now));
+    return mark;
   }
 
   // Until the count has ended in every calendar.
@@ -80,6 +87,10 @@ class CalendarQuota extends ResettingCounter {
 
   override admitInPlace(cells: Float64Array, offset: number, now: number, units: number): StampedStatus | undefined {
     return cells[offset + END] === this.endOfPeriod(now) ? super.admitInPlace(cells, offset, now, units) : undefined;
+  }
+
+  get underAnyCalendar(): Meter {
+    return Object.assign(new StoredQuota(this.name, this.quota, this.#overage, this.#calendar), { unit: this.unit });
   }
 
   override get luaForm(): string {
@@ -109,3 +120,13 @@ class CalendarQuota extends ResettingCounter {
     return `${this.amount(this.quota)} per ${period} (${timeZone})${overage}`;
   }
 }
+
+class StoredQuota extends CalendarQuota {
+  override endOfCount(state: State): number {
+    return state[END];
+  }
+}
+
+/** For reading a key whose own calendar may be another: a quota's count then ends when its last charge said. */
+export const underAnyCalendar = (limit: Meter): Meter =>
+  limit instanceof CalendarQuota ? limit.underAnyCalendar : limit;

@@ -3,12 +3,19 @@ import { LEEWAY_PARTS } from './calendar-quota.js';
 import type { LuaForm } from './lua-form.js';
 
 /** `used` sets `a` if the count has ended. A stored time is never past its own window, so the next one holds NOW. */
-const counter = (settings: readonly string[], used: string, endOfWindow: string, keepUntil: string): LuaForm => ({
+const counter = (
+  settings: readonly string[],
+  used: string,
+  endOfWindow: string,
+  keepUntil: string,
+  extend = '',
+): LuaForm => ({
   settings,
   numbers: ['time', 'count', 'ends', 'since'],
   used,
   charge: `
   if a then state.count, state.ends, state.since = 0, ${endOfWindow}, now end
+  ${extend}
   local count = state.count + units
   state.time, state.count, keepUntil = now, count < CEILING and count or CEILING, ${keepUntil}`,
   giveBack: 'if at >= state.since then state.count = math.max(0, state.count - units) end',
@@ -40,5 +47,6 @@ export const CALENDAR_QUOTA_LUA: LuaForm = counter(
     used = a and 0 or state.count
   end`,
   END_OF_PERIOD,
-  `math.max(state.ends, ${END_OF_PERIOD}) + b + b / ${LEEWAY_PARTS}`,
+  `state.ends + b + b / ${LEEWAY_PARTS}`,
+  `state.ends = math.max(state.ends, ${END_OF_PERIOD})`,
 );
