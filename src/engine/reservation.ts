@@ -4,6 +4,7 @@ import type { Charge } from '../model/charge.js';
 import { type Decision, EngineDecision, slotsOf } from '../model/decision.js';
 import type { Ticket } from '../model/ticket.js';
 import { hasAdaptive } from './adaptive/index.js';
+import { Rehearsal } from './rehearsal.js';
 
 /** The new cost under one limiter or rule. */
 export interface Correction {
@@ -18,6 +19,9 @@ export interface Settler {
   settle(decision: Decision, corrections: ReadonlyMap<string, Correction>): Promise<boolean>;
   release(decision: Decision, ending: Ending): Promise<void>;
 }
+
+/** Nothing waits for a shadow rule, so its decision may be pending. */
+export type PendingDecision = MaybePromise<Decision> | Rehearsal;
 
 /** By a response's HTTP status, of which there is none if the client left first. */
 export function endingOf(status: number | undefined): Ending {
@@ -34,19 +38,19 @@ export function endingOf(status: number | undefined): Ending {
 export class Reservation<Charged extends Charge = Charge> {
   readonly charges: readonly Charged[];
   readonly #settler: Settler;
-  readonly #decisions: readonly MaybePromise<Decision>[];
+  readonly #decisions: readonly PendingDecision[];
   readonly #isFree: (charge: Charged, status: number) => boolean;
   /** By scope. A refund can still be corrected, and a settlement is final. */
   readonly #closed = new Map<string, 'refunded' | 'settled'>();
 
   /**
-   * @param decisions Those that admitted the charges. Nothing waits for a shadow rule, so its decision may be pending.
+   * @param decisions Those that admitted the charges.
    * @param isFree Whether a response with this status gives the charge back.
    */
   constructor(
     settler: Settler,
     charges: readonly Charged[],
-    decisions: readonly MaybePromise<Decision>[],
+    decisions: readonly PendingDecision[],
     isFree: (charge: Charged, status: number) => boolean = () => false,
   ) {
     this.charges = charges;
@@ -63,8 +67,8 @@ export class Reservation<Charged extends Charge = Charge> {
 
   /** Whether an adaptive limit wants to hear when the response begins. */
   get isTimed(): boolean {
-    const timesServer = (pending: MaybePromise<Decision>): boolean =>
-      !(pending instanceof Promise) && slotsOf(pending).some((slot) => slot.stopTiming);
+    const timesServer = (pending: PendingDecision): boolean =>
+      !(pending instanceof Promise || pending instanceof Rehearsal) && slotsOf(pending).some((slot) => slot.stopTiming);
     return hasAdaptive(this.charges) || this.#decisions.some(timesServer);
   }
 
@@ -113,8 +117,10 @@ export class Reservation<Charged extends Charge = Charge> {
   /** Hands the call over to whoever gets the tickets. What the store never counted has none, and is released. */
   async tickets(): Promise<Map<Charge, Ticket | undefined>> {
     const tickets = new Map<Charge, Ticket | undefined>();
-    for (const decision of await Promise.all(this.#decisions)) {
-      if (decision instanceof EngineDecision && decision.source !== 'fallback') {
+    for (const pending of this.#decisions) {
+      const decision = await (pending instanceof Rehearsal ? pending.unlessHeld : pending);
+      if (!decision) (pending as Rehearsal).follow((late) => this.#settler.release(late, 'unused'));
+      else if (decision instanceof EngineDecision && decision.source !== 'fallback') {
         for (const slot of decision.slots) slot.handOver();
         for (const { charge, ticket } of decision.results) tickets.set(charge, ticket);
       } else void this.#settler.release(decision, 'unused');
@@ -135,7 +141,9 @@ export class Reservation<Charged extends Charge = Charge> {
     return !results.includes(false);
   }
 
-  #forEach<Result>(act: (decision: Decision) => MaybePromise<Result>): MaybePromise<Result>[] {
-    return this.#decisions.map((pending) => andThen(pending, act));
+  #forEach<Result>(act: (decision: Decision) => MaybePromise<Result>): (MaybePromise<Result> | undefined)[] {
+    return this.#decisions.map((pending) =>
+      pending instanceof Rehearsal ? void pending.follow(act) : andThen(pending, act),
+    );
   }
 }

@@ -1,5 +1,5 @@
 import type { MaybePromise } from '../common/promises.js';
-import type { Reservation, Settler } from '../engine/reservation.js';
+import type { PendingDecision, Reservation, Settler } from '../engine/reservation.js';
 import type { WaitOptions } from '../engine/waiting/room.js';
 import type { ClientPlan } from '../identity/identity.js';
 import type { Charge } from '../model/charge.js';
@@ -31,8 +31,8 @@ export interface Admission {
   readonly allowed: boolean;
   /** The figures to show, which leave out shadow rules. Undefined if there are none. */
   readonly decision: Decision | undefined;
-  /** What the engine decided, group by group. Nothing waits for a shadow rule, so its decision may be pending. */
-  readonly decisions: readonly MaybePromise<Decision>[];
+  /** What the engine decided, group by group. */
+  readonly decisions: readonly PendingDecision[];
   /** The strictest of the rules that refused. Undefined for a caller on the blocked list. */
   readonly refusedBy: RuleCharge | undefined;
   /** Set in place of a decision, if the request was turned away before anything was counted. */

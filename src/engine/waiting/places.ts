@@ -117,6 +117,7 @@ export class Places {
     if (!this.#newcomers.delete(waiter)) return false;
     this.#order.flowOf(waiter)!.backlog.add(charges, 1);
     this.#placed.set(waiter, this.#deadlines.add(waiter));
+    waiter.onHeld?.();
     return true;
   }
 

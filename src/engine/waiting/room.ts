@@ -12,6 +12,8 @@ export interface WaitOptions extends Sharing {
   /** The most calls that may wait for the same keys. */
   readonly maxQueue: number;
   readonly signal?: AbortSignal | undefined;
+  /** Marks a rehearsal, and tells it that its charge has a place in the queue. */
+  readonly onHeld?: (() => void) | undefined;
 }
 
 const MAX_WAITERS = 100_000;
@@ -28,12 +30,14 @@ export class WaitingRoom {
   }
 
   async wait(charges: readonly Charge[], options: WaitOptions): Promise<EngineDecision> {
-    const { maxWaitMs, maxQueue, signal } = options;
+    const { maxWaitMs, maxQueue, signal, onHeld } = options;
     signal?.throwIfAborted();
-    if (this.#waiters >= MAX_WAITERS) return EngineDecision.unanswered(charges, 'overloaded');
+    // Rehearsals must leave room for the calls that really wait.
+    if (this.#waiters >= (onHeld ? MAX_WAITERS / 2 : MAX_WAITERS))
+      return EngineDecision.unanswered(charges, 'overloaded');
     // Finite, so that even the most patient call does not wait for a cost that can never fit.
     const deadline = this.#admitter.now() + Math.min(maxWaitMs, CEILING);
-    const waiter = new Waiter(charges, deadline, maxQueue, options);
+    const waiter = new Waiter(charges, deadline, maxQueue, options, onHeld);
     const id = JSON.stringify(charges.map((charge) => [recordId(charge), charge.policy.signature]));
     const queue = this.#queues.get(id) ?? this.#open(id, charges.map(recordId));
     const leave = (): void => queue.abandon(waiter, signal!.reason);

@@ -32,6 +32,7 @@ export class Waiter {
     readonly deadline: number,
     readonly maxQueue: number,
     { share, weight = 1, priority = 0 }: Sharing,
+    readonly onHeld?: () => void,
   ) {
     this.share = share;
     this.priority = priority;

@@ -50,7 +50,7 @@ export function renderHtml(report: ReplayReport, madeAt: Date = new Date()): str
   <p class="brand">Sluicegate</p>
   <h1>Replay of ${logs}</h1>
   <p>${periodOf(report)}</p>
-  <p>Under the rules in ${basename(report.rulesFile)}. Made on ${moment(madeAt.toISOString()).slice(0, -3)} UTC.</p>
+  <p>Under the rules in ${basename(report.rulesFile)}. <time>Made on ${moment(madeAt.toISOString()).slice(0, -3)} UTC.</time></p>
   ${unreadOf(report).map(warning)}
 </header>
 <dl class="figures">

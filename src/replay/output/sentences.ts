@@ -44,10 +44,9 @@ export function unreadOf({ requests, skipped }: ReplayReport): string[] {
 /** Why the rule's smallest limits may be too small. */
 export function doubtsOf({ limits }: RuleReport, report: ReplayReport): string[] {
   const span = roughDuration(Math.max(1000, Date.parse(report.to) - Date.parse(report.from)));
-  const periods = new Set(limits.filter(({ outlastsLog }) => outlastsLog).map(({ windowMs }) => windowMs));
-  const tooShort = (ms: number): string =>
-    `The log covers ${span}, so a limit for ${roughDuration(ms)} may need to be much higher.`;
-  return [...[...periods].map(tooShort), ...unreadOf(report)];
+  const periods = new Set(limits.flatMap(({ outlastsLog, windowMs }) => (outlastsLog ? roughDuration(windowMs) : [])));
+  const tooShort = `The log covers ${span}, so a limit for ${[...periods].join(' or ')} may need to be much higher.`;
+  return [...(periods.size > 0 ? [tooShort] : []), ...unreadOf(report)];
 }
 
 /** What happened under a rule, in a few sentences. */

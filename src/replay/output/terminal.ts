@@ -59,9 +59,13 @@ function tableLines(table: ReportTable, top: number): string[] {
 
 function aligned({ head, rows }: ReportTable): string[] {
   const cells = [head, ...rows].map((row) => row.map(printable));
-  const widths = head.map((_, i) => cells.reduce((most, row) => Math.max(most, row[i]!.length), 0));
-  // One long key should not push every row off the screen.
-  const pad = (cell: string, i: number): string =>
-    i === 0 ? cell.padEnd(Math.min(widths[i]!, MAX_CELL_LENGTH)) : cell.padStart(widths[i]!);
-  return cells.map((row) => row.map(pad).join('  '));
+  // A long name has a line of its own, so that it pushes no figures off the screen.
+  const split = cells.flatMap(([name, ...figures]) =>
+    name!.length > MAX_CELL_LENGTH ? [[name!], ['', ...figures]] : [[name!, ...figures]],
+  );
+  const widths = head.map((_, i) =>
+    split.reduce((most, row) => (row.length > 1 ? Math.max(most, row[i]!.length) : most), 0),
+  );
+  const pad = (cell: string, i: number): string => (i === 0 ? cell.padEnd(widths[i]!) : cell.padStart(widths[i]!));
+  return split.map((row) => row.map(pad).join('  '));
 }

@@ -1,3 +1,4 @@
+import { Rehearsal } from '../../engine/rehearsal.js';
 import { chargesOf, type Decision, type RefusalReason } from '../../model/decision.js';
 import type { Demand, RuleCharge } from '../../rules/demand.js';
 import { addressKey, clientKey } from '../../rules/keys.js';
@@ -43,9 +44,10 @@ export class Traffic {
         demand.verdict === 'blocked' ? 'listed' : (decision?.reason ?? (demand.verdict ? 'rejected' : 'limit'));
       this.refusals.add(reason);
       blame(this.mostRefused, refusedBy, reason, names);
-    } else if (decisions.some((each) => each instanceof Promise || !each.allowed)) {
+    } else if (decisions.some((each) => each instanceof Promise || each instanceof Rehearsal || !each.allowed)) {
       // Nothing waits for a shadow rule, so its answer may come after the request has gone on.
-      void Promise.all(decisions).then((known) => this.#recordShadows(demand, known, names));
+      const answers = decisions.map((each) => (each instanceof Rehearsal ? each.decision : each));
+      void Promise.all(answers).then((known) => this.#recordShadows(demand, known, names));
     }
   };
 
