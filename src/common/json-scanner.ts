@@ -1,7 +1,5 @@
 const MAX_NAME_LENGTH = 256;
 const MAX_VALUE_LENGTH = 1024 * 1024;
-const QUOTE = 0x22;
-const BACKSLASH = 0x5c;
 const LETTER_U = 0x75;
 
 export interface JsonQuery {
@@ -10,8 +8,8 @@ export interface JsonQuery {
   isWanted(name: string): boolean;
   /** `json` is the value as it was written, and `end` is where that stops in the latest piece. */
   onField(name: string, json: string, end: number): void;
-  /** Hears the length of each string that is a field's value, at any depth. */
-  onString?(name: string, length: number): void;
+  /** Hears each string that is a field's value, at any depth: its length, and itself as written if it is short. */
+  onString?(name: string, length: number, short: string, depth: number): void;
 }
 
 /**
@@ -31,6 +29,8 @@ export class JsonScanner {
   /** The start of the latest string, as it was written. */
   #string = '';
   #stringLength = 0;
+  /** Where the next backslash is in this piece, or -1 if that has not been looked for. */
+  #backslash = -1;
 
   constructor(query: JsonQuery) {
     this.#query = query;
@@ -38,6 +38,7 @@ export class JsonScanner {
 
   feed(piece: string): void {
     let wantedFrom = 0;
+    this.#backslash = -1;
     for (let at = this.#isInString ? this.#readString(piece, 0) + 1 : 0; at < piece.length; at++) {
       const char = piece[at];
       if (char === '"') {
@@ -58,21 +59,28 @@ export class JsonScanner {
 
   /** Gives the place of the closing quote, or the piece's length if the string goes on. */
   #readString(piece: string, from: number): number {
-    let isEscaped = this.#isEscaped;
+    const next = (char: string, start: number): number => {
+      const at = piece.indexOf(char, start);
+      return at < 0 ? piece.length : at;
+    };
     // An escape stands for one character.
-    let excess = 0;
-    let end = from;
-    for (; end < piece.length; end++) {
-      const code = piece.charCodeAt(end);
-      if (isEscaped) excess += code === LETTER_U ? 5 : 1;
-      else if (code === QUOTE) break;
-      isEscaped = code === BACKSLASH && !isEscaped;
+    const excessAt = (at: number): number => (piece.charCodeAt(at) === LETTER_U ? 5 : 1);
+    let excess = this.#isEscaped && from < piece.length ? excessAt(from) : 0;
+    let at = from + Number(this.#isEscaped);
+    let end = next('"', at);
+    if (this.#backslash < at) this.#backslash = next('\\', at);
+    while (this.#backslash < end) {
+      at = this.#backslash + 2;
+      if (at <= piece.length) excess += excessAt(at - 1);
+      if (at > end) end = next('"', at);
+      this.#backslash = next('\\', at);
     }
-    this.#isEscaped = isEscaped;
+    this.#isEscaped = at > piece.length;
     this.#isInString = end === piece.length;
     this.#stringLength += end - from - excess;
-    if (this.#name === undefined && this.#string.length <= MAX_NAME_LENGTH) this.#string += piece.slice(from, end);
-    if (this.#name !== undefined && !this.#isInString) this.#query.onString?.(this.#name, this.#stringLength);
+    if (this.#string.length <= MAX_NAME_LENGTH) this.#string += piece.slice(from, end);
+    if (this.#name !== undefined && !this.#isInString)
+      this.#query.onString?.(this.#name, this.#stringLength, this.#string, this.#depth);
     return end;
   }
 

@@ -48,9 +48,25 @@ interface OverrideObject {
   limits: OneOrMany<LimitObject>;
 }
 
+interface TokenPricesObject {
+  input: number;
+  cachedInput?: number;
+  cacheWrite?: number;
+  cacheWrite1h?: number;
+  output: number;
+}
+
+interface PriceObject extends TokenPricesObject {
+  above?: TokenPricesObject & { tokens: number };
+  tiers?: ByName<number>;
+  audioInput?: number;
+  audioOutput?: number;
+  webSearch?: number;
+}
+
 interface CostObject {
   tokens?: 'total' | 'input' | 'output';
-  prices?: ByName<{ input: number; cachedInput?: number; cacheWrite?: number; output: number }>;
+  prices?: ByName<PriceObject>;
   actual?: `${'header' | 'body'}:${string}`;
   reserve?: number;
   maxReserve?: number;

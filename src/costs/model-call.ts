@@ -3,47 +3,62 @@ import { JsonScanner, parseJson } from '../common/json-scanner.js';
 import type { RequestBody, RequestFacts } from '../request/facts.js';
 import { Problem } from '../request/problem.js';
 import { isTooAmbiguous, readingsOf } from '../request/target.js';
-import type { Format } from './formats/format.js';
+import { countIn, type Format, type Json, MAX_NAME_LENGTH, nameIn } from './formats/format.js';
 import { FORMATS } from './formats/index.js';
 import { responses } from './formats/responses.js';
-import { estimateInput } from './text.js';
+import { type Prompt, promptOf } from './prompt.js';
 
-/** What a request asks of a language model. */
-export interface ModelCall {
-  /** Undefined if its path does not say. */
-  readonly format: Format | undefined;
-  readonly model: string | undefined;
-  /** A guess, in tokens. */
-  readonly input: number;
+/** What a request asks of a language model. It is plain data with none of the request's text, for the access log. */
+export interface ModelCall extends Prompt {
+  /** That of its format. Undefined if its path does not say. */
+  readonly endpoint?: string | undefined;
+  readonly model?: string | undefined;
+  /** The models that may answer in its place. `ANY_MODEL` is one of the provider's choosing. */
+  readonly fallbacks?: readonly string[] | undefined;
+  /** The name in an Azure path, which chooses the model whatever the body says. */
+  readonly deployment?: string | undefined;
+  /** The `service_tier` and the `speed` that it asks for, in lower case. */
+  readonly tier?: string | undefined;
+  readonly speed?: string | undefined;
+  readonly wantsAudio?: boolean | undefined;
   /** The most output that any field names for one choice, or 0. */
   readonly namedOutput: number;
   /** Whether the provider will keep to `namedOutput`. */
   readonly isBounded: boolean;
-  /** Whether its answer is fetched later, so that its reservation is all that it pays. */
-  readonly isBackground: boolean;
-  /** The field to lower, or to set. */
-  readonly outputField: string;
+  /** Whether its answer may be fetched later, so that its usage may never pass this way. */
+  readonly isBackground?: boolean | undefined;
+  readonly isStreamed?: boolean | undefined;
   /** 0 if it gives no output. */
   readonly choices: number;
 }
 
-const MAX_MODEL_LENGTH = 256;
+export const ANY_MODEL = '*';
+
+const MAX_OTHER_MODELS = 16;
 const MAX_FIELDS = 32;
 /** The last two are those of compatible servers. */
 const OUTPUT_FIELDS = [...FORMATS.flatMap((format) => format.outputFields), 'max_new_tokens', 'n_predict'];
 const CHOICE_FIELDS = ['n', 'best_of'];
-const FIELDS = new Set(['model', 'prompt', 'background', ...OUTPUT_FIELDS, ...CHOICE_FIELDS]);
+const NAME_FIELDS = ['model', 'service_tier', 'speed'];
+const OTHER_FIELDS = ['models', 'fallbacks', 'modalities', 'prompt', 'background'];
+const FIELDS = new Set([...NAME_FIELDS, ...OTHER_FIELDS, ...OUTPUT_FIELDS, ...CHOICE_FIELDS]);
 /** They count a request's tokens, for nothing. */
 const FREE_ENDPOINTS = new Set(['count_tokens', 'input_tokens']);
 const METHODS_WITH_BODY = new Set(['POST', 'PUT', 'PATCH']);
 
-const WEBSOCKET = new Problem(400, 'Tokens cannot be counted on a WebSocket. Send the call as a POST.');
+/** Codex CLI goes on over POST at this status, and gives up at any other. */
+const WEBSOCKET = new Problem(426, 'Tokens cannot be counted on a WebSocket. Send the call as a POST.', {
+  title: 'Upgrade Required',
+});
 const BATCH = new Problem(400, 'Tokens cannot be counted in a batch. Send each call on its own.');
 const ODD_PATH = new Problem(400, 'The path can be read as several endpoints. Send it in its plain form.');
 const UNBOUNDED_BACKGROUND = new Problem(400, 'A background call pays for all that it may use. Set max_output_tokens.');
 const NOT_OBJECT = new Problem(400, 'Send the call as a JSON object, in UTF-8.');
 const REPEATS = new Problem(400, 'The request repeats a field too often. Send each once.');
-const BAD_MODEL = new Problem(400, `Name one model, in at most ${MAX_MODEL_LENGTH} characters.`);
+const BAD_MODELS = new Problem(
+  400,
+  `Name at most ${MAX_OTHER_MODELS} other models, each in at most ${MAX_NAME_LENGTH} characters.`,
+);
 
 /** Servers written in Go match a field's name in any case, and take ſ for s. */
 const folded = (name: string): string => (FIELDS.has(name) ? name : name.toUpperCase().toLowerCase());
@@ -52,6 +67,12 @@ const folded = (name: string): string => (FIELDS.has(name) ? name : name.toUpper
 function endpointOf(target: string): string | Problem {
   const [first, ...others] = readingsOf(target).map((segments) => segments.at(-1)?.toLowerCase() ?? '');
   return others.every((other) => other === first) && !isTooAmbiguous(target) ? first! : ODD_PATH;
+}
+
+function deploymentIn(target: string): string | undefined {
+  const segments = readingsOf(target)[0]!;
+  const at = segments.findIndex((segment) => segment.toLowerCase() === 'deployments');
+  return at < 0 ? undefined : segments[at + 1]?.slice(0, MAX_NAME_LENGTH);
 }
 
 /** Gives `free` for a request that runs no model, such as a listing, and nothing if its body cannot be seen. */
@@ -69,7 +90,9 @@ export function modelCallOf(
   if (endpoint === 'batches') return BATCH;
   const format = FORMATS.find((each) => each.endpoint === endpoint);
   // What passes for a form here may be JSON to a server that ignores the type.
-  return format && (typeof body.json !== 'object' || Array.isArray(body.json)) ? NOT_OBJECT : callIn(body, format);
+  return format && (typeof body.json !== 'object' || Array.isArray(body.json))
+    ? NOT_OBJECT
+    : callIn(body, format, target);
 }
 
 /** With every repeat, since `JSON.parse` keeps the last and some servers the first. */
@@ -86,51 +109,78 @@ function fieldsOf({ text, json, values }: RequestBody): [name: string, value: un
 }
 
 /** Where servers might read a field differently, it takes the dearest reading. */
-function callIn(body: RequestBody, format: Format | undefined): ModelCall | Problem {
-  const ownFields = format?.outputFields ?? OUTPUT_FIELDS;
-  let model: string | undefined;
-  let [namedOutput, choices, prompts, outputField] = [0, 1, 1, ownFields[0] ?? ''];
-  let [isBounded, isUnbounded, isBackground] = [false, false, false];
+function callIn(body: RequestBody, format: Format | undefined, target: string): ModelCall | Problem {
   const fields = fieldsOf(body);
   if (fields.length > MAX_FIELDS) return REPEATS;
+  const names: Record<string, string> = {};
+  let fallbacks: Json[] = [];
+  let [prompts, isBackground, wantsAudio] = [1, false, false];
   for (const [spelling, value] of fields) {
     const name = folded(spelling);
-    if (name === 'model') {
-      if (value === null) continue;
-      if (typeof value !== 'string' || value.length > MAX_MODEL_LENGTH || (model ?? value) !== value) return BAD_MODEL;
-      model = value;
-      continue;
-    }
-    if (name === 'prompt') {
-      // The older Completions answers each of a list of prompts.
-      if (Array.isArray(value) && typeof value[0] !== 'number') prompts = Math.max(prompts, value.length);
-      continue;
-    }
-    if (name === 'background') {
-      isBackground ||= format === responses && Boolean(value);
-      continue;
-    }
+    if (value === null) continue;
+    if (NAME_FIELDS.includes(name)) {
+      // Speech has a speed too, which is a number.
+      if (name === 'speed' && typeof value !== 'string') continue;
+      if (typeof value !== 'string' || value.length > MAX_NAME_LENGTH || (names[name] ?? value) !== value)
+        return new Problem(400, `Name one ${name}, in at most ${MAX_NAME_LENGTH} characters.`);
+      names[name] = value;
+    } else if (name === 'models' || name === 'fallbacks')
+      fallbacks = fallbacks.concat(Array.isArray(value) ? value : ANY_MODEL);
+    else if (name === 'modalities') wantsAudio ||= Array.isArray(value) && value.includes('audio');
+    else if (name === 'background') isBackground ||= format === responses && Boolean(value);
+    // The older Completions answers each of a list of prompts.
+    else if (name === 'prompt' && Array.isArray(value) && typeof value[0] !== 'number')
+      prompts = Math.max(prompts, value.length);
+  }
+  const json: Json = body.json ?? {};
+  const { input, unseen, caching, searches, advisors = [] } = promptOf(json);
+  if (fallbacks.length + advisors.length > MAX_OTHER_MODELS) return BAD_MODELS;
+  const fallbackModels = fallbacks.map((each) => each?.model ?? each);
+  if (!fallbackModels.every(nameIn) || !advisors.every(nameIn)) return BAD_MODELS;
+  const output = outputIn(fields, format);
+  if (output instanceof Problem) return output;
+  if (isBackground && !output.isBounded) return UNBOUNDED_BACKGROUND;
+  return {
+    endpoint: format?.endpoint,
+    model: names.model,
+    fallbacks: fallbacks.length > 0 ? fallbackModels : undefined,
+    advisors: advisors.length > 0 ? advisors : undefined,
+    deployment: deploymentIn(target),
+    tier: names.service_tier?.toLowerCase(),
+    speed: names.speed?.toLowerCase(),
+    input,
+    unseen,
+    caching,
+    searches,
+    wantsAudio: wantsAudio || undefined,
+    namedOutput: Math.max(output.namedOutput, ...fallbacks.map((each) => countIn(each.max_tokens) ?? 0)),
+    isBounded: output.isBounded,
+    isBackground: isBackground || undefined,
+    isStreamed: json.stream === true || undefined,
+    choices: Math.min(output.choices * prompts, MAX_COUNT),
+  };
+}
+
+function outputIn(
+  fields: readonly [name: string, value: unknown][],
+  format: Format | undefined,
+): Pick<ModelCall, 'namedOutput' | 'isBounded' | 'choices'> | Problem {
+  const ownFields = format?.outputFields ?? OUTPUT_FIELDS;
+  let [namedOutput, choices, isBounded, isUnbounded] = [0, 1, false, false];
+  for (const [spelling, value] of fields) {
+    const name = folded(spelling);
+    const isChoices = CHOICE_FIELDS.includes(name);
+    if (!isChoices && !OUTPUT_FIELDS.includes(name)) continue;
     const count = typeof value === 'object' && value !== null ? Number.NaN : Math.ceil(Number(value));
     if (Number.isNaN(count)) return new Problem(400, `${name} must be a number.`);
-    if (CHOICE_FIELDS.includes(name)) choices = Math.max(choices, count);
+    if (isChoices) choices = Math.max(choices, count);
     else {
-      if (count > namedOutput) [namedOutput, outputField] = [Math.min(count, MAX_COUNT), name];
+      namedOutput = Math.max(namedOutput, Math.min(count, MAX_COUNT));
       isBounded ||= count > 0 && ownFields.includes(spelling);
       // Some servers take -1 or 0 for no bound, and a null that repeats a field undoes it.
       isUnbounded ||=
         count <= 0 && (value !== null || fields.some((other) => other[1] !== null && folded(other[0]) === name));
     }
   }
-  isBounded &&= !isUnbounded;
-  if (isBackground && !isBounded) return UNBOUNDED_BACKGROUND;
-  return {
-    format,
-    model,
-    input: estimateInput(body.json ?? {}),
-    namedOutput,
-    isBounded,
-    isBackground,
-    outputField,
-    choices: ownFields.length === 0 ? 0 : Math.min(choices * prompts, MAX_COUNT),
-  };
+  return { namedOutput, isBounded: isBounded && !isUnbounded, choices: ownFields.length === 0 ? 0 : choices };
 }

@@ -1,46 +1,42 @@
 import { JsonScanner, parseJson } from '../common/json-scanner.js';
-import { amountIn, type Json, type Progress, type TokenUsage } from './formats/format.js';
-import { readEvent, readUsage } from './formats/index.js';
-import type { CostSource, Metering } from './metering.js';
+import type { Bill, MeteredCharge } from './bill.js';
+import { type AnswerProgress, amountIn, type Json, readAnswer } from './formats/format.js';
+import { readEvent, readUsage, servedBy } from './formats/index.js';
+import { SEARCH_ITEM } from './formats/responses.js';
+import type { CostSource } from './metering.js';
 import type { ModelCall } from './model-call.js';
-import { costOfUsage } from './pricing.js';
 import { CHARACTERS_PER_TOKEN } from './text.js';
-
-/** A charge whose cost the response will reveal. */
-export interface MeteredCharge {
-  readonly rule: { readonly metering?: Metering | undefined };
-  /** What it has reserved. */
-  readonly cost: number;
-  readonly call?: ModelCall;
-}
 
 /** Where a whole response has the model's text. */
 const TEXT_FIELDS = new Set(['content', 'text', 'thinking', 'reasoning_content', 'refusal', 'arguments']);
+const ANSWER_FIELDS = new Set(['usage', 'model', 'service_tier', 'error', 'x_groq']);
+/** About what a fast model writes. */
+const REASONING_PER_SECOND = 100;
 
-/**
- * Most answers come in one piece, with their usage last, and need no scan. If what follows the name closes exactly
- * one object, the field is at the top level.
- */
-function closingUsageIn(body: string): Json {
-  const at = body.trimEnd().endsWith('}') ? body.lastIndexOf('"usage"') : -1;
-  const usage = at > 0 && body[at - 1] !== '\\' ? (parseJson(`{${body.slice(at)}`) as Json)?.usage : undefined;
-  const read = readUsage(usage);
-  return read?.input === undefined || read.output === undefined ? undefined : usage;
+/** What the carrier of a call knows of its end. */
+export interface Delivery {
+  /** By a status, or since the provider was never reached. */
+  readonly hasFailed: boolean;
+  readonly hasTimedOut: boolean;
+  readonly durationMs: number;
 }
 
-/** Gathers what a response says of its cost as it passes, and keeps at most one piece of it. */
-export class Report implements Progress {
+/** Gathers what a response says of its cost as it passes, and keeps none of its text. */
+export class Report implements AnswerProgress {
   usage: Json = undefined;
   isFinal = false;
-  characters = 0;
+  hasFailed = false;
+  isAtRest = false;
+  output = 0;
+  searches = 0;
+  model: string | undefined = undefined;
+  tier: string | undefined = undefined;
   /** Whether the whole body came. */
   hasEnded = false;
   readonly #sources: CostSource[] = [];
   readonly #isOfModel: boolean;
   readonly #actuals = new Map<CostSource, number | undefined>();
   #scanners: JsonScanner[] | undefined;
-  /** A first piece that looked like the whole body, and so was not scanned. */
-  #skipped = '';
 
   constructor(charges: readonly MeteredCharge[]) {
     for (const { rule } of charges) if (rule.metering!.actual) this.#sources.push(rule.metering!.actual);
@@ -72,44 +68,37 @@ export class Report implements Progress {
 
   /** Takes the next piece of a body that is JSON. */
   readJson(piece: string): void {
-    if (!this.#scanners) {
-      this.usage = this.#skipped || this.#sources.length > 0 ? undefined : closingUsageIn(piece);
-      if (this.usage) {
-        this.#skipped = piece;
-        return;
-      }
-      this.#scanners = this.#newScanners();
-    }
-    for (const scanner of this.#scanners) scanner.feed(this.#skipped + piece);
-    this.#skipped = '';
+    this.#scanners ??= this.#newScanners();
+    for (const scanner of this.#scanners) scanner.feed(piece);
   }
 
-  /** Undefined unless the response gave all of it, for good. */
-  wholeUsageOf({ call }: MeteredCharge): TokenUsage | undefined {
-    const usage = this.isFinal || this.hasEnded ? readUsage(this.usage) : undefined;
-    return usage?.input !== undefined && (usage.output !== undefined || call?.choices === 0) ? usage : undefined;
+  /** For a rule with `actual`. Unless the call failed, only a whole and sound report takes it below the reservation. */
+  actualCost(source: CostSource, reserved: number, hasFailed: boolean): number {
+    const actual = this.#actuals.get(source);
+    if (actual !== undefined && (this.hasEnded || 'header' in source)) return actual;
+    return Math.max(actual ?? 0, hasFailed ? 0 : reserved);
   }
 
-  /** What a charge comes to. Unless the call failed, only a whole and sound report takes it below the reservation. */
-  costOf(charge: MeteredCharge, hasFailed: boolean): number {
-    const { rule, cost: reserved, call } = charge;
-    const metering = rule.metering!;
-    if (metering.actual) {
-      const actual = this.#actuals.get(metering.actual);
-      if (actual !== undefined && (this.hasEnded || 'header' in metering.actual)) return actual;
-      return Math.max(actual ?? 0, hasFailed ? 0 : reserved);
-    }
-    const whole = this.wholeUsageOf(charge);
-    if (whole) return costOfUsage(metering, whole, call?.model) ?? reserved;
-    const reported = readUsage(this.usage);
-    if (hasFailed) return (reported && costOfUsage(metering, reported, call?.model)) ?? 0;
-    const seen = {
-      input: reported?.input ?? call?.input,
-      cachedInput: reported?.cachedInput ?? 0,
-      cacheWrite: reported?.cacheWrite ?? 0,
-      output: Math.max(reported?.output ?? 0, Math.ceil(this.characters / CHARACTERS_PER_TOKEN)),
-    };
-    return Math.max(reserved, costOfUsage(metering, seen, call?.model) ?? 0);
+  billFor(call: ModelCall | undefined, { hasFailed, hasTimedOut, durationMs }: Delivery): Bill {
+    const reported = readUsage(this.usage) ?? { input: undefined, output: undefined };
+    const usage = servedBy(
+      { ...reported, searches: reported.searches ?? (this.searches || undefined) },
+      this.model,
+      this.tier,
+    );
+    const isWhole = usage.input !== undefined && (usage.output !== undefined || call?.choices === 0);
+    const isComplete = this.isFinal || (this.hasEnded && (this.isAtRest || this.#scanners !== undefined));
+    if (isWhole && (isComplete || this.hasEnded))
+      return { ending: 'reported', usage: { ...usage, output: usage.output ?? 0 } };
+    const seen = { ...usage, output: Math.max(usage.output ?? 0, Math.ceil(this.output)) };
+    const reasoning = Math.ceil((Math.max(0, durationMs) * REASONING_PER_SECOND) / 1000);
+    if (hasTimedOut) return { ending: 'abandoned', usage: seen };
+    if (hasFailed || this.hasFailed) return { ending: 'failed', usage: seen };
+    if (call?.isBackground) return { ending: 'abandoned', usage: seen };
+    // An answer that ended with nothing in it that could be read is no stream that was cut.
+    const isUnread = this.hasEnded && seen.input === undefined && seen.output === 0 && seen.model === undefined;
+    if (isComplete || isUnread) return { ending: 'unreported', usage: seen, reasoning };
+    return call?.isStreamed ? { ending: 'cut', usage: seen, reasoning } : { ending: 'abandoned', usage: seen };
   }
 
   #newScanners(): JsonScanner[] {
@@ -124,12 +113,11 @@ export class Report implements Progress {
     if (!this.#isOfModel) return scanners;
     const forUsage = new JsonScanner({
       parents: [],
-      isWanted: (name) => name === 'usage',
-      onField: (_, json) => {
-        this.usage = parseJson(json);
-      },
-      onString: (name, length) => {
-        if (TEXT_FIELDS.has(name)) this.characters += length;
+      isWanted: (name) => ANSWER_FIELDS.has(name),
+      onField: (name, json) => readAnswer({ [name]: parseJson(json) }, this),
+      onString: (name, length, short, depth) => {
+        if (TEXT_FIELDS.has(name)) this.output += length / CHARACTERS_PER_TOKEN;
+        else if (name === 'type' && depth === 3 && short === SEARCH_ITEM) this.searches++;
       },
     });
     return [forUsage, ...scanners];

@@ -148,7 +148,7 @@ export class RequestLimiter<Native> {
   #answer(
     facts: RequestFacts,
     trail: Trail | undefined,
-    { charges, caller, body }: Demand,
+    { charges, caller, body, call }: Demand,
     admission: Admission,
   ): Answer {
     const { allowed, decision, flags, reservation, refusedBy, abandoned } = admission;
@@ -162,7 +162,7 @@ export class RequestLimiter<Native> {
     }
     const flag =
       flags.length > 0 ? flags.map((name) => safeName(name || limiterNameOf(decision!))).join(', ') : undefined;
-    return { facts, caller, body, refusal, headers, decision, flag, reservation, refusedBy, abandoned };
+    return { facts, caller, body, call, refusal, headers, decision, flag, reservation, refusedBy, abandoned };
   }
 
   /** A refusal never reaches the application's own CORS handling, so a page could not otherwise read it. */
@@ -193,7 +193,7 @@ function unpaid(charges: readonly RuleCharge[], charged: readonly RuleCharge[]):
     const cost = charged
       .filter(({ policy, key }) => policy === charge.policy && key === charge.key)
       .filter(({ rule }) => bindingForce(rule) === bindingForce(charge.rule))
-      .reduce((left, paid) => left - paid.cost, charge.cost);
+      .reduce((left, paid) => (paid.estimate ? 0 : left - paid.cost), charge.cost);
     return cost > 0 ? { ...charge, cost } : [];
   });
 }

@@ -1,16 +1,20 @@
 import { ArgumentError, checkOptions, wholeNumber } from '../common/arguments.js';
+import { settledCost } from '../costs/bill.js';
 import { givenUsage } from '../costs/formats/index.js';
-import { costOfUsage, noPriceFor } from '../costs/pricing.js';
+import { hasPrice, noPriceFor } from '../costs/pricing.js';
 import type { RuleCharge } from '../rules/demand.js';
 import { type Terms, unitOf } from '../rules/rule.js';
+import { optionalText } from './options.js';
 import { trailOn } from './trail.js';
 
 /** What a request turned out to cost. */
 export interface ActualCost {
   /** As OpenAI's or Anthropic's API gives it, for rules with `tokens` or `prices`. If it is missing, nothing changes. */
   usage?: object | null | undefined;
-  /** Whose price applies. Default: the model that the request named. */
+  /** The model that answered. Default: the one that the request named, or the dearest if it could lead to several. */
   model?: string | undefined;
+  /** The answer's `service_tier`. Default: that in `usage`, or else the request's. */
+  serviceTier?: string | null | undefined;
   /** In the rule's unit, so money is in millionths. It is for the rules that `usage` does not settle. */
   cost?: number | undefined;
   /** Settles this rule alone. */
@@ -30,9 +34,13 @@ export async function settle(request: object, actual: ActualCost): Promise<void>
       'It has met no rules. Pass the request or the context that your handler was given after rateLimit({ rules }).';
     throw new ArgumentError('request', request, remedy);
   }
-  checkOptions('settle', actual, ['usage', 'model', 'cost', 'rule']);
+  checkOptions('settle', actual, ['usage', 'model', 'serviceTier', 'cost', 'rule']);
   if (actual.rule !== undefined) checkRuleName(actual.rule, trail.files.flat());
-  const usage = givenUsage(actual.usage);
+  const usage = givenUsage(
+    actual.usage,
+    optionalText('model', actual.model),
+    optionalText('serviceTier', actual.serviceTier ?? undefined),
+  );
   const cost = actual.cost === undefined ? undefined : wholeNumber('cost', actual.cost, 0);
   const isChosen = ({ rule }: RuleCharge): boolean =>
     Boolean(rule.metering) && (actual.rule ?? rule.name) === rule.name;
@@ -44,10 +52,9 @@ export async function settle(request: object, actual: ActualCost): Promise<void>
     const metering = charge.rule.metering!;
     if (!isChosen(charge)) return undefined;
     if (metering.actual || !usage) return cost;
-    const model = actual.model ?? charge.call?.model;
-    const priced = costOfUsage(metering, usage, model);
-    if (priced === undefined) throw new ArgumentError('model', model, `${noPriceFor(model)} Add one to the rule.`);
-    return priced;
+    if ((actual.model !== undefined || !charge.call) && !hasPrice(metering, usage.model, charge.call?.model))
+      throw new ArgumentError('model', usage.model, `${noPriceFor(usage.model)} Add one to the rule.`);
+    return settledCost(charge, { ending: 'reported', usage });
   }
   const settling = Promise.all(trail.reservations.map((reservation) => reservation.settle(costOf)));
   trail.keepAlive?.(settling.catch(() => {}));

@@ -1,3 +1,4 @@
+import type { ModelCall } from '../costs/model-call.js';
 import type { Reservation } from '../engine/reservation.js';
 import type { Caller } from '../identity/clients.js';
 import type { Decision } from '../model/decision.js';
@@ -21,6 +22,8 @@ export interface Answer {
   readonly caller: Caller | undefined;
   /** Undefined unless a rule has read it. */
   readonly body: RequestBody | undefined;
+  /** Undefined unless a rule has read the request as a call to a language model. */
+  readonly call: ModelCall | 'free' | undefined;
   /** Undefined if the request goes on. */
   readonly refusal: Refusal | undefined;
   /** The rate limit headers, for any response. */

@@ -50,9 +50,9 @@ export function describeCost({ cost, metering }: Rule): string {
     const source = 'header' in actual ? `${actual.header} header` : `field ${actual.field.join('.')}`;
     return `what the response's ${source} says, with ${cost} reserved until then`;
   }
-  const { tokens, reserve, maxReserve } = metering;
+  const { tokens, reserve = 'a guess', maxReserve } = metering;
   const counted = tokens ? `${tokens === 'total' ? 'input and output' : tokens} tokens` : 'price of the tokens';
-  const input = "a quarter of the text's characters";
+  const input = 'an estimate of the input';
   const output = `the most output asked for (${reserve} if none is${maxReserve < Infinity ? `, and ${maxReserve} at most` : ''})`;
   const reserved = tokens === 'input' ? input : tokens === 'output' ? output : `${input} and ${output}`;
   return `the ${counted} that the response reports, with ${reserved} reserved until then`;

@@ -6,6 +6,7 @@ import { chargesOf, type Decision, EngineDecision } from '../model/decision.js';
 import type { RequestFacts } from '../request/facts.js';
 import { ABANDONED, admission, BLOCKED, NONE, UNLIMITED } from './admission.js';
 import type { Demand, RuleCharge } from './demand.js';
+import { fitted } from './fitting.js';
 import type { Action } from './rule.js';
 import { isFree } from './rule.js';
 import { isDelayed, stagesOf, waitOptionsFor } from './stages.js';
@@ -47,7 +48,7 @@ function admissionOn(verdict: NonNullable<Demand['verdict']>): Admission {
 function admit(rules: Enforcement, charges: readonly RuleCharge[], request?: Origin): MaybePromise<Admission> {
   if (charges.length === 0) return UNLIMITED;
   if (!charges.every(request?.signal ? refusesAtOnce : canRefuse)) return enforceInGroups(rules, charges, request);
-  const decision = rules.engine.consume(charges);
+  const decision = fitted(rules.engine, charges);
   if (decision instanceof Promise) return decision.then((known) => conclude(rules, charges, known));
   return conclude(rules, charges, decision);
 }
@@ -93,7 +94,7 @@ function enforceInGroups(
 ): MaybePromise<Admission> {
   const { engine, onOutcome } = rules;
   const alone = (charge: RuleCharge, whenOver: RuleOutcome): MaybePromise<Decision> =>
-    andThen(engine.consume([charge]), (decision) => {
+    andThen(fitted(engine, [charge]), (decision) => {
       onOutcome?.(charge, decision.allowed ? 'allowed' : whenOver, decision);
       return decision;
     });
@@ -133,8 +134,8 @@ async function delay(rules: Enforcement, charges: readonly RuleCharge[], signal?
   const passed: Decision[] = [];
   for (const stage of stagesOf(charges)) {
     const decision = await (isDelayed(stage[0]!)
-      ? engine.wait(stage, optionsFor(stage)).catch(unlessAborted)
-      : engine.consume(stage));
+      ? Promise.resolve(fitted(engine, stage, (each) => engine.wait(each, optionsFor(stage)))).catch(unlessAborted)
+      : fitted(engine, stage));
     if (!decision?.allowed) {
       await reserve(engine, charges, passed).cancel();
       return decision ? conclude(rules, charges, decision) : ABANDONED;

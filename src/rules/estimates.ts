@@ -1,52 +1,70 @@
 import { formatAmount } from '../common/amounts.js';
+import { estimateOf } from '../costs/estimate.js';
+import { Guesses } from '../costs/guesses.js';
 import type { ModelMetering } from '../costs/metering.js';
 import { type ModelCall, modelCallOf } from '../costs/model-call.js';
-import { costOfUsage, noPriceFor, reservedUsage } from '../costs/pricing.js';
-import type { RequestBody, RequestFacts } from '../request/facts.js';
+import { whyUnpriced } from '../costs/pricing.js';
+import type { Engine } from '../engine/engine.js';
+import type { RequestFacts } from '../request/facts.js';
 import { Problem } from '../request/problem.js';
-import type { RuleCharge } from './demand.js';
+import { Demand, type RuleCharge } from './demand.js';
 import { canRefuse } from './enforce.js';
 import { unitOf } from './rule.js';
 
+/** A request, or a line of the access log, which has the call in place of the body. */
+export interface CallFacts extends RequestFacts {
+  readonly call?: ModelCall | 'free' | undefined;
+}
+
+/** They outlive a reload, as the counts do. */
+const guessesByEngine = new WeakMap<Engine, Guesses>();
+
 const countsUsage = ({ rule }: RuleCharge): boolean => unitOf(rule) !== 'requests';
 
-/** Gives each charge for tokens or money the cost that the request reserves. */
-export function withEstimates(
-  charges: RuleCharge[],
-  facts: RequestFacts,
-  body: RequestBody | undefined,
-): RuleCharge[] | Problem {
-  const call = charges.some(countsUsage) ? modelCallOf(facts, body) : undefined;
-  if (call === undefined) return charges;
-  if (call === 'free') return charges.filter((charge) => !countsUsage(charge));
+/** Gives each charge for tokens or money the cost that the request reserves, if there is room for it. */
+export function withEstimates(demand: Demand, facts: CallFacts, engine: Engine): Demand {
+  const { charges, caller, body } = demand;
+  const call = charges.some(countsUsage) ? (facts.call ?? modelCallOf(facts, body)) : undefined;
+  if (call === undefined) return demand;
+  if (call === 'free')
+    return new Demand(
+      charges.filter((charge) => !countsUsage(charge)),
+      caller,
+      undefined,
+      body,
+      call,
+    );
+  const known = call instanceof Problem ? undefined : call;
+  if (!guessesByEngine.has(engine)) guessesByEngine.set(engine, new Guesses());
+  const client = caller?.id ?? facts.address;
   const reserved: RuleCharge[] = [];
   for (const charge of charges) {
-    const outcome = !countsUsage(charge) ? charge : call instanceof Problem ? call : reserving(charge, call);
+    const outcome = !countsUsage(charge)
+      ? charge
+      : known
+        ? reserving(charge, known, guessesByEngine.get(engine)!, client)
+        : (call as Problem);
     if (!(outcome instanceof Problem)) reserved.push(outcome);
-    else if (canRefuse(charge)) return outcome;
+    else if (canRefuse(charge)) return new Demand([], caller, outcome, undefined, known);
   }
-  return reserved;
+  return new Demand(reserved, caller, undefined, body, known);
 }
 
-function reserving(charge: RuleCharge, call: ModelCall): RuleCharge | Problem {
-  const metering = charge.rule.metering as ModelMetering;
-  const cost = costOfUsage(metering, reservedUsage(metering, call), call.model);
-  if (cost === undefined) return new Problem(400, `${noPriceFor(call.model)} Choose a model that has one.`);
-  // Only a charge that took something can be settled.
-  return Object.assign({ call }, charge, { cost: Math.max(1, cost) });
+function reserving(charge: RuleCharge, call: ModelCall, guesses: Guesses, client = ''): RuleCharge | Problem {
+  const { rule } = charge;
+  const metering = rule.metering as ModelMetering;
+  const unpriced = metering.prices && whyUnpriced(metering.prices, call);
+  if (unpriced) return new Problem(400, unpriced);
+  const estimate = estimateOf(metering, call, guesses, `${rule.name} ${client}`);
+  return Object.assign({ call, estimate }, charge, { cost: estimate.most });
 }
 
-/** Says what to lower, if the charge is a call that is too large for one of its limits. */
+/** Says so, if the charge is a call whose text alone is too large for one of its limits. */
 export function whyNeverFits({ rule, policy, cost, call }: RuleCharge): string | undefined {
   const limit = policy.limits.find((each) => each.allowance > 0 && each.unitsFor(cost) > each.allowance);
   if (!call || !limit) return undefined;
-  const metering = rule.metering as ModelMetering;
-  const usage = reservedUsage(metering, call);
-  const inputFits = costOfUsage(metering, { ...usage, output: 0 }, call.model)! < limit.allowance;
-  const lower = `${call.isBounded ? 'Lower' : 'Set a low'} ${call.outputField}${call.choices > 1 ? ', or ask for fewer choices' : ''}.`;
   return (
-    `This request reserves ${formatAmount(cost, unitOf(rule))} (for about ${usage.input} tokens of input and up to ` +
-    `${usage.output} of output), which can never fit the limit of ${limit.describe()}. ` +
-    (inputFits ? lower : 'Shorten the input.')
+    `This request needs ${formatAmount(cost, unitOf(rule))} for about ${call.input} tokens of text, which can never ` +
+    `fit the limit of ${limit.describe()}. Shorten the input.`
   );
 }

@@ -208,9 +208,7 @@ export class RuleSet {
         if (charge) charges.push(sharing ? { ...charge, sharing } : charge);
       }
     }
-    const estimated = this.#readsBodies ? withEstimates(charges, facts, body) : charges;
-    return estimated instanceof Problem
-      ? new Demand([], caller, estimated)
-      : new Demand(estimated, caller, undefined, body);
+    const demand = new Demand(charges, caller, undefined, body);
+    return this.#readsBodies ? withEstimates(demand, facts, this.engine) : demand;
   }
 }

@@ -6,7 +6,6 @@ import { begin, CHAT, NOTHING, onBothStores, PROMPT, RESERVED, RULES } from './s
 
 const TEXT = 'Hello from the stand-in.';
 const RESPONSE = { model: 'large-1', max_output_tokens: 2000, input: PROMPT };
-const STREAMS = { '/v1/chat/completions': CHAT, '/v1/responses': RESPONSE, '/v1/messages': CHAT };
 /** 300 × 3 + 600 × 0.3 + 100 × 3.75 + 50 × 15 */
 const REPORTED = { tokens: 1050, budget: 2205 };
 /** Responses has no count of cache writes. */
@@ -138,25 +137,28 @@ function suite(start) {
       (await team.begin()).request.destroy();
       expect(await team.used()).toEqual(RESERVED);
     });
+  });
 
-    test.each(Object.keys(STREAMS).flatMap((path) => ['client', 'provider'].map((side) => [side, path])))(
-      'if the %s cuts a stream of %s short',
-      async (side, path) => {
-        const team = await start();
-        let upstream;
-        team.provider.answer = (response, { type, pieces }) => {
-          upstream = begin(response, type);
-          upstream.write(pieces.slice(0, 3).join(''));
-        };
-        const call = await team.begin({ ...STREAMS[path], stream: true }, path);
-        await once(
-          (await call.response()).on('error', () => {}),
-          'data',
-        );
-        (side === 'client' ? call.request : upstream).destroy();
-        expect(await team.used()).toEqual(RESERVED);
-      },
-    );
+  describe.each(['client', 'provider'])('a stream that the %s cuts short pays for what was seen', (side) => {
+    test.each([
+      ['/v1/chat/completions', CHAT, { tokens: 14, budget: 90 }],
+      ['/v1/responses', RESPONSE, { tokens: 13, budget: 75 }],
+      ['/v1/messages', CHAT, { tokens: 1002, budget: 1485 }],
+    ])('at %s', async (path, body, expected) => {
+      const team = await start();
+      let upstream;
+      team.provider.answer = (response, { type, pieces }) => {
+        upstream = begin(response, type);
+        upstream.write(pieces.slice(0, 3).join(''));
+      };
+      const call = await team.begin({ ...body, stream: true }, path);
+      await once(
+        (await call.response()).on('error', () => {}),
+        'data',
+      );
+      (side === 'client' ? call.request : upstream).destroy();
+      expect(await team.used()).toEqual(expected);
+    });
   });
 
   test.each([

@@ -63,7 +63,7 @@ describe('a rules file', () => {
 
   test('is explained and documented in tokens and money', async () => {
     expect(await explain(ruleSetOf(`rules: ${RULES}`).rules, factsOf('/', { method: 'POST' }))).toContain(
-      "cost        the input and output tokens that the response reports, with a quarter of the text's characters and the most output asked for (1000 if none is) reserved until then",
+      'cost        the input and output tokens that the response reports, with an estimate of the input and the most output asked for (a guess if none is) reserved until then',
     );
     const page = customerPage(configOf(`rules: ${RULES}`), 'Limits');
     const rows = [

@@ -41,7 +41,7 @@ describe('a request reserves', () => {
     ['{"max_tokens":20,"Prompt":["","",""]}', 60],
     ['[{"max_tokens":3000}]', 'status 400'],
     ['\ufeff {"max_tokens":3000}', 3000],
-    ['{"max_tokens":1e999,"n":1e999}', 'status 429'],
+    ['{"max_tokens":1e999,"n":1e999}', 1_000_000],
     ['{"max_tokens":"3_000"}', 'status 400'],
     ['{"max_tokens":[3000]}', 'status 400'],
     ['{"max_tokens":3000,"temperature":NaN}', 'status 400'],
@@ -95,7 +95,7 @@ describe('a request reserves', () => {
     expect(await reserved(CHAT, COMPLETIONS, { 'content-type': 'text/plain' })).toBe(2010);
   });
 
-  test('a quarter of its text, and nothing for images and files', async () => {
+  test('a quarter of its text, and a guess for each image and file', async () => {
     const data = 'A'.repeat(5_000_000);
     const content = [
       { type: 'text', text: PROMPT },
@@ -104,7 +104,9 @@ describe('a request reserves', () => {
       { type: 'input_file', filename: 'a.pdf', file_data: data },
       { type: 'tool_result', tool_use_id: 'call-1', content: [{ type: 'text', text: PROMPT }] },
     ];
-    expect(await reserved({ max_tokens: 5, system: PROMPT, messages: [{ role: 'user', content }] })).toBe(35);
+    expect(await reserved({ max_tokens: 5, system: PROMPT, messages: [{ role: 'user', content }] })).toBe(
+      35 + 2 * 8000 + 200_000,
+    );
     expect(await reserved({ input: [[1, 2, 3], [4]] }, '/v1/embeddings')).toBe(4);
     expect(await reserved(`{"input":${'['.repeat(100_000)}"${PROMPT}"${']'.repeat(100_000)}}`, '/v1/embeddings')).toBe(
       10,
@@ -118,22 +120,17 @@ describe('a request reserves', () => {
     const socket = await send(team.url(), '/v1/realtime', {
       headers: { ...headers, connection: 'upgrade', upgrade: 'websocket' },
     });
-    expect([listing.status, socket.status, await team.used(2)]).toEqual([200, 400, NOTHING]);
+    expect([listing.status, socket.status, await team.used(2)]).toEqual([200, 426, NOTHING]);
   });
 });
 
 describe('is refused, with the remedy', () => {
   const SMALL = '[{ name: tokens, cost: { tokens: total }, limits: 900/min, message: Slow down. }]';
 
-  test.each([
-    [
-      CHAT,
-      'This request reserves 2010 tokens (for about 10 tokens of input and up to 2000 of output), which can never fit the limit of 900 tokens per 1m (rolling window). Lower max_tokens.',
-    ],
-    [{ ...CHAT, max_tokens: undefined }, 'Set a low max_completion_tokens.'],
-    [{ ...CHAT, max_tokens: 500, n: 2 }, 'Lower max_tokens, or ask for fewer choices.'],
-    [{ ...CHAT, max_tokens: 1, messages: [{ content: PROMPT.repeat(100) }] }, 'Shorten the input.'],
-  ])('a reservation that can never fit (%#)', async (body, message) => {
+  test('text that can never fit', async () => {
+    const body = { ...CHAT, max_tokens: 1, messages: [{ content: PROMPT.repeat(100) }] };
+    const message =
+      'This request needs 1000 tokens for about 1000 tokens of text, which can never fit the limit of 900 tokens per 1m';
     const { openai } = await startTeam({ rules: SMALL });
     const error = await openai.chat.completions.create(body).catch((thrown) => thrown);
     expect([error.status, error.headers.get('x-should-retry')]).toEqual([429, 'false']);

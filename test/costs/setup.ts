@@ -17,6 +17,8 @@ export const USAGE = { input: 1000, cached: 600, written: 100, output: 50 };
 /** 40 characters, so 10 tokens. */
 export const PROMPT = 'Say hello, and then say nothing further.';
 export const CHAT = { model: 'large-1', max_tokens: 2000, messages: [{ role: 'user', content: PROMPT }] };
+const FILE = { type: 'file', file: { file_id: 'file-1' } };
+export const WITH_FILE = { ...CHAT, messages: [{ role: 'user', content: [{ type: 'text', text: PROMPT }, FILE] }] };
 /** What CHAT reserves, in tokens and in millionths. */
 export const RESERVED = { tokens: 2010, budget: 30_030 };
 export const NOTHING = { tokens: 0, budget: 0 };
@@ -54,6 +56,8 @@ export async function startTeam({
   upstream = undefined,
   clock = { now: START },
   storeTimeout = '20s',
+  timeout = '30s',
+  prefix = `team${++gateways}:`,
 } = {}) {
   const provider = {
     calls: [],
@@ -76,11 +80,12 @@ export async function startTeam({
     provider.answer(response, usual ?? { type: 'application/json', pieces: ['{}'] });
   });
   const file = `
-store: ${redis ? `{ url: "${redis.url}", prefix: "team${++gateways}:" }` : 'memory'}
+store: ${redis ? `{ url: "${redis.url}", prefix: "${prefix}" }` : 'memory'}
 storeTimeout: ${storeTimeout}
 ${settings}
 gateway:
   listen: 0
+  timeout: ${timeout}
   accessLog: stdout
   upstream: ${upstream?.(api.url) ?? `{ url: "${api.url}", headers: { Authorization: Bearer provider-secret } }`}
 clients: { keys: [{ id: ada, tier: pro, sha256: "${digest('ada-key')}" }] }
@@ -125,9 +130,9 @@ rules: ${rules}`;
   };
 }
 
-/** `suite` is given the function that starts a team on the store. */
+/** `suite` is given the function that starts a team on the store, and whether gateways can share that. */
 export function onBothStores(suite) {
-  describe('in memory', () => suite(startTeam));
+  describe('in memory', () => suite(startTeam, false));
 
   describeWith(['redis-server'], 'on Redis', () => {
     let redis;
@@ -135,6 +140,6 @@ export function onBothStores(suite) {
       redis = await startRedis();
     });
     afterAll(() => redis.stop());
-    suite((options) => startTeam({ ...options, redis }));
+    suite((options) => startTeam({ ...options, redis }), true);
   });
 }

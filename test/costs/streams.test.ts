@@ -123,7 +123,7 @@ test.each([
     42,
   ],
   ['cache counts only in message_delta', START + delta({ output_tokens: 2, cache_read_input_tokens: 10 }), 42],
-  ['an error in place of message_delta', START + eventText({ type: 'error' }), RESERVED.tokens],
+  ['an error in place of message_delta', START + eventText({ type: 'error' }), 30],
   [
     'a response that failed',
     eventText({ type: 'response.failed', response: { usage: { input_tokens: 30, output_tokens: 12 } } }),
@@ -150,11 +150,11 @@ test("a usage in the model's own JSON is not taken for the answer's, wherever th
     const report = new Report([charge]);
     for (const piece of [body.slice(0, cut), body.slice(cut)]) report.readJson(piece);
     report.hasEnded = true;
-    expect(report.costOf(charge, false)).toBe(42);
+    expect(report.billFor(undefined, {}).usage).toMatchObject({ input: 30, output: 12 });
   }
 });
 
-test('a running total earns no refund if the stream is cut', async () => {
+test('a running total is charged if the stream is cut', async () => {
   const team = await startTeam();
   team.provider.answer = (response) => begin(response, 'text/event-stream').write(running(1));
   const call = await team.begin(STREAMED);
@@ -163,7 +163,7 @@ test('a running total earns no refund if the stream is cut', async () => {
     'data',
   );
   call.request.destroy();
-  expect(await team.used()).toEqual(RESERVED);
+  expect(await team.used()).toEqual({ tokens: 31, budget: 105 });
 });
 
 test('a client that does not read holds the provider back, so that nothing piles up between them', async () => {

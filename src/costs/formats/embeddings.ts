@@ -1,10 +1,9 @@
-import { type Format, usageWithDetails } from './format.js';
+import { countIn, type Format } from './format.js';
 
-/** OpenAI's Embeddings. */
+/** OpenAI's Embeddings, and those of servers that give only a total. */
 export const embeddings: Format = {
   endpoint: 'embeddings',
   outputFields: [],
-
-  readUsage: ({ prompt_tokens: input, completion_tokens: output, total_tokens: total }) =>
-    input !== undefined && output === undefined && total === input ? usageWithDetails(input, 0, undefined) : undefined,
+  readUsage: (usage) =>
+    Object.keys(usage).join() === 'total_tokens' ? { input: countIn(usage.total_tokens), output: 0 } : undefined,
 };

@@ -1,6 +1,7 @@
+import { isWhole, type TokenUsage } from '../usage.js';
 import { chatCompletions } from './chat-completions.js';
 import { embeddings } from './embeddings.js';
-import type { Format, Json, Progress, TokenUsage } from './format.js';
+import type { AnswerProgress, Format, Json } from './format.js';
 import { messages } from './messages.js';
 import { responses } from './responses.js';
 
@@ -15,12 +16,21 @@ export function readUsage(usage: Json): TokenUsage | undefined {
   return undefined;
 }
 
-export function readEvent(event: Json, progress: Progress): void {
-  if (typeof event === 'object' && event !== null) for (const format of FORMATS) format.readEvent?.(event, progress);
+export function readEvent(event: Json, progress: AnswerProgress): void {
+  if (typeof event !== 'object' || event === null) return;
+  progress.hasFailed ||= event.type === 'error';
+  for (const format of FORMATS) format.readEvent?.(event, progress);
 }
 
+/** Adds what an answer says beside its usage. */
+export const servedBy = (usage: TokenUsage, model: string | undefined, tier: string | undefined): TokenUsage => ({
+  ...usage,
+  model: usage.model ?? model,
+  tier: usage.tier ?? tier?.toLowerCase(),
+});
+
 /** For a usage that the application vouches for, so one with no word of output had none. Undefined if it is unsound. */
-export function givenUsage(given: Json): TokenUsage | undefined {
+export function givenUsage(given: Json, model?: string, tier?: string): TokenUsage | undefined {
   const usage = readUsage(given?.prompt_tokens === undefined ? given : { completion_tokens: 0, ...given });
-  return usage?.input === undefined || usage.output === undefined ? undefined : usage;
+  return isWhole(usage) ? servedBy(usage!, model, tier) : undefined;
 }

@@ -2,13 +2,19 @@ import { closeSync, openSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import type { DestinationStream } from 'pino';
 import type { Config } from '../../config/config.js';
+import type { Bill } from '../../costs/bill.js';
 import type { Answer } from '../../http/types.js';
 import { createLogger, type Logger, logDestination } from '../log.js';
 import type { Runtime } from '../runtime.js';
-import type { ResponseMeter } from './metering.js';
 
 /** nginx's status for a client that left before its response began. */
 const CLIENT_LEFT = 499;
+
+/** `costs` are by the rule's name. */
+export type CallLogger = (
+  status: number | undefined,
+  settled?: Partial<Bill> & { costs: Record<string, number> },
+) => void;
 
 /** One JSON line for each request, which `sluicegate replay` reads. */
 export class AccessLog {
@@ -40,11 +46,13 @@ export class AccessLog {
   }
 
   /** Gives the function that writes the line once the response has ended. The query is left out, as it may hold a key. */
-  begin(answer: Answer, start: number): (status: number | undefined, meter: ResponseMeter | undefined) => void {
-    const { facts, refusedBy } = answer;
+  begin(answer: Answer, start: number): CallLogger {
+    const { facts, refusedBy, call } = answer;
+    const refused = answer.refusal && true;
+    const waitedMs = this.#runtime.store.now() - start || undefined;
     // A request that meets no rule must cause no lookup.
     const { id: client, tier, region } = answer.caller ?? this.#runtime.rules.clients.recall(facts);
-    return (status, meter) => {
+    return (status, settled) => {
       const line = {
         start,
         address: facts.address,
@@ -53,13 +61,16 @@ export class AccessLog {
         path: facts.target.split(/[?#]/, 1)[0],
         status: status ?? CLIENT_LEFT,
         durationMs: this.#runtime.store.now() - start,
+        waitedMs,
         client,
         tier,
         region,
+        refused,
         refusedBy: refusedBy?.rule.name,
         reserved: refusedBy?.rule.metering && refusedBy.cost,
-        model: refusedBy?.call?.model,
-        ...meter?.summary,
+        model: call === 'free' ? undefined : call?.model,
+        call,
+        ...settled,
       };
       this.#logger?.info(line, 'request');
     };

@@ -25,7 +25,7 @@ export function readableEncodings(accepted = ''): string {
 }
 
 /** Passes each chunk on as it came, but only once it is decoded, so that the cost is known before the body ends. */
-export function afterDecoding(decoder: Transform, sink: BodySink, onEnd: () => void): Writable {
+export function afterDecoding(decoder: Transform, sink: BodySink): Writable {
   let goOn: (() => void) | undefined;
   let onDrain: (() => void) | undefined;
   const decoded = (): void => {
@@ -50,7 +50,7 @@ export function afterDecoding(decoder: Transform, sink: BodySink, onEnd: () => v
       else decoder.write(chunk, decoded);
     },
     final(done): void {
-      onEnd();
+      sink.end();
       done();
     },
   });

@@ -8,8 +8,9 @@ import { Problem } from '../../request/problem.js';
 import type { Runtime } from '../runtime.js';
 import type { AccessLog } from './access-log.js';
 import { readableEncodings } from './decoding.js';
+import type { Departures } from './departures.js';
 import { Forwarding, withChanges } from './headers.js';
-import { isMetered, ResponseMeter } from './metering.js';
+import { isMetered, MeteredCall } from './metered-call.js';
 import { Relay } from './relay.js';
 import { routeFinder } from './routes.js';
 import { screen } from './screen.js';
@@ -20,11 +21,16 @@ const NO_ROUTE = new Problem(404, 'No upstream server is set for this request.')
 const NO_TRACE = new Problem(501, "TRACE would show the upstream's own headers.");
 const CRASHED = new Problem(500, 'The gateway failed to handle this request.');
 
+/** For a body that the gateway has rewritten. It takes a chunk out of the answer, which is simplest if that is plain. */
+const headersFor = ({ length }: Buffer, headers: readonly string[]): string[] =>
+  withChanges(headers, { 'accept-encoding': 'identity', 'content-encoding': undefined, 'content-length': `${length}` });
+
 /** The reverse proxy under one version of the rules file: it screens, asks the limiter, and then refuses or relays. */
 export class Gateway {
   readonly stale: StaleRules | undefined;
   readonly #runtime: Runtime;
   readonly #accessLog: AccessLog;
+  readonly #departures: Departures;
   readonly #routeFor: ReturnType<typeof routeFinder>;
   readonly #encode: ProblemEncoder;
   readonly #forwarding: Forwarding;
@@ -35,11 +41,13 @@ export class Gateway {
     config: Config,
     upstreams: ReadonlyMap<string, Upstream>,
     accessLog: AccessLog,
+    departures: Departures,
     previous?: Gateway,
   ) {
     const settings = config.gateway!;
     this.#runtime = runtime;
     this.#accessLog = accessLog;
+    this.#departures = departures;
     this.#forwarding = new Forwarding(config.clients);
     this.stale = StaleRules.of(config, settings, () => runtime.store.now(), previous?.stale);
     this.#timeoutMs = settings.timeout;
@@ -69,28 +77,28 @@ export class Gateway {
 
   #act(request: IncomingMessage, response: ServerResponse, answer: Answer, start: number | undefined): void {
     const { reservation, refusal } = answer;
-    const meter = reservation?.charges.some(isMetered)
-      ? new ResponseMeter(reservation, answer.body, response)
-      : undefined;
     const log = start === undefined ? undefined : this.#accessLog.begin(answer, start);
+    const metered = reservation?.charges.some(isMetered)
+      ? new MeteredCall(this.#runtime, this.#departures, reservation, response, log)
+      : undefined;
     const hasLeft = request.socket.destroyed || answer.abandoned;
     if (reservation || log) {
       // It must not keep the answer: a response may take minutes, and a parsed body is several times its bytes.
-      const onEnd = (): void => {
-        meter?.settle(statusOf(response), this.#runtime.rules.onCost);
+      const end = (): void => {
         void reservation?.end(statusOf(response));
-        log?.(statusOf(response), meter);
+        log?.(statusOf(response));
       };
+      const onEnd = metered ? () => metered.onClosed() : end;
       if (hasLeft) onEnd();
       else response.on('close', onEnd);
     }
     if (hasLeft) return;
     if (reservation?.isTimed) timeToFirstByte(response, reservation);
-    if (!refusal) this.#relay(request, response, answer, meter);
+    if (!refusal) this.#relay(request, response, answer, metered);
     else if (!this.#serveStale(request, response, answer)) sendRefusal(response, refusal, answer.headers);
   }
 
-  #relay(request: IncomingMessage, response: ServerResponse, answer: Answer, meter: ResponseMeter | undefined): void {
+  #relay(request: IncomingMessage, response: ServerResponse, answer: Answer, metered: MeteredCall | undefined): void {
     const route = this.#routeFor(request);
     if (!route || (route.headers && request.method === 'TRACE')) {
       answer.reservation?.stopTiming('unused');
@@ -100,20 +108,21 @@ export class Gateway {
     let headers = this.#forwarding.headersFor(request, answer, route.upstream.ownHost);
     // Copies are told apart by the client's own key, so the cache sees the headers before that goes.
     const observer = this.stale?.observerFor(request, answer, headers);
-    if (route.secrets)
+    if (route.secrets || metered?.meter.report.needsBody)
       headers = withChanges(headers, { 'accept-encoding': readableEncodings(request.headers['accept-encoding']) });
     if (route.headers) headers = withChanges(headers, route.headers);
-    if (meter) headers = withChanges(headers, meter.requestHeaders);
     // If the rules have read the body, all of it is in the request's buffer.
     const received: Buffer | undefined = answer.body && request.read();
+    const asWritten = { headers, body: received };
+    const asking = metered?.bodyAskingForUsage(answer.body, route.upstream.usageOption);
     new Relay(response, {
       route,
       timeoutMs: this.#timeoutMs,
-      headers,
-      body: meter?.body ?? received,
+      message: asking ? { headers: headersFor(asking, headers), body: asking } : asWritten,
+      asWritten: asking && asWritten,
       limitHeaders: answer.headers,
       observer,
-      meter,
+      metered,
       encode: this.#encode,
     }).start();
   }

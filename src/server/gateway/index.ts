@@ -3,6 +3,7 @@ import type { DestinationStream } from 'pino';
 import type { Config } from '../../config/config.js';
 import type { Runtime } from '../runtime.js';
 import { AccessLog } from './access-log.js';
+import { Departures } from './departures.js';
 import { Gateway } from './gateway.js';
 import { inTurn } from './pipelining.js';
 import { acceptWebSockets } from './upgrade.js';
@@ -23,10 +24,11 @@ const SERVER_OPTIONS = {
 export async function startGateway(runtime: Runtime, output: DestinationStream): Promise<void> {
   const accessLog = new AccessLog(runtime, output);
   const upstreams = new Upstreams(runtime.log);
+  const departures = new Departures();
   let gateway: Gateway;
   const prepare = (config: Config): (() => void) => {
     const nextUpstreams = upstreams.prepare(config.gateway!);
-    const next = new Gateway(runtime, config, nextUpstreams, accessLog, gateway);
+    const next = new Gateway(runtime, config, nextUpstreams, accessLog, departures, gateway);
     const openLog = accessLog.prepare(config);
     return () => {
       gateway = next;
@@ -37,6 +39,7 @@ export async function startGateway(runtime: Runtime, output: DestinationStream):
   prepare(runtime.config)();
   runtime.beforeReload(prepare);
   runtime.onStop(() => upstreams.close());
+  runtime.onStop(() => departures.close());
 
   const handle = (request: IncomingMessage, response: ServerResponse): void => gateway.handle(request, response);
   const server = createServer(SERVER_OPTIONS, inTurn(handle));

@@ -1,72 +1,34 @@
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
+import type { Transform } from 'node:stream';
 import { StringDecoder } from 'node:string_decoder';
-import { JsonScanner } from '../../common/json-scanner.js';
-import { chatCompletions } from '../../costs/formats/chat-completions.js';
-import type { Json, TokenUsage } from '../../costs/formats/format.js';
-import { Report } from '../../costs/report.js';
-import type { Reservation } from '../../engine/reservation.js';
-import type { RequestBody } from '../../request/facts.js';
-import type { RuleCharge } from '../../rules/demand.js';
-import { isFailure, isUncounted } from '../../rules/rule.js';
-import type { CostHook } from '../../rules/types.js';
-import { afterDecoding, type BodySink, decoderFor, readableEncodings } from './decoding.js';
+import type { Report } from '../../costs/report.js';
+import { afterDecoding, type BodySink, decoderFor } from './decoding.js';
 import { EventStream } from './event-stream.js';
-import type { HeaderChanges } from './headers.js';
 
 const NOT_JSON = /^(?:audio|image|video)\//i;
 
-export const isMetered = ({ rule }: RuleCharge): boolean => rule.metering !== undefined;
-
-/** The body with `stream_options.include_usage` set. The rest stays as it was written, large integers included. */
-function askingForUsage(text: string, { stream_options: given }: Json): string {
-  const options = JSON.stringify({ ...(typeof given === 'object' && given), include_usage: true });
-  if (given === undefined) return text.replace('{', `{"stream_options":${options},`);
-  let [from, to] = [0, 0];
-  new JsonScanner({
-    parents: [],
-    isWanted: (name) => name === 'stream_options',
-    onField: (_, json, end) => {
-      [from, to] = [end - json.length, end];
-    },
-  }).feed(text);
-  return text.slice(0, from) + options + text.slice(to);
-}
-
-/** Reads the cost of one request from its response, as that passes. */
+/** Reads a response into a report as it passes, and for a while after its client has left. */
 export class ResponseMeter implements BodySink {
-  /** Goes to the upstream in place of the client's, if the gateway asks for a usage that the client did not. */
-  readonly body: Buffer | undefined;
-  /** Whether the request has gone to the upstream. */
-  wasSent = false;
   readonly report: Report;
-  readonly #reservation: Reservation<RuleCharge>;
-  /** Those of its charges whose rules have `metering`. */
-  readonly #charges: readonly RuleCharge[];
-  /** What they came to, by the rule's name. */
-  readonly #costs = new Map<string, number>();
+  /** Whether the client did not ask for the usage chunk of a stream. */
+  hidesUsage = false;
   readonly #response: ServerResponse;
   readonly #utf8 = new StringDecoder();
+  #decoder: Transform | undefined;
   #events: EventStream | undefined;
-  #hidesUsage = false;
+  #filters = false;
   #readsBody = false;
+  /** Set once the client has left. */
+  #onDone: (() => void) | undefined;
 
-  constructor(reservation: Reservation<RuleCharge>, body: RequestBody | undefined, response: ServerResponse) {
-    this.#reservation = reservation;
-    this.#charges = reservation.charges.filter(isMetered);
+  constructor(report: Report, response: ServerResponse) {
+    this.report = report;
     this.#response = response;
-    this.report = new Report(this.#charges);
-    const json: Json = body?.json;
-    const isChat = this.#charges.some(({ call }) => call?.format === chatCompletions);
-    if (isChat && json?.stream === true && json.stream_options?.include_usage !== true)
-      this.body = Buffer.from(askingForUsage(body!.text!, json));
   }
 
-  /** The request's headers that change, by their names in lower case. One without a value is removed. */
-  get requestHeaders(): HeaderChanges {
-    if (this.body)
-      return { 'accept-encoding': 'identity', 'content-encoding': undefined, 'content-length': `${this.body.length}` };
-    if (!this.report.needsBody) return {};
-    return { 'accept-encoding': readableEncodings(this.#response.req.headers['accept-encoding']) };
+  /** Whether the response has no more to say of its cost. */
+  get isDone(): boolean {
+    return this.report.hasEnded || this.report.isFinal;
   }
 
   /** Gives what the body must be written to. It removes the headers that will no longer hold. */
@@ -79,19 +41,20 @@ export class ResponseMeter implements BodySink {
     if (!decoder && encoding !== 'identity') return this;
     if (/^text\/event-stream/i.test(type)) this.#events = new EventStream(this.report);
     this.#readsBody = true;
-    this.#hidesUsage = this.#events !== undefined && this.body !== undefined;
-    if (this.#hidesUsage) {
+    this.#filters = this.#events !== undefined && this.hidesUsage;
+    if (this.#filters) {
       delete headers['content-length'];
       delete headers['content-encoding'];
     }
     if (!decoder) return this;
-    response.on('close', () => decoder.destroy());
-    if (!this.#hidesUsage) {
-      return afterDecoding(
-        decoder.on('data', (chunk) => this.#read(chunk)),
-        response,
-        () => this.end(),
-      );
+    this.#decoder = decoder;
+    if (!this.#filters) {
+      decoder.on('data', (chunk) => this.#read(chunk));
+      return afterDecoding(decoder, {
+        write: (chunk) => this.#pass(chunk),
+        end: () => this.end(),
+        on: (...args) => this.on(...args),
+      });
     }
     response.on('drain', () => decoder.resume());
     decoder.on('data', (chunk) => this.write(chunk) || decoder.pause());
@@ -99,11 +62,12 @@ export class ResponseMeter implements BodySink {
   }
 
   write(chunk: Buffer): boolean {
-    if (this.#hidesUsage) {
+    if (this.#filters) {
       const events = this.#events!.filter(this.#utf8.write(chunk));
-      return events === '' || this.#response.write(events);
+      this.#tellIfDone();
+      return events === '' || this.#pass(events);
     }
-    const hasRoom = this.#response.write(chunk);
+    const hasRoom = this.#pass(chunk);
     if (this.#readsBody) this.#read(chunk);
     return hasRoom;
   }
@@ -111,35 +75,37 @@ export class ResponseMeter implements BodySink {
   end(): void {
     const rest = this.#events?.end();
     this.report.hasEnded = true;
-    this.#response.end(rest || undefined);
+    if (this.#onDone) this.#onDone();
+    else this.#response.end(rest || undefined);
   }
 
   on(event: 'drain', listener: () => void): void {
     this.#response.on(event, listener);
   }
 
-  /** Call it once the response has ended or the client has left. */
-  settle(status: number | undefined, onCost: CostHook | undefined): void {
-    const hasFailed = !this.wasSent || isFailure(status);
-    for (const charge of this.#charges) {
-      const { rule } = charge;
-      if (this.#costs.has(rule.name)) continue;
-      this.#costs.set(rule.name, isUncounted(rule, status) ? 0 : this.report.costOf(charge, hasFailed));
-      onCost?.(rule, this.#costs.get(rule.name)!);
-    }
-    void this.#reservation.settle(({ rule }) => this.#costs.get(rule.name));
+  /** The client has left. The rest is read as fast as it comes, until `onDone`. */
+  readOn(onDone: () => void): void {
+    this.#onDone = onDone;
+    this.#response.emit('drain');
   }
 
-  /** For the access log. */
-  get summary(): { model?: string | undefined; usage?: TokenUsage | undefined; costs: Record<string, number> } {
-    const charge = this.#charges.find(({ call }) => call);
-    const costs = Object.fromEntries(this.#costs);
-    return { model: charge?.call?.model, usage: charge && this.report.wholeUsageOf(charge), costs };
+  close(): void {
+    this.#decoder?.destroy();
+  }
+
+  #pass(chunk: Buffer | string): boolean {
+    return this.#onDone !== undefined || this.#response.write(chunk);
   }
 
   #read(chunk: Buffer): void {
     const text = this.#utf8.write(chunk);
     if (this.#events) this.#events.read(text);
     else this.report.readJson(text);
+    this.#tellIfDone();
+  }
+
+  #tellIfDone(): void {
+    // Not at once, since undici is in the middle of the chunk, and the response's end may be in it too.
+    if (this.#onDone && this.isDone) queueMicrotask(this.#onDone);
   }
 }

@@ -9,11 +9,12 @@ import { Problem } from '../../request/problem.js';
 import type { Connection } from './connection.js';
 import type { BodySink } from './decoding.js';
 import { endToEnd, responseHeaders } from './headers.js';
-import type { ResponseMeter } from './metering.js';
+import type { MeteredCall } from './metered-call.js';
 import type { Route } from './routes.js';
 import { cutOffIfStalled } from './stall.js';
 import { isHandshake, tunnel } from './upgrade.js';
 import { Upload } from './upload.js';
+import { rejectsOption } from './usage-option.js';
 
 /** Sees an upstream's response as it passes. `end` is called only if the whole of it came. */
 export interface ResponseObserver {
@@ -22,17 +23,22 @@ export interface ResponseObserver {
   end?(): void;
 }
 
+interface UpstreamRequest {
+  readonly headers: string[];
+  /** The whole body, if it is at hand. */
+  readonly body: Buffer | undefined;
+}
+
 export interface RelayOptions {
   readonly route: Route;
   readonly timeoutMs: number;
-  /** All the headers of the request to the upstream. */
-  readonly headers: string[];
-  /** The request's whole body, if it is at hand. */
-  readonly body: Buffer | undefined;
+  readonly message: UpstreamRequest;
+  /** The client's own, if `message` asks for a usage. It is sent if the upstream rejects that. */
+  asWritten: UpstreamRequest | undefined;
   /** Added to the response, whether it is the upstream's or our own. */
   readonly limitHeaders: HeaderList;
   readonly observer: ResponseObserver | undefined;
-  readonly meter: ResponseMeter | undefined;
+  readonly metered: MeteredCall | undefined;
   readonly encode: ProblemEncoder;
 }
 
@@ -68,8 +74,11 @@ export class Relay implements Dispatcher.DispatchHandler {
   start(): void {
     const response = this.#response;
     const { req: request } = response;
-    response.on('close', () => this.#takeConnection()?.destroy());
-    if (!this.#options.body && hasBody(request)) {
+    const { metered, message } = this.#options;
+    const hangUp = (): void => this.#takeConnection()?.destroy();
+    if (metered) metered.hangUp = hangUp;
+    else response.on('close', hangUp);
+    if (!message.body && hasBody(request)) {
       askForBody(response);
       this.#upload = new Upload(request, IDEMPOTENT.has(request.method!));
       cutOffIfStalled(response, this.#options.timeoutMs);
@@ -79,7 +88,7 @@ export class Relay implements Dispatcher.DispatchHandler {
 
   /** undici calls it once it has a connection. */
   onRequestStart(): void {
-    if (this.#options.meter) this.#options.meter.wasSent = true;
+    this.#options.metered?.onSent();
   }
 
   onRequestUpgrade(_: unknown, _status: number, headers: IncomingHttpHeaders, socket: Socket): void {
@@ -89,7 +98,17 @@ export class Relay implements Dispatcher.DispatchHandler {
 
   onResponseStart(_: unknown, status: number, received: IncomingHttpHeaders, statusText = ''): void {
     if (status < 200) return;
-    const { secrets } = this.#options.route;
+    const { route, metered, asWritten } = this.#options;
+    const { secrets } = route;
+    this.#options.asWritten = undefined;
+    if (asWritten && rejectsOption(status) && !this.#response.closed) {
+      this.#takeConnection()?.destroy();
+      metered!.stopAskingForUsage();
+      // A new relay, since this one is yet to hear that its request was destroyed.
+      new Relay(this.#response, { ...this.#options, message: asWritten }).start();
+      return;
+    }
+    metered?.onResponse(status);
     const headers = endToEnd(received);
     secrets?.removeFrom(headers);
     const begin = (): BodySink => this.#begin(status, secrets?.areIn(statusText) ? '' : statusText, headers);
@@ -121,7 +140,7 @@ export class Relay implements Dispatcher.DispatchHandler {
     if (!connection) return;
     this.#options.route.upstream.release(connection);
     if (this.#response.chunkedEncoding) this.#response.addTrailers(trailers);
-    this.#options.meter?.report.readHeaders(trailers);
+    this.#options.metered?.meter.report.readHeaders(trailers);
     this.#sink.end();
     this.#observer?.end?.();
   }
@@ -140,7 +159,7 @@ export class Relay implements Dispatcher.DispatchHandler {
   /** Sends the response's head, and gives what its body must be written to. */
   #begin(status: number, statusText: string, headers: IncomingHttpHeaders): BodySink {
     const response = this.#response;
-    const sink = this.#options.meter?.start(headers) ?? response;
+    const sink = this.#options.metered?.meter.start(headers) ?? response;
     const reason = statusText === STATUS_CODES[status] || PRINTABLE.test(statusText) ? statusText : undefined;
     response.writeHead(status, reason, responseHeaders(headers, this.#options.limitHeaders));
     // A stream's first event may be long in coming, and its client waits for the headers.
@@ -162,8 +181,8 @@ export class Relay implements Dispatcher.DispatchHandler {
       {
         method: request.method!,
         path: request.url!,
-        headers: this.#options.headers,
-        body: this.#options.body ?? this.#upload?.start() ?? null,
+        headers: this.#options.message.headers,
+        body: this.#options.message.body ?? this.#upload?.start() ?? null,
         upgrade: isHandshake(request) ? 'websocket' : null,
         headersTimeout: this.#options.timeoutMs,
       },
@@ -183,8 +202,9 @@ export class Relay implements Dispatcher.DispatchHandler {
 
   #fail(error: NodeJS.ErrnoException): void {
     const response = this.#response;
-    const { route, limitHeaders, encode } = this.#options;
+    const { route, limitHeaders, encode, metered } = this.#options;
     route.upstream.logFailure(error);
+    metered?.onUpstreamError(TIMEOUTS.has(error.code!));
     // Only a broken connection can tell the client that what it has so far is not the whole response.
     if (response.headersSent) response.destroy();
     else sendRefusal(response, encode(TIMEOUTS.has(error.code!) ? TOO_LATE : UNREACHABLE), limitHeaders);

@@ -3,6 +3,7 @@ import { throttle } from '../../common/timers.js';
 import type { GatewayConfig } from '../../config/sections/gateway.js';
 import type { Logger } from '../log.js';
 import { Connection } from './connection.js';
+import { UsageOption } from './usage-option.js';
 
 const MAX_CONNECT_MS = 10_000;
 
@@ -10,6 +11,7 @@ const MAX_CONNECT_MS = 10_000;
 export class Upstream {
   /** The `Host` to send in place of the client's. TLS checks the certificate against it, so no client may choose it. */
   readonly ownHost: string | undefined;
+  readonly usageOption = new UsageOption();
   readonly #url: string;
   readonly #log: Logger;
   /** The last one used is used next, so that those left over from a burst time out. */

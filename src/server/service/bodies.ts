@@ -1,6 +1,6 @@
 import { ArgumentError, isMapping, wholeNumber } from '../../common/arguments.js';
 import { nearest, suggest } from '../../common/suggest.js';
-import { givenUsage } from '../../costs/formats/index.js';
+import { givenUsage, servedBy } from '../../costs/formats/index.js';
 import { costOfUsage } from '../../costs/pricing.js';
 import type { Rule } from '../../rules/rule.js';
 import type { RuleSet } from '../../rules/rule-set.js';
@@ -17,7 +17,7 @@ export interface Check extends NamedCall {
 
 const CHECK_FIELDS = ['rule', 'key', 'cost', 'tier', 'region', 'limits', 'receipt'];
 const USAGE_FIELDS = ['rule', 'key', 'tier', 'region', 'limits'];
-const SETTLEMENT_FIELDS = ['receipt', 'cost', 'usage', 'model', 'status'];
+const SETTLEMENT_FIELDS = ['receipt', 'cost', 'usage', 'model', 'serviceTier', 'status'];
 const MAX_RULES_SUGGESTED = 200;
 
 export function readChecks(body: unknown, rules: RuleSet): Check[] {
@@ -31,9 +31,11 @@ export function readUsageCall(body: unknown, rules: RuleSet): Check {
 }
 
 export function readSettlement(body: unknown, rules: RuleSet): WorkResult & { readonly receipt: string } {
-  const { receipt, cost, usage, model, status } = fieldsOf(body, '', SETTLEMENT_FIELDS);
+  const { receipt, cost, usage, model, serviceTier, status } = fieldsOf(body, '', SETTLEMENT_FIELDS);
   if (!isAbsent(usage) && !isAbsent(cost)) throw new ArgumentError('cost', cost, 'Send cost or usage, and not both.');
-  const given = isAbsent(usage) ? cost : costIn(usage, model, rules.rule(ruleNameIn(text('receipt', receipt))));
+  const given = isAbsent(usage)
+    ? cost
+    : costIn(usage, model, serviceTier, rules.rule(ruleNameIn(text('receipt', receipt))));
   return {
     receipt: text('receipt', receipt),
     cost: isAbsent(given) ? undefined : wholeNumber('cost', given, 0),
@@ -42,7 +44,7 @@ export function readSettlement(body: unknown, rules: RuleSet): WorkResult & { re
 }
 
 /** It is worked out before the receipt is used up, so that a call with a fault can be sent again. */
-function costIn(given: unknown, model: unknown, rule: Rule | undefined): number | undefined {
+function costIn(given: unknown, model: unknown, tier: unknown, rule: Rule | undefined): number | undefined {
   const usage = givenUsage(given);
   const remedy = "Send it as OpenAI's or Anthropic's API gives it, with no count missing or below 0.";
   if (!usage) throw new ArgumentError('usage', given, remedy);
@@ -50,7 +52,10 @@ function costIn(given: unknown, model: unknown, rule: Rule | undefined): number 
   if (!rule.metering || rule.metering.actual)
     throw new ArgumentError('usage', given, `The rule ${rule.name} has no cost.tokens or cost.prices. Send cost.`);
   const name = isAbsent(model) && !rule.metering.prices ? undefined : text('model', model);
-  const cost = costOfUsage(rule.metering, usage, name);
+  const cost = costOfUsage(
+    rule.metering,
+    servedBy(usage, name, isAbsent(tier) ? undefined : text('serviceTier', tier)),
+  );
   if (cost === undefined) throw new ArgumentError('model', model, `It has no price in the rule ${rule.name}.`);
   return cost;
 }

@@ -247,7 +247,10 @@ components:
           description: In place of cost, for a rule with cost.tokens or cost.prices. As OpenAI's or Anthropic's API gives it.
         model:
           type: [string, "null"]
-          description: Whose price applies to usage. A rule with cost.prices requires it.
+          description: The model that answered, whose price applies to usage. A rule with cost.prices requires it.
+        serviceTier:
+          type: [string, "null"]
+          description: The answer's service_tier, if usage does not have it.
         status:
           type: [integer, "null"]
           minimum: 100
