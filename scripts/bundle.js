@@ -4,7 +4,7 @@
 // The project's own files are not merged. Each stays where tsc put it, so there is one copy of every class, and a
 // path from `import.meta.url` to a worker or an asset holds in src/ and in dist/ alike.
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { isBuiltin } from 'node:module';
+import { createRequire, isBuiltin } from 'node:module';
 import { join } from 'node:path';
 import { build } from 'esbuild';
 
@@ -12,6 +12,8 @@ const manifestIn = (folder) => JSON.parse(readFileSync(join(folder, 'package.jso
 const { dependencies, peerDependencies } = manifestIn('.');
 const INSTALLED = Object.keys({ ...dependencies, ...peerDependencies });
 const FOR_NODE = { bundle: true, format: 'esm', platform: 'node', metafile: true, logLevel: 'warning' };
+// Names stay, so that a stack trace can be read.
+const COMPACT = { minifyWhitespace: true, lineLimit: 160, legalComments: 'eof' };
 
 const isBundled = (specifier) =>
   !specifier.startsWith('.') &&
@@ -49,19 +51,50 @@ function noticeOf(folder) {
   return [`${name} ${version} (${license})`, ...texts].join('\n\n');
 }
 
+/** Turns `require('events')` into an import, since a bundle that is an ES module has no `require`. */
+const builtInsAsImports = {
+  name: 'built-ins as imports',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /./ }, ({ kind, path }) => {
+      if (kind === 'require-call' && isBuiltin(path)) return { path: path.replace('node:', ''), namespace: 'built-in' };
+    });
+    onLoad({ filter: /./, namespace: 'built-in' }, ({ path }) => ({
+      contents: `import builtIn from 'node:${path}'; module.exports = builtIn;`,
+    }));
+  },
+};
+
+/**
+ * ioredis is CommonJS, and fails in an application that is bundled as an ES module. So `#ioredis` in package.json gives
+ * bundlers this copy, which is one, and gives Node the installed package, which instrumentation can find.
+ */
+async function copyIoredisForBundlers(folder) {
+  for (const name of readdirSync(folder, { recursive: true }).filter((name) => name.endsWith('.js'))) {
+    const code = readFileSync(join(folder, name), 'utf8');
+    if (code.includes("from 'ioredis'"))
+      writeFileSync(join(folder, name), code.replaceAll("from 'ioredis'", "from '#ioredis'"));
+  }
+  const names = Object.keys(createRequire(import.meta.url)('ioredis')).filter((name) => name !== 'default');
+  const { metafile } = await build({
+    ...FOR_NODE,
+    ...COMPACT,
+    stdin: { contents: `export { ${names} } from 'ioredis';`, resolveDir: '.' },
+    outfile: join(folder, 'vendor/ioredis.js'),
+    plugins: [builtInsAsImports],
+  });
+  return metafile;
+}
+
 /** Rewrites the compiled files in `folder`. What several of them share goes in vendor/, with the licences. */
 export async function bundleLibraries(folder) {
   const { metafile } = await build({
     ...FOR_NODE,
+    ...COMPACT,
     entryPoints: await filesThatImportBundled(folder),
     outbase: folder,
     outdir: folder,
     allowOverwrite: true,
     splitting: true,
-    // Names stay, so that a stack trace can be read.
-    minifyWhitespace: true,
-    lineLimit: 160,
-    legalComments: 'eof',
     chunkNames: 'vendor/[hash]',
     external: Object.keys(dependencies),
     plugins: [ownFilesStayApart],
@@ -71,8 +104,9 @@ export async function bundleLibraries(folder) {
       js: "import { createRequire as __require_from } from 'node:module';\nconst require = __require_from(process.execPath);",
     },
   });
+  const inputs = { ...metafile.inputs, ...(await copyIoredisForBundlers(folder)).inputs };
   const packages = new Set(
-    Object.keys(metafile.inputs).flatMap((file) => file.match(/^.*node_modules\/(?:@[^/]+\/)?[^/]+/) ?? []),
+    Object.keys(inputs).flatMap((file) => file.match(/^.*node_modules\/(?:@[^/]+\/)?[^/]+/) ?? []),
   );
   const notices = [...packages].map(noticeOf).sort();
   writeFileSync(join(folder, 'vendor/LICENSES.txt'), `${notices.join(`\n\n${'='.repeat(80)}\n\n`)}\n`);

@@ -4,6 +4,7 @@ import type { Charge } from '../model/charge.js';
 import { type Decision, EngineDecision, slotsOf } from '../model/decision.js';
 import type { Ticket } from '../model/ticket.js';
 import { hasAdaptive } from './adaptive/index.js';
+import { monitoring } from './monitor.js';
 import { Rehearsal } from './rehearsal.js';
 
 /** The new cost under one limiter or rule. */
@@ -133,7 +134,9 @@ export class Reservation<Charged extends Charge = Charge> {
     for (const charge of this.charges) {
       const before = this.#closed.get(charge.policy.scope);
       const cost = before === 'settled' || before === state ? undefined : costOf(charge);
-      if (cost !== undefined) corrections.set(charge.policy.scope, { cost, wasRefunded: before === 'refunded' });
+      if (cost === undefined) continue;
+      corrections.set(charge.policy.scope, { cost, wasRefunded: before === 'refunded' });
+      monitoring.monitor?.settled(charge, cost);
     }
     if (corrections.size === 0) return true;
     for (const scope of corrections.keys()) this.#closed.set(scope, state);

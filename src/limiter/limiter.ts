@@ -4,6 +4,7 @@ import { ArgumentError, checkedName, checkOptions, oneOf, optionalFunction, whol
 import { andThen, type MaybePromise } from '../common/promises.js';
 import { type Duration, MAX_PERIOD_MS, parseDuration } from '../common/units.js';
 import { Engine } from '../engine/engine.js';
+import { monitoring } from '../engine/monitor.js';
 import { Reservation } from '../engine/reservation.js';
 import type { Charge } from '../model/charge.js';
 import { type Decision, EngineDecision } from '../model/decision.js';
@@ -71,6 +72,7 @@ export async function consumeAll(calls: readonly LimiterCall[]): Promise<Decisio
   if (parts.some(({ limiter }) => limiter.engine !== engine)) {
     throw new ArgumentError('calls', calls, 'The limiters are on different stores. Pass the same `store` to each.');
   }
+  monitoring.monitor?.using(engine.store);
   const decision = await engine.consume(parts.map(({ charge }) => charge));
   for (const { limiter, charge } of parts) limiter.announce(decision, charge);
   return decision;
@@ -128,7 +130,7 @@ export class EngineLimiter implements MemoryLimiter {
   // Not an async function, which would wrap the engine's promise in another on every call.
   consume(key: string, cost?: number | CallOptions): Promise<Decision> {
     try {
-      if (this.#shortcut && typeof cost !== 'object') {
+      if (this.#shortcut && typeof cost !== 'object' && monitoring.monitor === undefined) {
         const decision = this.#shortcut.consumeOne(this.#plainCharge(key, cost));
         // Reading a field tells V8 the object's shape, which spares the promise a search for `then`.
         void decision.allowed;
@@ -141,7 +143,8 @@ export class EngineLimiter implements MemoryLimiter {
   }
 
   consumeSync(key: string, cost?: number | CallOptions): Decision {
-    if (this.#shortcut && typeof cost !== 'object') return this.#shortcut.consumeOne(this.#plainCharge(key, cost));
+    if (this.#shortcut && typeof cost !== 'object' && monitoring.monitor === undefined)
+      return this.#shortcut.consumeOne(this.#plainCharge(key, cost));
     return this.#consumeLocally(key, cost);
   }
 
@@ -155,6 +158,7 @@ export class EngineLimiter implements MemoryLimiter {
 
   async wait(key: string, cost?: number | WaitCallOptions): Promise<Decision> {
     const charge = this.chargeFor(key, cost, WAIT_OPTIONS);
+    monitoring.monitor?.using(this.engine.store);
     return this.announce(
       await this.engine.wait([charge], checkedWaitOptions(typeof cost === 'object' ? cost : {})),
       charge,
@@ -196,9 +200,16 @@ export class EngineLimiter implements MemoryLimiter {
     return this.#plainCharge(key, call);
   }
 
-  /** Tells `onDecision`, if there is one. */
-  announce(decision: EngineDecision, { key, cost }: Charge): EngineDecision {
-    if (this.#onDecision) callHook(this.#onDecision, decision, key, cost);
+  /** Tells `onDecision` and the monitor, if there are any. */
+  announce(decision: EngineDecision, charge: Charge): EngineDecision {
+    if (this.#onDecision) callHook(this.#onDecision, decision, charge.key, charge.cost);
+    monitoring.monitor?.decided({
+      name: this.name ?? this.policy.limits[0]?.name ?? 'limit',
+      outcome: decision.allowed ? 'allowed' : 'refused',
+      unit: 'requests',
+      charge,
+      decision,
+    });
     return decision;
   }
 
@@ -221,8 +232,10 @@ export class EngineLimiter implements MemoryLimiter {
   }
 
   #decide(charge: Charge): MaybePromise<EngineDecision> {
+    const { monitor } = monitoring;
+    monitor?.using(this.engine.store);
     const decision = this.engine.consume([charge]);
-    return this.#onDecision ? andThen(decision, (known) => this.announce(known, charge)) : decision;
+    return this.#onDecision || monitor ? andThen(decision, (known) => this.announce(known, charge)) : decision;
   }
 
   #parse(limits: Limits): Meter[] {

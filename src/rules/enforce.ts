@@ -1,14 +1,16 @@
 import { andThen, type MaybePromise } from '../common/promises.js';
 import type { Engine } from '../engine/engine.js';
+import { monitoring } from '../engine/monitor.js';
 import { Reservation } from '../engine/reservation.js';
 import type { Charge } from '../model/charge.js';
 import { chargesOf, type Decision, EngineDecision } from '../model/decision.js';
 import type { RequestFacts } from '../request/facts.js';
+import { backendOf } from '../stores/store.js';
 import { ABANDONED, admission, BLOCKED, NONE, UNLIMITED } from './admission.js';
 import type { Demand, RuleCharge } from './demand.js';
 import { fitted } from './fitting.js';
 import type { Action } from './rule.js';
-import { isFree } from './rule.js';
+import { isFree, unitOf } from './rule.js';
 import { isDelayed, stagesOf, waitOptionsFor } from './stages.js';
 import type { Admission, Charger, Enforcement, RuleOutcome } from './types.js';
 
@@ -32,12 +34,25 @@ type Origin = Partial<Pick<RequestFacts, 'signal' | 'address'>>;
 
 /** Puts a request's charges through the engine, as their rules' actions ask. It answers at once when the engine does. */
 export function enforce(rules: Enforcement, demand: Demand, request?: Origin): MaybePromise<Admission> {
-  const admitting = demand.verdict ? admissionOn(demand.verdict) : admit(rules, demand.charges, request);
+  const admitting = demand.verdict ? admissionOn(demand.verdict) : admit(monitored(rules), demand.charges, request);
   if (!rules.onAdmission) return admitting;
   return andThen(admitting, (admission) => {
     rules.onAdmission!(demand, admission, request?.address);
     return admission;
   });
+}
+
+function monitored(rules: Enforcement): Enforcement {
+  const { monitor } = monitoring;
+  if (!monitor || !rules.store) return rules;
+  monitor.using(backendOf(rules.store));
+  return {
+    engine: rules.engine,
+    onOutcome(charge, outcome, decision) {
+      rules.onOutcome?.(charge, outcome, decision);
+      monitor.decided({ name: charge.rule.name, outcome, unit: unitOf(charge.rule), charge, decision });
+    },
+  };
 }
 
 function admissionOn(verdict: NonNullable<Demand['verdict']>): Admission {

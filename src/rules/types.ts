@@ -6,6 +6,7 @@ import type { Charge } from '../model/charge.js';
 import type { Decision } from '../model/decision.js';
 import type { ThresholdEvent, WatchedCharge } from '../model/thresholds.js';
 import type { Problem } from '../request/problem.js';
+import type { Store } from '../stores/store.js';
 import type { Demand, RuleCharge } from './demand.js';
 import type { Rule, Terms } from './rule.js';
 
@@ -60,6 +61,8 @@ export interface Charger extends Settler {
 
 export interface Enforcement {
   readonly engine: Charger;
+  /** Given if the monitor is to hear of these rules. A bare limiter tells it by itself. */
+  readonly store?: Store;
   readonly onOutcome?: OutcomeHook | undefined;
   readonly onAdmission?: AdmissionHook | undefined;
 }

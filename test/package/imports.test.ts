@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { ROOT } from '../support/processes.js';
 
 const LAYERS =
-  `common algorithms model stores engine limiter testing request identity costs notify rules accounts reports
+  `common algorithms model stores engine limiter otel testing request identity costs notify rules accounts reports
   http adapters config server demo replay client cli`.split(/\s+/);
 const SOURCE = join(ROOT, 'src');
 const { exports, dependencies, peerDependencies, devDependencies } = JSON.parse(

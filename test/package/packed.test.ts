@@ -15,6 +15,7 @@ import { createContext, runInContext } from 'node:vm';
 import { build } from 'esbuild';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { ROOT, scratchFolder, start } from '../support/processes.js';
+import { testBundlesOf } from './bundles.js';
 import { testCommandsIn } from './installed.js';
 
 const INSTALL_TIMEOUT_MS = 600_000;
@@ -99,6 +100,7 @@ describe.each([
   });
 
   testCommandsIn(app);
+  if (source === tarball) testBundlesOf(app, ENTRIES);
 
   test('it brings no framework with it', () => {
     const peers = Object.keys(manifest.peerDependencies);
@@ -111,7 +113,7 @@ describe.each([
     ['require', 'main.cjs', 'require'],
   ])('it loads by %s, with no warning', async (_, file, load) => {
     const program = `(async () => {
-      for (const entry of ${JSON.stringify(except('nest'))}) await ${load}(entry);
+      for (const entry of ${JSON.stringify(except('nest', 'otel'))}) await ${load}(entry);
       const limiter = (await ${load}('sluicegate')).createLimiter({ limits: '1/h' });
       (await import('sluicegate/express')).rateLimit({ limiter });
       console.log(limiter.consumeSync('a').allowed, (await limiter.consume('a')).allowed);
@@ -121,7 +123,7 @@ describe.each([
   });
 
   test("its types resolve for both kinds of module, without Node's or any framework's", async () => {
-    const entries = except('node', 'express', 'fastify', 'hono', 'koa', 'nest');
+    const entries = except('node', 'express', 'fastify', 'hono', 'koa', 'nest', 'otel');
     expect(await typeCheck(app, programsImporting(entries))).toBe('');
   });
 

@@ -4,7 +4,7 @@ import { HttpException, HttpStatus } from '@nestjs/common';
 import type { OwnRefusal } from '../shared/middleware.js';
 import type { RequestOnNode } from '../shared/requests.js';
 
-type Sender = (body: unknown) => unknown;
+type BodyWriter = (body: unknown) => unknown;
 
 function contentOf({ headers, body }: OwnRefusal): { type: string; content: unknown } {
   const at = headers.indexOf('content-type');
@@ -17,7 +17,7 @@ function contentOf({ headers, body }: OwnRefusal): { type: string; content: unkn
 export function httpException(
   refusal: OwnRefusal,
   request: RequestOnNode,
-  response: { raw?: unknown; send: Sender; json: Sender },
+  response: { raw?: unknown; send: BodyWriter; json: BodyWriter },
 ): HttpException {
   const { type, content } = contentOf(refusal);
   request.setHeaders(refusal.headers.filter((_, i, all) => all[i - (i % 2)] !== 'content-type'));

@@ -4,7 +4,8 @@ import { StoreError } from '../../model/outcome.js';
 /** Loads an optional peer. `release` is what to install, if that is more than its name. */
 export function loadDriver<Driver>(name: string, release: string = name): Driver {
   try {
-    return createRequire(import.meta.url)(name);
+    // In a CommonJS bundle, only the second is defined.
+    return createRequire(import.meta.url ?? __filename)(name);
   } catch (cause) {
     if ((cause as NodeJS.ErrnoException).code !== 'MODULE_NOT_FOUND') throw cause;
     const message = `This store needs the package ${name}. Install it beside sluicegate: npm install ${release}`;
