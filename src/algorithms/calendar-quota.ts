@@ -65,6 +65,10 @@ class CalendarQuota extends ResettingCounter {
     return this.#calendar.boundariesAround(time)[2]!;
   }
 
+  override startOfPeriod(time: number): number {
+    return this.#calendar.boundariesAround(time)[1]!;
+  }
+
   // Another calendar may have begun the count. It lasts until this one's first boundary after both its end and its
   // last charge, or else the days up to that boundary would bring a second quota.
   override endOfCount(state: State): number {

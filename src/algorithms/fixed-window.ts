@@ -13,7 +13,7 @@ export function fixedWindow(options: WindowOptions): Limit {
 export const TIME = 0;
 const COUNT = 1;
 export const END = 2;
-const SINCE = 3;
+export const SINCE = 3;
 
 /** A count that starts again when its window ends. Subclasses say where windows end. */
 export abstract class ResettingCounter extends Meter {
@@ -56,6 +56,10 @@ export abstract class ResettingCounter extends Meter {
     return new StampedStatus(this, this.quota - count, 0, endsInMs, now, 0);
   }
 
+  override get isCounter(): boolean {
+    return true;
+  }
+
   override leasableUntil(at: number): number {
     return this.endOfPeriod(at);
   }
@@ -72,6 +76,10 @@ class FixedWindow extends ResettingCounter {
 
   endOfPeriod(time: number): number {
     return alignedStart(time, this.windowMs) + this.windowMs;
+  }
+
+  override startOfPeriod(time: number): number {
+    return alignedStart(time, this.windowMs);
   }
 
   luaArguments(): number[] {

@@ -124,6 +124,21 @@ export abstract class Meter implements Limit {
     return cost;
   }
 
+  /** When the period that holds `time` began. A limit with no periods gives `time`. */
+  startOfPeriod(time: number): number {
+    return time;
+  }
+
+  /** Whether it is a plain sum that starts again at set times, and so can be put back exactly. */
+  get isCounter(): boolean {
+    return false;
+  }
+
+  /** The most that can be left of `used` units after `elapsedMs`, before they are all gone. */
+  leftOf(used: number, _elapsedMs: number): number {
+    return used;
+  }
+
   /** Whether units are held until they are released, and not spent. */
   get isHeld(): boolean {
     return false;

@@ -3,6 +3,7 @@ import type { LuaForm } from './lua-form.js';
 import { ROLLING_WINDOW_LUA } from './rolling-window.lua.js';
 import { SLIDING_LOG_LUA } from './sliding-log.lua.js';
 import { SLIDING_WINDOW_LUA } from './sliding-window.lua.js';
+import { TALLY_LUA } from './tally.js';
 import { TOKEN_BUCKET_LUA } from './token-bucket.lua.js';
 
 /** Each algorithm's twin, by `Meter.luaForm`. The commonest come first, since Lua tries them in order. */
@@ -13,4 +14,5 @@ export const LUA_FORMS: Readonly<Record<string, LuaForm>> = {
   counter: FIXED_WINDOW_LUA,
   calendar: CALENDAR_QUOTA_LUA,
   log: SLIDING_LOG_LUA,
+  tally: TALLY_LUA,
 };

@@ -68,13 +68,37 @@ export class StampedStatus implements LimitStatus {
     return this.#at < 0 ? undefined : this.#at + this.resetAfterMs;
   }
 
-  /** A copy for when `used` and `resetAt` do not follow from the other figures. */
-  withUsage(limit: NamedQuota, used: number, resetAt: number, wholeAt: number | undefined): StampedStatus {
-    return new UsageStatus(limit, this, used, resetAt, wholeAt);
+  /** The time of these figures, by the store's clock. */
+  get seenAt(): number {
+    return this.#at;
+  }
+
+  /** Whether the store found no trace of this count. */
+  get isFirst(): boolean {
+    return false;
+  }
+
+  /** When the key's block ends, by the store's clock. 0 if the call met none. */
+  get blockedUntil(): number {
+    return 0;
+  }
+
+  /** A copy for when these do not follow from the other figures. */
+  withUsage(limit: NamedQuota, details: StatusDetails): StampedStatus {
+    return new UsageStatus(limit, this, details);
   }
 }
 
+export type StatusDetails = Pick<StampedStatus, 'used' | 'resetAt' | 'wholeAt' | 'seenAt' | 'isFirst' | 'blockedUntil'>;
+
 // These are classes apart, so that the usual status has fewer fields to fill.
+
+/** The status of a count's first charge. */
+export class FirstStatus extends StampedStatus {
+  override get isFirst(): boolean {
+    return true;
+  }
+}
 
 /** A status whose waits do not count from a charge: a refusal, or an admission from a lease. */
 export class DatedStatus extends StampedStatus {
@@ -95,23 +119,41 @@ export class DatedStatus extends StampedStatus {
   override get wholeAt(): number | undefined {
     return this.#wholeAt;
   }
+
+  override get resetAt(): number {
+    return this.#wholeAt ?? super.resetAt;
+  }
+
+  override get seenAt(): number {
+    return this.resetAt - this.resetAfterMs;
+  }
 }
 
 class UsageStatus extends DatedStatus {
-  readonly #used: number;
-  readonly #resetAt: number;
+  readonly #details: StatusDetails;
 
-  constructor(limit: NamedQuota, status: StampedStatus, used: number, resetAt: number, wholeAt: number | undefined) {
-    super(limit, status.remaining, status.retryAfterMs, status.resetAfterMs, wholeAt, status.stamp);
-    this.#used = used;
-    this.#resetAt = resetAt;
+  constructor(limit: NamedQuota, status: StampedStatus, details: StatusDetails) {
+    super(limit, status.remaining, status.retryAfterMs, status.resetAfterMs, details.wholeAt, status.stamp);
+    this.#details = details;
   }
 
   override get used(): number {
-    return this.#used;
+    return this.#details.used;
   }
 
   override get resetAt(): number {
-    return this.#resetAt;
+    return this.#details.resetAt;
+  }
+
+  override get seenAt(): number {
+    return this.#details.seenAt;
+  }
+
+  override get isFirst(): boolean {
+    return this.#details.isFirst;
+  }
+
+  override get blockedUntil(): number {
+    return this.#details.blockedUntil;
   }
 }

@@ -109,6 +109,10 @@ class TokenBucket extends Meter {
     return state[RETURNED] > 0 ? Math.max(emptyAt, state[TIME] + this.windowMs) : emptyAt;
   }
 
+  override leftOf(used: number, elapsedMs: number): number {
+    return this.used([0, used, 0, 0], Math.max(0, elapsedMs));
+  }
+
   override leasableUntil(): number {
     return Infinity;
   }

@@ -4,6 +4,7 @@ import type { Charge } from '../model/charge.js';
 import type { EngineDecision } from '../model/decision.js';
 import { type Outcome, StoreError } from '../model/outcome.js';
 import type { Policy } from '../model/policy.js';
+import { takesThresholds } from '../model/thresholds.js';
 import { adjustmentFor, type Settlement, type Ticket, UNDO } from '../model/ticket.js';
 import { type Usage, usageOf } from '../model/usage.js';
 import { type Backend, backendOf, isLocal, type LocalBackend, type Store } from '../stores/store.js';
@@ -40,7 +41,11 @@ export class Engine implements Settler {
     const now = (): number => store.now();
     this.store = store;
     this.#local = isLocal(store) ? store : undefined;
-    this.#access = new StoreAccess(store, ({ ticket, charge }) => void this.settleTicket(ticket!, charge.policy, UNDO));
+    this.#access = new StoreAccess(
+      store,
+      ({ ticket, charge }) => void this.settleTicket(ticket!, charge.policy, UNDO),
+      (decision) => this.#followLateWrite(decision),
+    );
     this.thresholds = new ThresholdWatch(store);
     this.adaptive = new AdaptiveLimits(now, (charges) => this.waitingRoom.wakeFor(charges));
     this.waitingRoom = new WaitingRoom({
@@ -50,6 +55,11 @@ export class Engine implements Settler {
       peek: (charges) => this.peek(charges),
       undo: (decision) => Reservation.of(this, decision).cancel(),
     });
+  }
+
+  /** How many changes wait for the store to come back. */
+  get waitingWrites(): number {
+    return this.#access.waiting;
   }
 
   /** Decides one or more charges, all or nothing. It answers at once when it can, and always on the memory store. */
@@ -104,7 +114,7 @@ export class Engine implements Settler {
     return !(await Promise.all(settling)).includes(false);
   }
 
-  /** Settles by the limits that `policy` has now. The caller sees that it happens once. False if the store failed. */
+  /** Settles by the limits that `policy` has now. The caller sees that it happens once. False if it has to wait. */
   settleTicket(ticket: Ticket, policy: Policy, settlement: Settlement): Promise<boolean> {
     return this.thresholds.settle(ticket, adjustmentFor(ticket, policy, settlement), this.#adjust);
   }
@@ -118,9 +128,12 @@ export class Engine implements Settler {
     await Promise.all(slots.map((slot) => slot.release()));
   }
 
-  /** Applies the charges' own adjustments, for a change that no ticket stands behind. */
-  async adjust(charges: readonly Charge[]): Promise<Outcome> {
-    const outcome = await this.#access.adjust(charges);
+  /**
+   * Applies the charges' own adjustments to one record, for a change that no ticket stands behind. If the store fails,
+   * the change waits for it, and `onLate` hears when it is made.
+   */
+  async adjust(charges: readonly Charge[], onLate?: (decision: EngineDecision) => void): Promise<Outcome> {
+    const outcome = await this.#access.adjust(charges, onLate);
     if (charges[0]!.adjustments!.some(({ giveBack, take }) => giveBack > take)) this.waitingRoom.wakeFor(charges);
     return outcome;
   }
@@ -161,6 +174,18 @@ export class Engine implements Settler {
         decision.hold(StoredSlot.allOf(decision, this.#adjust));
       return decision;
     });
+  }
+
+  #followLateWrite({ charges, storedResults }: EngineDecision): void {
+    this.waitingRoom.wakeFor(charges);
+    for (const { charge, limits } of storedResults) {
+      for (const [i, limit] of charge.policy.limits.entries()) {
+        const { used, resetAt } = limits[i]!;
+        const { take } = charge.adjustments![i]!;
+        if (charge.policy.thresholds && takesThresholds(limit) && take > 0)
+          void this.thresholds.report(charge, { limit, quota: limit.quota, used, resetAt }, take);
+      }
+    }
   }
 
   readonly #isOpen = (charge: Charge): boolean => charge.isReservation === true && !this.#closed.has(charge);

@@ -1,6 +1,7 @@
 import type { Meter } from '../algorithms/limit.js';
 import { tokenBucket } from '../algorithms/token-bucket.js';
 import { DAY_MS } from '../common/units.js';
+import type { EngineDecision } from '../model/decision.js';
 import { type Outcome, StoreError } from '../model/outcome.js';
 import { Policy } from '../model/policy.js';
 import type { Engine } from './engine.js';
@@ -18,7 +19,7 @@ export class OneTimeKeys {
 
   constructor(engine: Engine, scope: string, timeoutMs: number | undefined) {
     this.#engine = engine;
-    this.#policy = new Policy({ scope, limits: [TIME_LEFT, ATTEMPTS], timeoutMs });
+    this.#policy = new Policy({ scope, limits: [TIME_LEFT, ATTEMPTS], timeoutMs, isForOneUse: true });
   }
 
   /** For up to two days. False if the store failed. */
@@ -26,18 +27,24 @@ export class OneTimeKeys {
     return !((await this.#add(key, [lifetimeMs, 0])) instanceof StoreError);
   }
 
-  /** Whether this was the first attempt on a key that has time left. */
-  async redeem(key: string): Promise<boolean | StoreError> {
-    const outcome = await this.#add(key, [0, 1]);
-    if (outcome instanceof StoreError) return outcome;
-    // The reset only frees the space, and the record expires anyway.
-    this.#engine.reset(this.#policy, key).catch(() => {});
-    const [timeLeft, attempts] = outcome.limits.map(({ limit, remaining }) => limit - remaining);
+  /**
+   * Whether this was the first attempt on a key that has time left. If the store fails, the attempt waits for it, and
+   * `onLate` is called if it then succeeds.
+   */
+  async redeem(key: string, onLate: () => void): Promise<boolean | StoreError> {
+    const outcome = await this.#add(key, [0, 1], (decision) => this.#isRedeemed(key, decision) && onLate());
+    return outcome instanceof StoreError ? outcome : this.#isRedeemed(key, outcome);
+  }
+
+  #isRedeemed(key: string, { limits }: EngineDecision): boolean {
+    const [timeLeft, attempts] = limits.map(({ limit, remaining }) => limit - remaining);
+    // The reset only frees the space. A later attempt leaves the record, since the first may yet be sent again.
+    if (timeLeft === 0 || attempts === 1) this.#engine.reset(this.#policy, key).catch(() => {});
     return timeLeft! > 0 && attempts === 1;
   }
 
-  #add(key: string, amounts: readonly number[]): Promise<Outcome> {
+  #add(key: string, amounts: readonly number[], onLate?: (decision: EngineDecision) => void): Promise<Outcome> {
     const adjustments = amounts.map((take) => ({ take, giveBack: 0, stamp: { at: 0, mark: 0 } }));
-    return this.#engine.adjust([{ policy: this.#policy, key, cost: 1, adjustments }]);
+    return this.#engine.adjust([{ policy: this.#policy, key, cost: 1, adjustments }], onLate);
   }
 }

@@ -1,11 +1,11 @@
-import type { MaybePromise } from '../common/promises.js';
+import { andThen, type MaybePromise } from '../common/promises.js';
 import type { Charge, Operation } from '../model/charge.js';
 import type { ChargeResult, EngineDecision } from '../model/decision.js';
 import { type Outcome, PartialFailure, StoreError } from '../model/outcome.js';
 import type { Observer } from '../stores/observers.js';
-import type { Backend } from '../stores/store.js';
-import { Fallback } from './fallback.js';
+import { type Backend, isLocal } from '../stores/store.js';
 import { Leases } from './leases.js';
+import { Continuity } from './outage/index.js';
 import { RefusalCache } from './refusal-cache.js';
 
 /** Keeps what this process holds in front of a store in step with it: leases, known refusals and an outage's counts. */
@@ -14,26 +14,43 @@ export class StoreAccess {
   readonly #undo: (result: ChargeResult) => void;
   readonly #refusals = new RefusalCache();
   readonly #leases: Leases;
-  readonly #fallback: Fallback;
+  /** Undefined for a store that cannot fail. */
+  readonly #continuity: Continuity | undefined;
+  readonly #runner: Pick<Backend, 'run'>;
   /** A field, since the store holds its observers weakly. */
   readonly #observer: Observer = {
     onGiveBack: (charges) => this.#refusals.forget(charges),
     onClear: () => this.#forgetAll(),
-    onClosing: () => this.#leases.close(),
+    onInterruption: () => this.#continuity?.interrupt(),
+    onClosing: () => this.#close(),
   };
   /** Goes up with each block and reset, which may overtake a refusal that takes several steps. */
   #administrations = 0;
 
-  /** `undo` gives back what one shard admitted of a call that is then refused. */
-  constructor(store: Backend, undo: (result: ChargeResult) => void) {
+  /**
+   * @param undo Gives back what one shard admitted of a call that is then refused.
+   * @param onLateWrite Hears of each change that reaches the store after a failure.
+   */
+  constructor(store: Backend, undo: (result: ChargeResult) => void, onLateWrite: (decision: EngineDecision) => void) {
     this.#store = store;
     this.#undo = undo;
     this.#leases = new Leases({
       now: () => store.now(),
-      send: (operation, charges) => this.#change(operation, charges),
+      send: async (operation, charges) =>
+        operation === 'adjust' ? this.adjust(charges) : this.#change(operation, charges),
     });
-    this.#fallback = new Fallback(store.clock);
+    const onWritten = (decision: EngineDecision): void => {
+      this.#refusals.forget(decision.charges);
+      onLateWrite(decision);
+    };
+    this.#continuity = isLocal(store) ? undefined : new Continuity(store, onWritten);
+    this.#runner = this.#continuity ?? store;
     store.observers.add(this.#observer);
+  }
+
+  /** How many changes wait for the store. */
+  get waiting(): number {
+    return this.#continuity?.waiting ?? 0;
   }
 
   readonly consume = (charges: readonly Charge[]): EngineDecision | Promise<EngineDecision> => {
@@ -48,18 +65,23 @@ export class StoreAccess {
 
   /** Gives the store's own answer, or its failure. */
   run(operation: Operation, charges: readonly Charge[]): Promise<Outcome> {
-    return new Promise((resolve) => this.#store.run(operation, charges, resolve));
+    return new Promise((resolve) => this.#runner.run(operation, charges, resolve));
   }
 
   /** Like `run`, but the fallback answers if the store fails. */
   async ask(operation: 'peek' | 'refuse', charges: readonly Charge[]): Promise<EngineDecision> {
     const outcome = await this.run(operation, charges);
-    return outcome instanceof StoreError ? this.#fallback.decide(operation, charges, outcome) : outcome;
+    return outcome instanceof StoreError ? this.#continuity!.fallBack(operation, charges, outcome) : outcome;
   }
 
-  /** An adjustment goes to wherever the charges were counted. */
-  adjust(charges: readonly Charge[]): MaybePromise<Outcome> {
-    return charges[0]!.isLocal ? this.#fallback.counts.runSync('adjust', charges) : this.#change('adjust', charges);
+  /** Changes one record. If the store fails, the change waits for it, and `onLate` hears when it is made. */
+  adjust(charges: readonly Charge[], onLate?: (decision: EngineDecision) => void): MaybePromise<Outcome> {
+    if (!this.#continuity) return this.#change('adjust', charges);
+    this.#refusals.forget(charges);
+    return andThen(this.#continuity.adjust(charges, onLate), (outcome) => {
+      this.#refusals.forget(charges);
+      return outcome;
+    });
   }
 
   /** Rejects if the store fails. */
@@ -68,14 +90,13 @@ export class StoreAccess {
     this.#leases.revoke(charge);
     const outcome = await this.#change(operation, [charge]);
     if (outcome instanceof StoreError) throw outcome;
-    // The fallback is changed last, so that a change that failed leaves nothing behind.
-    if (this.#fallback.counts.size > 0) this.#fallback.counts.runSync(operation, [charge]);
+    this.#continuity?.noteChange(operation, charge);
   }
 
   #consumeInStore(charges: readonly Charge[], askedAt: number): Promise<EngineDecision> {
     const administrations = this.#administrations;
     return new Promise((resolve) => {
-      this.#store.run('consume', charges, (outcome) => {
+      this.#runner.run('consume', charges, (outcome) => {
         if (outcome instanceof StoreError) return resolve(this.#consumeWithout(charges, outcome));
         if (outcome.allowed) this.#refusals.forget(charges);
         else if (administrations === this.#administrations)
@@ -86,7 +107,7 @@ export class StoreAccess {
   }
 
   #consumeWithout(charges: readonly Charge[], error: StoreError): EngineDecision {
-    const decision = this.#fallback.decide('consume', charges, error);
+    const decision = this.#continuity!.fallBack('consume', charges, error);
     if (!decision.allowed && error instanceof PartialFailure) for (const result of error.admitted) this.#undo(result);
     return decision;
   }
@@ -95,7 +116,7 @@ export class StoreAccess {
   #change(operation: Operation, charges: readonly Charge[]): Promise<Outcome> {
     if (operation !== 'consume') this.#refusals.forget(charges);
     return new Promise((resolve) => {
-      this.#store.run(operation, charges, (outcome) => {
+      this.#runner.run(operation, charges, (outcome) => {
         if (outcome instanceof StoreError || outcome.allowed) this.#refusals.forget(charges);
         resolve(outcome);
       });
@@ -105,6 +126,12 @@ export class StoreAccess {
   async #forgetAll(): Promise<void> {
     this.#administrations++;
     this.#refusals.forgetAll();
-    await Promise.all([this.#leases.revokeAll(), this.#fallback.counts.clear()]);
+    await this.#leases.revokeAll();
+    await this.#continuity?.forget();
+  }
+
+  async #close(): Promise<void> {
+    await this.#leases.close();
+    await this.#continuity?.close();
   }
 }

@@ -13,7 +13,7 @@ type Adjust = (charges: readonly Charge[]) => Promise<Outcome>;
 /** A call's slot under a fixed concurrency limit. It is renewed in the store until it is released. */
 export class StoredSlot implements Slot {
   readonly scope: string;
-  readonly #charge: Charge;
+  #charge: Charge;
   readonly #adjust: Adjust;
   /** Undefined once the slot is no longer this process's. */
   #timer: ReturnType<typeof setInterval> | undefined;
@@ -62,7 +62,11 @@ export class StoredSlot implements Slot {
 
   async #renew(): Promise<void> {
     const outcome = await this.#giveBackAndTake(1);
-    if (outcome instanceof EngineDecision) this.#stamp = outcome.limits[0]!.stamp!;
+    if (outcome instanceof EngineDecision) {
+      this.#stamp = outcome.limits[0]!.stamp!;
+      // A slot that was taken during an outage is in the store from its first renewal there.
+      if (!outcome.charges[0]!.isLocal) this.#charge = { ...this.#charge, isLocal: false };
+    }
     this.#renewal = undefined;
   }
 

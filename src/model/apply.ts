@@ -1,32 +1,22 @@
 import type { Meter, State } from '../algorithms/limit.js';
-import { DatedStatus, StampedStatus } from '../algorithms/status.js';
-import { type Charge, type Operation, recordId } from './charge.js';
+import { DatedStatus, FirstStatus, StampedStatus } from '../algorithms/status.js';
+import { type Charge, type Operation, recordId, type Span } from './charge.js';
 import { EngineDecision } from './decision.js';
+import { GUARD_ID, type Ledger } from './ledger.js';
 import type { Ban } from './policy.js';
+import { backdate, restore, takeTurn, tick, WRITERS_ID } from './recovery.js';
 
-/** Records as `apply` needs them: a cursor, so that a decision allocates no more than its result. */
-export interface Ledger {
-  /** Moves to the charge's record, which need not exist. */
-  select(charge: Charge): void;
-  /** The empty state if there is none. The array is only valid until the next `read`. */
-  read(id: number): State;
-  write(id: number, state: State, keepUntil: number): void;
-  /** Deletes the record. */
-  clear(): void;
-  /** Hints that this record is holding a client back, and so is worth keeping. */
-  noteRefusal(): void;
-}
-
-/** Beside its counts, a record may have a guard: the end of its block, then when each strike toward a ban lapses. */
-export const GUARD_ID = 0;
+export { GUARD_ID, type Ledger };
 
 /** What the operations mean. `redis/operations.lua.ts` makes the same changes inside Redis. */
 export function apply(ledger: Ledger, operation: Operation, charges: readonly Charge[], now: number): EngineDecision {
   if (operation === 'consume' && hasRoom(ledger, charges, now)) return admit(ledger, charges, now);
   if (operation === 'adjust') return adjust(ledger, charges, now);
   if (operation === 'block' || operation === 'reset') return administer(ledger, operation, charges, now);
-  if (operation !== 'peek') strikeOffenders(ledger, charges, now);
-  return report(ledger, charges, now, operation !== 'peek');
+  const isRefusal = operation === 'consume' || operation === 'refuse';
+  if (isRefusal) strikeOffenders(ledger, charges, now);
+  if (operation === 'restore') restore(ledger, charges[0]!, now);
+  return report(ledger, charges, now, isRefusal);
 }
 
 /** Stored time never moves back. */
@@ -58,15 +48,41 @@ function hasRoom(ledger: Ledger, charges: readonly Charge[], now: number): boole
   return true;
 }
 
+/** A count that was refunded in full is dropped, but the refund leaves a trace. */
+const wasWritten = (ledger: Ledger): boolean => ledger.read(WRITERS_ID)[0] > 0;
+
 /** Takes the units, if any, and stores the state. */
-function commit(ledger: Ledger, limit: Meter, state: State, now: number, units: number): StampedStatus {
+function commit(
+  ledger: Ledger,
+  limit: Meter,
+  state: State,
+  now: number,
+  units: number,
+  late?: Span,
+  keepUntil = 0,
+): StampedStatus {
   const at = timeFor(state, now);
+  const wasEmpty = state[0] === 0;
   const mark = units > 0 ? limit.charge(state, at, units) : 0;
+  if (late && units > 0) backdate(limit, state, late);
   const used = limit.used(state, at);
   const emptyAt = limit.freeAt(state, 0);
-  const status = new StampedStatus(limit, Math.max(0, limit.quota - used), 0, waitUntil(emptyAt, state, now), at, mark);
-  ledger.write(limit.id, state, limit.keepUntil(state, emptyAt));
-  return used > limit.quota || at > now ? status.withUsage(limit, used, emptyAt, now + status.resetAfterMs) : status;
+  const remaining = Math.max(0, limit.quota - used);
+  const resetMs = waitUntil(emptyAt, state, now);
+  ledger.write(limit.id, state, limit.keepUntil(state, emptyAt) || keepUntil);
+  const isFirst = wasEmpty && !wasWritten(ledger);
+  const status = isFirst
+    ? new FirstStatus(limit, remaining, 0, resetMs, at, mark)
+    : new StampedStatus(limit, remaining, 0, resetMs, at, mark);
+  if (used <= limit.quota && at === now) return status;
+  return status.withUsage(limit, {
+    used,
+    resetAt: emptyAt,
+    wholeAt: now + resetMs,
+    seenAt: at,
+    isFirst,
+    blockedUntil: 0,
+  });
 }
 
 function admit(ledger: Ledger, charges: readonly Charge[], now: number): EngineDecision {
@@ -86,13 +102,20 @@ function admit(ledger: Ledger, charges: readonly Charge[], now: number): EngineD
 }
 
 function adjust(ledger: Ledger, charges: readonly Charge[], now: number): EngineDecision {
+  const { serial } = charges[0]!;
+  ledger.select(charges[0]!);
+  const isDue = !serial || takeTurn(ledger, serial, now);
   const statuses = charges.flatMap((charge) => {
     ledger.select(charge);
     return charge.policy.limits.map((limit, i) => {
-      const { giveBack, take, stamp } = charge.adjustments![i]!;
+      const { giveBack, take, stamp, late } = charge.adjustments![i]!;
       const state = ledger.read(limit.id);
+      if (!isDue) return commit(ledger, limit, state, now, 0);
+      if (giveBack > 0 && serial) tick(limit, state, timeFor(state, now));
       if (giveBack > 0) limit.giveBack(state, timeFor(state, now), giveBack, limit.unitsFor(charge.cost), stamp);
-      return commit(ledger, limit, state, now, take);
+      // A counter that is refunded in full still has its time to keep.
+      const keepUntil = serial && limit.isCounter && state[0] > 0 ? now + serial.keepMs : 0;
+      return commit(ledger, limit, state, now, late && now >= late.until ? 0 : take, late, keepUntil);
     });
   });
   return new EngineDecision(charges, statuses, undefined);
@@ -114,7 +137,16 @@ function report(ledger: Ledger, charges: readonly Charge[], now: number, isRefus
       const used = usedAt(limit, state, now);
       const remaining = blockedMs > 0 ? 0 : Math.max(0, limit.quota - used);
       const status = new DatedStatus(limit, remaining, retryMs, resetMs, now + resetMs);
-      statuses.push(isRefusal ? status : status.withUsage(limit, used, resetTimeOf(limit, state, now), now + resetMs));
+      if (isRefusal && blockedMs === 0 && used <= limit.quota && state[0] <= now) statuses.push(status);
+      else {
+        const resetAt = resetTimeOf(limit, state, now);
+        const seenAt = timeFor(state, now);
+        const isFirst = state[0] === 0 && !wasWritten(ledger);
+        const blockedUntil = blockedMs && now + blockedMs;
+        statuses.push(
+          status.withUsage(limit, { used, resetAt, wholeAt: now + resetMs, seenAt, isFirst, blockedUntil }),
+        );
+      }
       if (retryMs > 0) reason ??= 'limit';
       if (retryMs > 0 && isRefusal) ledger.noteRefusal();
     }

@@ -14,6 +14,10 @@ export interface Charge {
   readonly isReservation?: boolean | undefined;
   /** For `adjust`: one for each of the policy's limits. */
   readonly adjustments?: readonly Adjustment[];
+  /** For `adjust`, on the first charge of a call on one record. */
+  readonly serial?: Serial | undefined;
+  /** For `restore`. */
+  readonly recollection?: Recollection;
   /** The charge was counted in this process while the store was failing, and so is adjusted here too. */
   readonly isLocal?: boolean | undefined;
 }
@@ -23,6 +27,36 @@ export interface Adjustment {
   readonly giveBack: number;
   readonly take: number;
   readonly stamp: Stamp;
+  /** For units that were admitted some time ago. */
+  readonly late?: Span | undefined;
+}
+
+/** Units were charged from `since` on, and count for nothing from `until` on. */
+export interface Span {
+  readonly since: number;
+  readonly until: number;
+}
+
+/** Numbers a change, so that it is made once however often it is sent. */
+export interface Serial {
+  readonly writer: number;
+  readonly number: number;
+  /** The number of a change to the record that must come first, or 0. */
+  readonly after: number;
+  /** For how long the record must keep the number. */
+  readonly keepMs: number;
+}
+
+/** What an instance last saw of a record that the store may have lost. Times are the store's. */
+export interface Recollection {
+  /** One for each of the policy's limits. */
+  readonly counts: readonly (Span & { readonly used: number; readonly seenAt: number })[];
+  /** `seenAt` is 0 if nothing is known of one. */
+  readonly block: { readonly until: number; readonly seenAt: number };
+  /** When the instance last knew that nothing was lost. */
+  readonly soundAt: number;
+  /** Whether the store has nothing from before then. */
+  readonly isEmptied: boolean;
 }
 
 /**
@@ -32,8 +66,9 @@ export interface Adjustment {
  * - `adjust` applies each charge's adjustments.
  * - `block` shuts each key out for `cost` milliseconds. 0 lifts a block.
  * - `reset` deletes each record.
+ * - `restore` puts back what is remembered of one record, and answers as `peek` does.
  */
-export type Operation = 'consume' | 'peek' | 'refuse' | 'adjust' | 'block' | 'reset';
+export type Operation = 'consume' | 'peek' | 'refuse' | 'adjust' | 'block' | 'reset' | 'restore';
 
 /** Names a charge's record within a process. */
 export function recordId({ policy: { scope }, key }: Charge): string {

@@ -1,3 +1,4 @@
+import type { Charge } from './charge.js';
 import type { ChargeResult, EngineDecision } from './decision.js';
 
 export type StoreErrorCode = 'STORE_UNAVAILABLE' | 'STORE_OVERLOADED' | 'STORE_CLOSED' | 'STORE_DRIVER_MISSING';
@@ -8,6 +9,8 @@ export class StoreError extends Error {
   readonly code: StoreErrorCode;
   /** The store is well, and this process's own queue or retries ran out. */
   readonly overloaded: boolean;
+  /** The call failed by itself, while the store answered others. */
+  isAlone = false;
 
   constructor(message: string, options: { code?: StoreErrorCode; overloaded?: boolean } = {}) {
     super(message);
@@ -16,13 +19,25 @@ export class StoreError extends Error {
   }
 }
 
-/** A call of several steps, of which some failed. What the others admitted is still charged. */
+/** A call to consume that had no reply, and the means to learn whether the store charged it. */
+export type Doubt = { readonly charges: readonly Charge[] } & (
+  | {
+      /** Asks the store. Undefined if the call was not charged. */ chargedAt(): Promise<
+        number | undefined | StoreError
+      >;
+    }
+  | { /** What was being written. */ readonly decided: EngineDecision }
+);
+
+/** A call that failed, and yet may be charged: some of its steps were admitted, or had no reply. */
 export class PartialFailure extends StoreError {
   constructor(
     cause: StoreError,
     readonly admitted: readonly ChargeResult[],
+    readonly doubts: readonly Doubt[] = [],
   ) {
-    super(cause.message);
+    super(cause.message, { code: cause.code });
+    this.isAlone = cause.isAlone;
   }
 }
 

@@ -24,6 +24,8 @@ export interface PolicyOptions {
   readonly thresholds?: Thresholds | undefined;
   readonly onStoreFailure?: StoreFailurePolicy | undefined;
   readonly timeoutMs?: number | undefined;
+  /** Whether its records are one-time keys, which must never be put back after a loss. */
+  readonly isForOneUse?: boolean | undefined;
   /** The store's injected clock, so that whoever gets a decision can turn its waits into dates. */
   readonly clock?: (() => number) | undefined;
 }
@@ -38,6 +40,7 @@ export class Policy implements PolicyOptions {
   readonly onStoreFailure: StoreFailurePolicy;
   readonly timeoutMs: number;
   readonly clock: (() => number) | undefined;
+  readonly isForOneUse: boolean;
   readonly holdsSlots: boolean;
   /** Whether the engine has more to do after an admission: renew slots, or report thresholds. */
   readonly needsFollowUp: boolean;
@@ -54,6 +57,7 @@ export class Policy implements PolicyOptions {
     this.onStoreFailure = onStoreFailure;
     this.timeoutMs = timeoutMs;
     this.clock = clock;
+    this.isForOneUse = options.isForOneUse ?? false;
     this.holdsSlots = limits.some((limit) => limit.isHeld);
     this.needsFollowUp = this.holdsSlots || thresholds !== undefined;
   }
@@ -70,7 +74,18 @@ export class Policy implements PolicyOptions {
   }
 
   with(changes: Partial<PolicyOptions>): Policy {
-    const { scope, limits, ban, lease, thresholds, onStoreFailure, timeoutMs, clock } = this;
-    return new Policy({ scope, limits, ban, lease, thresholds, onStoreFailure, timeoutMs, clock, ...changes });
+    const { scope, limits, ban, lease, thresholds, onStoreFailure, timeoutMs, clock, isForOneUse } = this;
+    return new Policy({
+      scope,
+      limits,
+      ban,
+      lease,
+      thresholds,
+      onStoreFailure,
+      timeoutMs,
+      clock,
+      isForOneUse,
+      ...changes,
+    });
   }
 }

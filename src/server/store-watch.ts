@@ -30,7 +30,10 @@ export class StoreWatch implements Observer {
     } else if (event.type === 'store-down') {
       this.outage = event.error.message;
       this.#log.error({ error: this.outage }, 'store down');
-    } else this.#log.warn({ error: event.error.message }, 'store call failed');
+    } else if (event.type === 'store-lost') this.#log.error({ error: event.error.message }, 'store lost counts');
+    else if (event.type === 'store-dropped')
+      this.#log.error({ writes: event.writes, units: event.units }, 'writes dropped');
+    else this.#log.warn({ error: event.error.message }, 'store call failed');
   };
 
   stopChecking(): void {

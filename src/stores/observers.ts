@@ -1,12 +1,16 @@
+import { warner } from '../common/warnings.js';
 import type { Charge } from '../model/charge.js';
 
 /**
  * `store-down` and `store-up` come once for each change of state. `store-error` is a call that failed while
- * the store counted as up, and comes at most once a second.
+ * the store counted as up, and comes at most once a second. `store-lost` says that the store has lost counts.
+ * `store-dropped` says how many changes that waited for it were given up, and their units in all.
  */
 export type StoreEvent =
   | { readonly type: 'store-down'; readonly error: Error }
   | { readonly type: 'store-error'; readonly error: Error }
+  | { readonly type: 'store-lost'; readonly error: Error }
+  | { readonly type: 'store-dropped'; readonly error: Error; readonly writes: number; readonly units: number }
   | { readonly type: 'store-up' };
 
 /** One round trip to a store. */
@@ -47,6 +51,7 @@ export class Observers {
   readonly #refs = new Set<WeakRef<Observer>>();
   readonly #forgetter = new FinalizationRegistry<WeakRef<Observer>>((ref) => this.#refs.delete(ref));
   #hearsBatches = false;
+  #hasWarned = false;
 
   add(observer: Observer): void {
     this.#hearsBatches ||= observer.onBatch !== undefined;
@@ -56,7 +61,11 @@ export class Observers {
   }
 
   event(event: StoreEvent): void {
-    for (const hook of this.#hooks('onEvent')) callHook(hook, event);
+    const hooks = this.#hooks('onEvent');
+    for (const hook of hooks) callHook(hook, event);
+    if (hooks.size > 0 || this.#hasWarned || event.type === 'store-up' || event.type === 'store-error') return;
+    this.#hasWarned = true;
+    warner()(`${event.type}: ${event.error.message} (This is said once. Pass onEvent to hear of each change.)`);
   }
 
   batch(size: number, latencyMs: number): void {

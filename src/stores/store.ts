@@ -22,6 +22,14 @@ export interface Store {
 /** Epoch milliseconds. */
 export type Clock = () => number;
 
+/** A server's process. */
+export interface ServerRun {
+  /** Changes with a restart or a failover, and with nothing else. */
+  readonly id: string;
+  /** How many keys it has dropped for want of room. */
+  readonly evictions: number;
+}
+
 /** A store as the engine sees it. */
 export abstract class Backend implements Store {
   abstract readonly kind: Store['kind'];
@@ -49,6 +57,16 @@ export abstract class Backend implements Store {
   /** Tries a write on every server, so that an outage shows with no traffic. Says whether all of them took it. */
   async check(_timeoutMs?: number): Promise<boolean> {
     return true;
+  }
+
+  /** Which part of the store holds the key's records. Each part may fail, or lose its data, alone. */
+  shardOf(_key: string): number {
+    return 0;
+  }
+
+  /** Undefined if the shard's server does not say. */
+  async runOf(_shard: number): Promise<ServerRun | undefined> {
+    return undefined;
   }
 
   /** Applies the charges all or nothing. No two of them name the same count. */

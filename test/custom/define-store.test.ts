@@ -61,7 +61,9 @@ it('writes nothing for a peek or a refusal, and deletes for a reset', async () =
   await limiter.peek('a');
   await limiter.consume('a', 2);
   await limiter.reset('a');
-  expect(transactions.map(({ writes }) => writes.map(({ value }) => value))).toEqual([[], [], [undefined]]);
+  const onKey = transactions.filter(({ keys }) => keys.includes('sluicegate:api:a'));
+  const valuesOf = (writes) => writes.filter(({ key }) => key === 'sluicegate:api:a').map(({ value }) => value);
+  expect(onKey.map(({ writes }) => valuesOf(writes))).toEqual([[], [], [undefined]]);
 });
 
 it('keeps to maxKeys, and never has a key in two transactions at once', async () => {
@@ -99,17 +101,17 @@ it('fails only the calls of the transaction that failed', async () => {
   expect(events.map(({ error }) => error.message)).toEqual(['mine: no room']);
 });
 
-it('gives up on a transaction that hangs, frees its key, and does not charge it later', async () => {
+it('gives up on a transaction that hangs, frees its key, and charges its call once', async () => {
   const hung = [];
   const before = (_keys, signal) =>
     hung.length > 0 ? undefined : new Promise((resume) => hung.push({ resume, signal }));
   const { store } = recorded({ before });
   const { limiter, used } = watched(store, { timeoutMs: 50 });
   expect((await limiter.consume('a')).source).toBe('fallback');
-  expect(await limiter.consume('a')).toMatchObject({ source: 'store', remaining: 99 });
+  expect(await limiter.consume('a')).toMatchObject({ source: 'store', remaining: 98 });
   expect(hung[0].signal.aborted).toBe(true);
   hung[0].resume();
-  expect(await used('a')).toBe(1);
+  expect(await used('a')).toBe(2);
 });
 
 it('opens the breaker while transact rejects, and closes it after', async () => {
@@ -119,7 +121,7 @@ it('opens the breaker while transact rejects, and closes it after', async () => 
   await inTurn(3, () => limiter.consume('a'));
   expect(changes()).toEqual(['store-down']);
   isDown = false;
-  expect(await used('a')).toBe(0);
+  expect(await used('a')).toBe(3);
   expect(changes()).toEqual(['store-down', 'store-up']);
 });
 

@@ -30,28 +30,28 @@ for (const { name, program, scheme, startServer, open } of SERVERS) {
       await expect(local.reset('a')).rejects.toThrow(/127\.0\.0\.1:\d+: connect ECONNREFUSED/);
     });
 
-    it('is used once it comes up, gets none of the calls that it missed, and each change is told once', async () => {
+    it('is used once it comes up, gets the calls that it missed, and each change is told once', async () => {
       const port = await freePort();
       const { limiter, changes, used } = watched(storeAt(port), { timeoutMs: 1000 });
       for (const outage of [1, 2]) {
         expect(sources(await atOnce(50, () => limiter.consume('a')))).toEqual(['fallback']);
         await eventually(async () => (await limiter.peek('a')) && changes().at(-1) === 'store-down');
         const server = forTest(await startServer([], port));
-        await eventually(() => changes().length === 2 * outage, RECOVERY_MS);
-        expect(await used('a')).toBe(0);
+        await eventually(() => changes().filter((type) => type === 'store-up').length === outage, RECOVERY_MS);
+        expect(await used('a')).toBe(50 * outage);
         await server.stop();
       }
-      expect(changes()).toEqual(['store-down', 'store-up', 'store-down', 'store-up']);
+      expect(changes()).toEqual(['store-down', 'store-up', 'store-down', 'store-up', 'store-lost']);
     });
 
-    it('decides the call after a restart as usual', async () => {
+    it('decides the call after a restart on the count that it had', async () => {
       const server = forTest(await startServer());
       const { limiter, events } = watched(storeAt(server.port), PATIENT);
       await limiter.consume('a');
       await server.stop();
       forTest(await startServer([], server.port));
-      expect(await limiter.consume('a')).toMatchObject({ source: 'store', remaining: 99 });
-      expect(events).toEqual([]);
+      expect(await limiter.consume('a')).toMatchObject({ source: 'store', remaining: 98 });
+      expect(events.map(({ type }) => type)).toEqual(['store-lost']);
     });
 
     it('keeps only a few calls waiting while it is frozen, and drops the queue behind them', async () => {
@@ -64,8 +64,8 @@ for (const { name, program, scheme, startServer, open } of SERVERS) {
       expect(events.at(-1).error.message).toMatch(/no reply within 250 ms/);
       expect(await Promise.race([limiter.consume('b'), Promise.resolve().then(() => 'waited')])).not.toBe('waited');
       server.child.kill('SIGCONT');
-      // Redis may still run what was written. Memcached was only asked to read.
-      expect(await used('a')).toBeLessThanOrEqual(name === 'Redis' ? 1024 : 0);
+      // Redis still runs what was written, and that is not charged again.
+      expect(await used('a')).toBe(10_000);
     });
 
     it('gives each call its own deadline', async () => {
@@ -78,7 +78,7 @@ for (const { name, program, scheme, startServer, open } of SERVERS) {
       expect((await hasty.limiter.consume('b')).source).toBe('fallback');
       server.child.kill('SIGCONT');
       expect(await slow).toMatchObject({ source: 'store', remaining: 99 });
-      expect(await patient.used('b')).toBe(name === 'Redis' ? 1 : 0);
+      expect(await patient.used('b')).toBe(1);
     });
 
     it('has a half-open socket replaced after a single call', async () => {

@@ -56,7 +56,12 @@ export function useFleet(size = 3) {
     async finish({ mayLoseCounts = false } = {}) {
       const reports = await ask('finish');
       for (const report of reports) {
-        expect(report).toMatchObject({ unread: 0, chargedTwice: 0, ...(mayLoseCounts ? {} : { lost: 0 }) });
+        expect(report).toMatchObject({
+          unread: 0,
+          chargedTwice: 0,
+          unwritten: 0,
+          ...(mayLoseCounts ? {} : { lost: 0 }),
+        });
         expect(report.hot.fallback).toBeLessThanOrEqual(HOT_LIMIT);
       }
       expect(sum(reports.map(({ hot }) => hot.store))).toBeLessThanOrEqual(HOT_LIMIT * (mayLoseCounts ? 2 : 1));

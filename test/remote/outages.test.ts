@@ -8,7 +8,7 @@ import { forTest, SERVERS } from './fixtures.js';
 import { sum, useFleet } from './fleet.js';
 import { startRelay } from './relay.js';
 
-const DOWN_THEN_UP = { events: ['store-down', 'store-up'], replayed: 0 };
+const DOWN_THEN_UP = { events: ['store-down', 'store-up'] };
 
 const expectOfEach = (reports, expected) => expect(reports).toMatchObject(reports.map(() => expected));
 
@@ -32,7 +32,7 @@ describeWith(['redis-server', 'memcached'], 'three processes on one store', () =
       await fleet.until(({ fallback }) => fallback > 300);
       forTest(await startServer([], server.port));
       await fleet.untilRecovered();
-      expectOfEach(await fleet.finish({ mayLoseCounts: true }), { ...DOWN_THEN_UP, chargedUnanswered: 0 });
+      expectOfEach(await fleet.finish(), DOWN_THEN_UP);
     });
 
     it(`outlive a frozen ${name}`, async () => {
@@ -55,7 +55,7 @@ describeWith(['redis-server', 'memcached'], 'three processes on one store', () =
         await fleet.untilRecovered();
       }
       const reports = await fleet.finish();
-      expect(sum(reports.map(({ chargedUnanswered }) => chargedUnanswered))).toBeGreaterThan(0);
+      expect(sum(reports.map(({ fallback }) => fallback))).toBeGreaterThan(0);
     });
 
     it(`replace half-open sockets to ${name}`, async () => {
@@ -110,7 +110,7 @@ describeWith(['redis-server', 'memcached'], 'three processes on one store', () =
     await fleet.until(({ fallback }) => fallback > 500);
     await redis.command('config', 'set', 'maxmemory', '0');
     await fleet.untilRecovered();
-    expectOfEach(await fleet.finish(), { ...DOWN_THEN_UP, chargedUnanswered: 0 });
+    expectOfEach(await fleet.finish(), DOWN_THEN_UP);
     expect(relay.connections).toBe(3);
   });
 

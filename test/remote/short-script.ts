@@ -6,7 +6,13 @@ import { redisStore } from '../../src/stores/redis/index.js';
 
 const options = JSON.parse(process.argv[2]);
 const store = (options.url?.startsWith('memcached') ? memcachedStore : redisStore)(options);
-const limiter = createLimiter({ name: 'api', limits: '5/min', store, timeoutMs: Number(process.argv[3]) });
+const limiter = createLimiter({
+  name: 'api',
+  limits: '5/min',
+  store,
+  timeoutMs: Number(process.argv[3]),
+  onEvent() {},
+});
 const { source } = await limiter.consume('a');
 await store.close();
 // Sockets take a few turns of the event loop to go.

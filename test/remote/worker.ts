@@ -16,7 +16,7 @@ let load;
 function startLoad({ options, timeoutMs, hotLimit }) {
   const store = open(options);
   const events = [];
-  const onEvent = ({ type }) => type === 'store-error' || events.push(type);
+  const onEvent = ({ type }) => (type === 'store-down' || type === 'store-up') && events.push(type);
   const single = createLimiter({ name: 'single', limits: bucket(10), store, timeoutMs, onEvent });
   const hot = createLimiter({ name: 'hot', limits: bucket(hotLimit), store, timeoutMs });
   const tally = { events, store: 0, fallback: 0, storeInARow: 0, hot: { store: 0, fallback: 0 } };
@@ -25,7 +25,7 @@ function startLoad({ options, timeoutMs, hotLimit }) {
   let isOver = false;
 
   async function callOnce() {
-    const call = { key: `${process.pid}-${calls.length}`, wasDown: events.at(-1) === 'store-down', source: '' };
+    const call = { key: `${process.pid}-${calls.length}`, source: '' };
     calls.push(call);
     call.source = (await single.consume(call.key)).source;
     tally[call.source]++;
@@ -55,8 +55,7 @@ function startLoad({ options, timeoutMs, hotLimit }) {
       unread: peeks.filter(({ source }) => source !== 'store').length,
       chargedTwice: count((_, charged) => charged > 1),
       lost: count(({ source }, charged) => source === 'store' && charged === 0),
-      chargedUnanswered: count(({ source }, charged) => source === 'fallback' && charged > 0),
-      replayed: count(({ source, wasDown }, charged) => source === 'fallback' && wasDown && charged > 0),
+      unwritten: count(({ source }, charged) => source === 'fallback' && charged === 0),
     };
   }
   return { tally, finish };

@@ -1,6 +1,7 @@
 import { afterAll, afterEach, beforeAll, beforeEach, expect, it, vi } from 'vitest';
 import { calendarQuota, createLimiter, fixedWindow, slidingLog, slidingWindow, tokenBucket } from '../../src/index.js';
 import { redisStore } from '../../src/stores/redis/index.js';
+import { withoutHeartbeat } from '../support/heartbeat.js';
 import { eventually } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
 import { startRedis } from '../support/redis.js';
@@ -14,7 +15,7 @@ describeWith(['redis-server'], 'the script, on Redis’s own clock', () => {
   });
   beforeEach(async () => {
     await redis.command('FLUSHALL');
-    store = redisStore({ url: redis.url });
+    store = withoutHeartbeat(redisStore({ url: redis.url }));
   });
   afterEach(async () => {
     vi.restoreAllMocks();
@@ -26,6 +27,9 @@ describeWith(['redis-server'], 'the script, on Redis’s own clock', () => {
     createLimiter({ name: 'api', limits, store, onStoreFailure: 'deny', timeoutMs: 10_000, ...options });
   const slowBucket = tokenBucket({ capacity: 1000, refill: '1/h' });
   const log = slidingLog({ limit: 1000, window: '1h' });
+
+  /** All but those that instances keep for themselves. */
+  const clientsKeys = () => redis.command('KEYS', 'sluicegate:[^:]*');
 
   async function commandsDuring(action) {
     await redis.command('CONFIG', 'RESETSTAT');
@@ -40,8 +44,9 @@ describeWith(['redis-server'], 'the script, on Redis’s own clock', () => {
     const limiter = open(fixedWindow({ limit: 100, window: '366d' }));
     await limiter.consume('warm-up');
     const turn = () => commandsDuring(() => atOnce(60, (i) => limiter.consume(`key${i % 3}`, 1 + (i % 2))));
-    expect(await turn()).toEqual({ evalsha: 1, time: 1, mget: 1, set: 3 });
-    expect(await turn()).toEqual({ evalsha: 1, time: 1, mget: 1, setrange: 3 });
+    // One SET is the batch's entry in the journal.
+    expect(await turn()).toEqual({ evalsha: 1, time: 1, mget: 1, set: 4 });
+    expect(await turn()).toEqual({ evalsha: 1, time: 1, mget: 1, set: 1, setrange: 3 });
     expect((await limiter.peek('key0')).remaining).toBe(40);
   });
 
@@ -65,7 +70,7 @@ describeWith(['redis-server'], 'the script, on Redis’s own clock', () => {
       const limiter = open(limit);
       for (let i = 0; i < 12; i++) {
         await limiter.consume('a');
-        const ttls = await Promise.all((await redis.command('KEYS', '*')).map((key) => redis.command('PTTL', key)));
+        const ttls = await Promise.all((await clientsKeys()).map((key) => redis.command('PTTL', key)));
         // Another calendar may yet put a month's end off by up to a month.
         const mattersMs =
           (await limiter.peek('a')).resetAfterMs + (limit.algorithm === 'calendar-quota' ? 31.5 * 86_400_000 : 0);
@@ -94,7 +99,9 @@ describeWith(['redis-server'], 'the script, on Redis’s own clock', () => {
       limiter.consume('d', 2),
       limiter.unblock('e'),
     ]);
-    await eventually(async () => (await redis.command('KEYS', '*')).length === 0);
+    await eventually(async () => (await clientsKeys()).length === 0);
+    const ttls = await Promise.all((await redis.command('KEYS', '*')).map((key) => redis.command('PTTL', key)));
+    expect(ttls.filter((ttl) => ttl < 0 || ttl > 86_401_000)).toEqual([]);
   });
 
   it.each([

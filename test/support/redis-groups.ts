@@ -9,12 +9,16 @@ const SLOTS = 16_384;
 /** A node that belongs to no Cluster yet. */
 async function startNode(args: string[]) {
   const busPort = await freePort();
-  const node = await startRedis([
+  const settings = [
+    ...['--dir', scratchFolder()],
     ...['--cluster-enabled', 'yes', '--cluster-port', `${busPort}`, '--cluster-node-timeout', '1000'],
     ...['--cluster-require-full-coverage', 'no', '--cluster-replica-validity-factor', '0'],
     ...['--repl-diskless-sync-delay', '0', ...args],
-  ]);
-  return { ...node, busPort, id: await node.command('cluster', 'myid') };
+  ];
+  const node = await startRedis(settings);
+  /** In its old place in the Cluster, with no keys. */
+  const startAgain = () => startRedis(settings, node.port);
+  return { ...node, busPort, startAgain, id: await node.command('cluster', 'myid') };
 }
 
 const untilSynced = (replica) =>

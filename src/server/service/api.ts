@@ -55,8 +55,8 @@ export async function usage({ rules }: Runtime, body: unknown): Promise<object> 
 /** POST /v1/settle */
 export async function settle({ rules }: Runtime, body: unknown): Promise<object> {
   const { receipt, ...result } = readSettlement(body, rules);
-  if (await rules.settle(await redeemReceipt(rules, receipt), result)) return { settled: true };
-  throw new Problem(503, 'The store failed after it took the receipt, so the first charge may stand.');
+  await redeemReceipt(rules, receipt, result);
+  return { settled: true };
 }
 
 const isCharge = (charge: RuleCharge | Listing): charge is RuleCharge => typeof charge !== 'string';

@@ -1,6 +1,6 @@
 // What a Worker and an object say to each other, as JSON. A call carries its limits, so an object needs no settings.
 import { descriptionOf, type LimitDescription, limitFrom } from '../../algorithms/descriptions.js';
-import { StampedStatus } from '../../algorithms/status.js';
+import { StampedStatus, type StatusDetails } from '../../algorithms/status.js';
 import type { Charge, Operation } from '../../model/charge.js';
 import { EngineDecision, type RefusalReason } from '../../model/decision.js';
 import { type Ban, Policy } from '../../model/policy.js';
@@ -8,7 +8,7 @@ import { keysUnder } from '../records/keys.js';
 import type { KeyedCall } from '../records/whole-records.js';
 import type { Call } from '../remote/batch.js';
 
-interface ChargeMessage extends Pick<Charge, 'key' | 'cost' | 'adjustments'> {
+interface ChargeMessage extends Pick<Charge, 'key' | 'cost' | 'adjustments' | 'serial'> {
   readonly scope: string;
   readonly limits: readonly LimitDescription[];
   readonly ban: Ban | undefined;
@@ -19,8 +19,7 @@ interface CallsMessage {
   readonly calls: readonly { operation: Operation; time: number | undefined; charges: readonly ChargeMessage[] }[];
 }
 
-interface StatusMessage
-  extends Pick<StampedStatus, 'remaining' | 'resetAfterMs' | 'stamp' | 'used' | 'resetAt' | 'wholeAt'> {
+interface StatusMessage extends Pick<StampedStatus, 'remaining' | 'resetAfterMs' | 'stamp'>, StatusDetails {
   /** JSON writes Infinity as null. */
   readonly retryAfterMs: number | null;
 }
@@ -28,9 +27,9 @@ interface StatusMessage
 type DecisionMessage = { readonly reason: RefusalReason | undefined; readonly limits: readonly StatusMessage[] } | null;
 
 export function encodeCalls(prefix: string, calls: readonly Call[]): string {
-  const encode = ({ policy: { scope, limits, ban }, key, cost, adjustments }: Charge): ChargeMessage => {
+  const encode = ({ policy: { scope, limits, ban }, key, cost, adjustments, serial }: Charge): ChargeMessage => {
     const descriptions = limits.map(descriptionOf);
-    return { scope, limits: descriptions, ban, key, cost, adjustments };
+    return { scope, limits: descriptions, ban, key, cost, adjustments, serial };
   };
   const encoded = calls.map(({ operation, time, charges }) => ({ operation, time, charges: charges.map(encode) }));
   return JSON.stringify({ prefix, calls: encoded } satisfies CallsMessage);
@@ -50,16 +49,10 @@ export function decodeCalls(text: string): KeyedCall[] {
 }
 
 export function encodeDecisions(decisions: readonly (EngineDecision | undefined)[]): string {
-  const encode = ({
-    remaining,
-    retryAfterMs,
-    resetAfterMs,
-    stamp,
-    used,
-    resetAt,
-    wholeAt,
-  }: StampedStatus): StatusMessage => {
-    return { remaining, retryAfterMs, resetAfterMs, stamp, used, resetAt, wholeAt };
+  const encode = (status: StampedStatus): StatusMessage => {
+    const { remaining, retryAfterMs, resetAfterMs, stamp, used, resetAt, wholeAt, seenAt, isFirst, blockedUntil } =
+      status;
+    return { remaining, retryAfterMs, resetAfterMs, stamp, used, resetAt, wholeAt, seenAt, isFirst, blockedUntil };
   };
   const encoded = decisions.map((each) => (each ? { reason: each.reason, limits: each.limits.map(encode) } : null));
   return JSON.stringify(encoded satisfies DecisionMessage[]);
@@ -71,7 +64,7 @@ export function decodeDecisions(text: string, calls: readonly Call[]): (EngineDe
     const decision = decisions[i];
     if (!decision) return undefined;
     const statuses = EngineDecision.readEach(charges, (limit, j) => {
-      const { remaining, retryAfterMs, resetAfterMs, stamp, used, resetAt, wholeAt } = decision.limits[j]!;
+      const { remaining, retryAfterMs, resetAfterMs, stamp, ...details } = decision.limits[j]!;
       const status = new StampedStatus(
         limit,
         remaining,
@@ -80,7 +73,7 @@ export function decodeDecisions(text: string, calls: readonly Call[]): (EngineDe
         stamp?.at,
         stamp?.mark,
       );
-      return status.withUsage(limit, used, resetAt, wholeAt);
+      return status.withUsage(limit, details);
     });
     return new EngineDecision(charges, statuses, decision.reason);
   });

@@ -17,8 +17,8 @@ import { checkLogLength, isRecord } from './whole-records.js';
 const BATCH_SIZE = 128;
 const KEYS_PER_REMOVAL = 256;
 const MAX_REMOVALS_AT_ONCE = 64;
-/** Memcached's digest of a name that it would refuse, and the key of a ping. */
-const UNSCOPED_NAME = /^(#[\da-f]{64}|:probe)$/;
+/** Memcached's digest of a name that it would refuse, the key of a ping, and what instances keep for themselves. */
+const UNSCOPED_NAME = /^(#[\da-f]{64}|:probe|:(marker|fleet|notice)[.\w]+)$/;
 
 /** A built-in store's `transact` may also report its progress. */
 export interface BuiltInDefinition extends StoreDefinition {

@@ -1,5 +1,5 @@
 import type { EngineDecision } from '../../model/decision.js';
-import type { StoreError } from '../../model/outcome.js';
+import { PartialFailure, type StoreError } from '../../model/outcome.js';
 import type { Call, CallBatch } from '../remote/batch.js';
 import type { Decide } from './definition.js';
 import { decideWrites, type KeyedCall } from './whole-records.js';
@@ -61,11 +61,21 @@ export class Transaction implements Progress {
     if (this.followers.length > 0) this.followers = [];
     // A call that has timed out was decided elsewhere, and must not be charged here too.
     const calls = this.calls.every(isWanted) ? this.calls : this.calls.filter(isWanted);
-    for (const queued of calls) queued.tries++;
+    for (const queued of calls) {
+      queued.tries++;
+      queued.call.witness = this;
+    }
     const { decisions, writes } = decideWrites(calls, this.keys, values, now);
     this.decided = { calls, decisions };
     return writes;
   };
+
+  /** The write that admits the call may have been made. */
+  failureOf(call: Call, error: StoreError): StoreError {
+    const decided = this.decided?.decisions[this.decided.calls.findIndex((queued) => queued.call === call)];
+    if (call.operation !== 'consume' || !decided?.allowed) return error;
+    return new PartialFailure(error, [], [{ charges: call.charges, decided }]);
+  }
 
   restartDeadlines(graceMs = 0): void {
     for (const { batch } of this.calls) batch.restartDeadline(graceMs);

@@ -2,9 +2,10 @@
 
 import type { Meter, State } from '../../algorithms/limit.js';
 import { ArgumentError } from '../../common/arguments.js';
-import { apply, type Ledger } from '../../model/apply.js';
+import { apply } from '../../model/apply.js';
 import type { Charge } from '../../model/charge.js';
 import type { EngineDecision } from '../../model/decision.js';
+import type { Ledger } from '../../model/ledger.js';
 import type { Outcome } from '../../model/outcome.js';
 import { StoredRecord } from '../../model/stored-record.js';
 import type { Call } from '../remote/batch.js';

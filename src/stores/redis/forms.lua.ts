@@ -7,6 +7,9 @@ const NAMES = Object.keys(LUA_FORMS);
 /** What stands for a form in the script's input. */
 export const formCode = (name: string): number => NAMES.indexOf(name) + 1;
 
+/** Lua for whether `limit` is a `ResettingCounter`. */
+export const IS_COUNTER: string = `(limit.form == ${formCode('counter')} or limit.form == ${formCode('calendar')})`;
+
 /** Lua that runs what `stepOf` gives for the form of `limit`, with that form's settings renamed to `LIMIT_FIELDS`. */
 export function byForm(stepOf: (form: LuaForm) => string | undefined): string {
   const firstSetting = LIMIT_FIELDS.indexOf('setting1');

@@ -1,3 +1,4 @@
+import type { EventEmitter } from 'node:events';
 import { ArgumentError, optionalFunction } from '../../common/arguments.js';
 import { hash32 } from '../../common/hash.js';
 import type { Charge } from '../../model/charge.js';
@@ -5,13 +6,14 @@ import { Health } from '../remote/health.js';
 import { Lane } from '../remote/lane.js';
 import { DEFAULT_PREFIX, redacted } from '../remote/options.js';
 import { RemoteBackend } from '../remote/remote-backend.js';
-import type { Store } from '../store.js';
+import type { ServerRun, Store } from '../store.js';
 import { ioredisDriver, isIoredis } from './ioredis-driver.js';
 import type { Driver } from './link.js';
 import { isNodeRedis, nodeRedisDriver } from './node-redis-driver.js';
 import { checkRedisOptions, type RedisStoreOptions } from './options.js';
 import { openClient } from './own-client.js';
 import { recordNames, removeAll } from './scan.js';
+import { followDisconnections, readRun } from './server-run.js';
 import { DEFAULT_SHARDS, hashTags } from './shards.js';
 import { RedisTransport } from './transport.js';
 
@@ -22,8 +24,9 @@ export function redisStore(options: RedisStoreOptions): Store {
   const target = checkRedisOptions(options);
   // Nothing may throw once a socket is open.
   optionalFunction('clock', options.clock);
-  const driver = target ? ioredisDriver(openClient(target), target.endpoints[0].name) : driverFor(options);
-  return new RedisBackend(driver, options);
+  if (!target) return new RedisBackend(driverFor(options), options.client as EventEmitter, options);
+  const client = openClient(target);
+  return new RedisBackend(ioredisDriver(client, target.endpoints[0].name), client, options);
 }
 
 function driverFor({ client }: RedisStoreOptions): Driver {
@@ -42,10 +45,12 @@ class RedisBackend extends RemoteBackend {
   protected readonly health: Health;
   readonly #driver: Driver;
   readonly #stems: readonly string[];
+  readonly #stopFollowing: () => void;
 
-  constructor(driver: Driver, { prefix = DEFAULT_PREFIX, shards, clock }: RedisStoreOptions) {
+  constructor(driver: Driver, client: EventEmitter, { prefix = DEFAULT_PREFIX, shards, clock }: RedisStoreOptions) {
     super(clock);
     this.#driver = driver;
+    this.#stopFollowing = followDisconnections(client, this.observers);
     const health = new Health(driver.name, this.observers);
     // Redis reads only a key's first braces, so with the tag in front no prefix or key can choose the slot.
     const stems = (driver.isCluster || shards ? hashTags(shards ?? DEFAULT_SHARDS) : ['']).map((tag) => tag + prefix);
@@ -57,9 +62,18 @@ class RedisBackend extends RemoteBackend {
   }
 
   // By the key alone, so that all of one client's limits are in one slot.
+  override shardOf(key: string): number {
+    const { length } = this.lanes;
+    return length === 1 ? 0 : hash32(key) % length;
+  }
+
+  override runOf(shard: number): Promise<ServerRun | undefined> {
+    const stem = this.#stems[shard]!;
+    return readRun(this.#driver.linkTo(stem), stem);
+  }
+
   protected laneOf({ key }: Charge): Lane {
-    const { lanes } = this;
-    return lanes[lanes.length === 1 ? 0 : hash32(key) % lanes.length]!;
+    return this.lanes[this.shardOf(key)]!;
   }
 
   protected groupOf(charge: Charge): Lane {
@@ -75,6 +89,7 @@ class RedisBackend extends RemoteBackend {
   }
 
   protected disconnect(): void {
+    this.#stopFollowing();
     this.#driver.close();
   }
 }

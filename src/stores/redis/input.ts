@@ -3,13 +3,13 @@ import type { Operation } from '../../model/charge.js';
 // The script's input is one string of little-endian doubles, which costs Redis far less than an argument for each
 // number. Indexes and places in the string count from 1, as Lua does.
 //
-//   keys    each record once, then each list of log entries once
-//   input   records, time or -1, where the calls start, whether any has a ban, limit..., call...
+//   keys    each record once, the journal's entry, then each list of log entries once
+//   input   records, time or -1, where the calls start, whether any has a ban, the batch's number, limit..., call...
 //   limit   LIMIT_FIELDS. A policy's limits follow one another, in order of id.
-//   call    length in bytes, operation, copies, items, item...
-//   item    record, where its limit starts, units, its list if it is a log, its adjustment if adjusting
+//   call    length in bytes, operation, copies, items, item..., and four numbers more to adjust or restore
+//   item    record, where its limit starts, units, its list if it is a log, its adjustment or what is remembered of it
 //           (to block or reset: record, a list to delete or 0, duration)
-export const HEAD_LENGTH = 4;
+export const HEAD_LENGTH = 5;
 export const MAX_SETTINGS = 4;
 export const LIMIT_FIELDS: readonly string[] = [
   ...['form', 'id', 'allowance'],
@@ -29,6 +29,7 @@ export const OPERATION_CODES: Readonly<Record<Operation | 'shortConsume', number
   adjust: 4,
   block: 5,
   reset: 6,
+  restore: 7,
 };
 
 /** The format with which Lua reads or writes that many doubles. */

@@ -1,6 +1,7 @@
 import { bind, bindState, FIRST } from '../../algorithms/lua-form.js';
-import { GUARD_ID } from '../../model/apply.js';
-import { byForm, formCode } from './forms.lua.js';
+import { GUARD_ID } from '../../model/ledger.js';
+import { TICK_MS } from '../../model/recovery.js';
+import { byForm, formCode, IS_COUNTER } from './forms.lua.js';
 import { doubles, LIMIT_FIELDS } from './input.js';
 
 const step = (name: 'used' | 'charge' | 'giveBack'): string => byForm((form) => bindState(form.numbers, form[name]));
@@ -76,16 +77,26 @@ local function consume(wanted, struck, items, index, start, units, at)
   return wanted
 end
 
+local function tick(limit, state, now)
+  if ${IS_COUNTER} and usedBy(limit, state, now) > 0 and now + ${TICK_MS} < state.ends then state.time = now + ${TICK_MS} end
+  return state.time > now and state.time or now
+end
+
 -- Every state is read on the way down, so a key that cannot be read fails the call before it changes any.
-local function adjust(items, index, start, charged, at)
+local function adjust(isNumbered, isDue, items, index, start, charged, at)
   local limit, state, now, at = openItem(index, start, at)
-  local returned, taken, chargedAt, mark, at = read('<dddd', input, at)
+  local returned, taken, chargedAt, mark, since, ends, at = read('<dddddd', input, at)
   usedBy(limit, state, now)
-  if items > 1 then adjust(items - 1, read('<ddd', input, at)) end
+  if items > 1 then adjust(isNumbered, isDue, items - 1, read('<ddd', input, at)) end
+  if not isDue then return end
+  if isNumbered and returned > 0 then now = tick(limit, state, now) end
 
   local keepUntil, longestLife = returned > 0 and giveBack(limit, state, now, returned, charged, chargedAt, mark) or 0
   local _, a, b = usedBy(limit, state, now)
-  if taken > 0 then keepUntil, longestLife = charge(limit, state, now, taken, taken, a, b) end
+  if taken > 0 and NOW < ends then
+    keepUntil, longestLife = charge(limit, state, now, taken, taken, a, b)
+    if ${IS_COUNTER} and since < state.since then state.since = since end
+  end
   keep(index, state, keepUntil, longestLife)
 end
 
@@ -102,4 +113,8 @@ end
  * Makes the changes that apply.ts would. A call is a run of items in the input, one for each limit of each
  * charge: a record's index, a limit, the units, and whatever else the limit or the operation needs.
  */
-export const OPERATIONS_LUA: string = bind(bindState(['time'], OPERATIONS), 'limit', LIMIT_FIELDS);
+export const OPERATIONS_LUA: string = bind(
+  bindState(['time', 'count', 'ends', 'since'], OPERATIONS),
+  'limit',
+  LIMIT_FIELDS,
+);

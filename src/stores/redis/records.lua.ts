@@ -1,12 +1,12 @@
 import { bindState, FIRST } from '../../algorithms/lua-form.js';
-import { GUARD_ID } from '../../model/apply.js';
+import { GUARD_ID } from '../../model/ledger.js';
 import { FORMAT_VERSION } from '../../model/record-format.js';
 import { INJECTED_CLOCK_TTL_MS } from '../remote/remote-backend.js';
 
-/** Reads every record, and defines when a key expires. */
+/** Reads every record and the journal's entry, and defines when a key expires. */
 export const FETCH_LUA: string = `
 local KEYS, EMPTY_RECORD = KEYS, '\\${FORMAT_VERSION}'
-local stored = call('MGET', unpack(KEYS, 1, RECORD_COUNT))
+local stored = call('MGET', unpack(KEYS, 1, RECORD_COUNT + 1))
 
 -- Moving a key's expiry costs Redis more than all the rest of a decision. So a state that outlives its key
 -- gets some time to spare, and the writes that follow leave the expiry alone.

@@ -1,7 +1,8 @@
 import { emptyState, type State } from '../../algorithms/limit.js';
 import { logOf } from '../../algorithms/sliding-log.js';
-import { apply, GUARD_ID, type Ledger } from '../../model/apply.js';
+import { apply } from '../../model/apply.js';
 import type { Charge } from '../../model/charge.js';
+import { GUARD_ID, type Ledger } from '../../model/ledger.js';
 import { readState, stateBytes } from '../../model/record-format.js';
 import type { Health } from '../remote/health.js';
 import type { RecordUse, RequestWriter } from './request.js';
@@ -28,6 +29,7 @@ export function answerCalls(request: RequestWriter, reply: Buffer, health: Healt
     const call = calls[i]!;
     ledger.nextCall(call.charges);
     if (ledger.failedStarts?.has(starts[i]!)) {
+      call.witness = undefined;
       call.answer(health.callFailure(reply.subarray(problemStart)));
       continue;
     }
@@ -71,7 +73,7 @@ class SeenRecords implements Ledger {
         this.failedStarts = (this.failedStarts ?? new Set<number>()).add(request.numbers.length - index / 8);
       else this.#entries[list] = Object.assign(this.#entries[list] ?? [], { [index]: [time, total] });
     }
-    if (request.listKeys.length > 0) for (const use of this.#uses) if (use.lists) this.#attachEntries(use);
+    if (request.listKeys.length > 1) for (const use of this.#uses) if (use.lists) this.#attachEntries(use);
   }
 
   nextCall(charges: readonly Charge[]): void {

@@ -54,7 +54,8 @@ export class RequestWriter {
   readonly uses: RecordUse[] = [];
   readonly numbers: number[] = [];
   readonly recordKeys: string[] = [];
-  readonly listKeys: string[] = [];
+  /** The journal's key takes the first place. */
+  readonly listKeys: string[] = [''];
 
   readonly #prefix: string;
   readonly #serverNow: number;
@@ -80,14 +81,15 @@ export class RequestWriter {
     for (let i = 0; i < calls.length; i++) this.#add(calls[i]!);
   }
 
-  finish(time: number | undefined): Request {
+  finish(time: number | undefined, entry: { key: string; number: number }): Request {
     const { numbers, recordKeys, listKeys } = this;
+    listKeys[0] = entry.key;
     const input = Buffer.allocUnsafe(this.#callsStart - 1 + 8 * numbers.length);
     const view = new DataView(input.buffer, input.byteOffset, input.length);
-    writeDoubles(view, 0, [recordKeys.length, time ?? -1, this.#callsStart, this.#hasBan ? 1 : 0]);
+    writeDoubles(view, 0, [recordKeys.length, time ?? -1, this.#callsStart, this.#hasBan ? 1 : 0, entry.number]);
     for (const [policy, place] of this.#places) writeDoubles(view, place - 1, policy.numbers);
     writeDoubles(view, this.#callsStart - 1, numbers);
-    return new Request(listKeys.length > 0 ? recordKeys.concat(listKeys) : recordKeys, input);
+    return new Request(recordKeys.concat(listKeys), input);
   }
 
   #add({ operation, charges }: Call): void {
@@ -113,12 +115,14 @@ export class RequestWriter {
       isShort &&= this.#encoded.isShort;
       numbers[start + ITEMS]! += this.#addItems(operation, charges[i]!, own);
     }
+    if (operation === 'adjust' || operation === 'restore') numbers.push(...closingNumbers(first));
     numbers[start] = 8 * (numbers.length - start);
     numbers[start + OPERATION] = isShort ? OPERATION_CODES.shortConsume : OPERATION_CODES[operation];
   }
 
-  #addItems(operation: Operation, { policy, cost, adjustments }: Charge, use: RecordUse): number {
+  #addItems(operation: Operation, charge: Charge, use: RecordUse): number {
     const { numbers } = this;
+    const { policy, cost } = charge;
     if (operation === 'block' || operation === 'reset') {
       const logs = operation === 'reset' ? policy.limits.filter(hasEntries) : [];
       for (const list of [0, ...logs.map((log) => this.#listOf(use, log))]) numbers.push(use.index, list, cost);
@@ -129,8 +133,7 @@ export class RequestWriter {
       const limit = policy.limits[order[i]!]!;
       numbers.push(use.index, this.#place + 8 * LIMIT_FIELDS.length * i, limit.unitsFor(cost));
       if (hasLogs && hasEntries(limit)) numbers.push(this.#listOf(use, limit));
-      const adjustment = operation === 'adjust' && adjustments![order[i]!]!;
-      if (adjustment) numbers.push(adjustment.giveBack, adjustment.take, adjustment.stamp.at, adjustment.stamp.mark);
+      if (operation === 'adjust' || operation === 'restore') numbers.push(...changeNumbers(charge, order[i]!));
     }
     return order.length;
   }
@@ -173,6 +176,22 @@ export class RequestWriter {
     }
     return use.lists.get(id)!;
   }
+}
+
+/** What is to become of one limit's count. */
+function changeNumbers({ adjustments, recollection }: Charge, index: number): number[] {
+  if (recollection) {
+    const { used, seenAt, since, until } = recollection.counts[index]!;
+    return [used, seenAt, since, until];
+  }
+  const { giveBack, take, stamp, late } = adjustments![index]!;
+  return [giveBack, take, stamp.at, stamp.mark, late?.since ?? Infinity, late?.until ?? Infinity];
+}
+
+function closingNumbers({ serial, recollection }: Charge): number[] {
+  if (!recollection) return serial ? [serial.writer, serial.number, serial.after, serial.keepMs] : [0, 0, 0, 0];
+  const { soundAt, isEmptied, block } = recollection;
+  return [soundAt, Number(isEmptied), block.until, block.seenAt];
 }
 
 const areAlike = (a: Charge, b: Charge): boolean =>

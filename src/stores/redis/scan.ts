@@ -6,7 +6,7 @@ import { Request } from './request.js';
 
 // A script, so that every client sends it to the stem's node and adds its own key prefix.
 // Another program's key, or another store's, may start with the stem too. So a record is taken only if a scope follows
-// the stem, and a log only with its record.
+// the stem, and a log only with its record. What instances keep for themselves has no scope, and a word and a dot.
 const SCRIPT = `
 local stem = KEYS[1]
 local keyCount, action, cursor = struct.unpack('<d', ARGV[1]), string.match(ARGV[1], '(%a+) (%d+)', 9)
@@ -20,7 +20,7 @@ for _, key in ipairs(page[2]) do
   local isRecord = isOwn and value and string.byte(value) == ${FORMAT_VERSION}
   if action == 'list' then
     if isRecord then reply[#reply + 1] = name end
-  elseif keyCount > 0 and (isRecord or (isOwn and logIds > 0)) then
+  elseif keyCount > 0 and (isRecord or (isOwn and logIds > 0) or (value and string.find(name, '^:%l+%.'))) then
     redis.call('UNLINK', key)
   end
 end

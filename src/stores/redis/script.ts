@@ -3,11 +3,13 @@ import { EXACT_LUA } from '../../algorithms/exact.lua.js';
 import { LOG_SEARCH_LUA } from '../../algorithms/sliding-log.lua.js';
 import { ENTRIES_LUA } from './entries.lua.js';
 import { doubles, HEAD_LENGTH, OPERATION_CODES } from './input.js';
+import { FENCE_LUA, noteRefusalLua, WRITE_ENTRY_LUA } from './journal.js';
 import { OPERATIONS_LUA } from './operations.lua.js';
 import { FETCH_LUA, RECORDS_LUA } from './records.lua.js';
+import { RECOVERY_LUA } from './recovery.lua.js';
 import { SHORT_CALLS_LUA } from './short-calls.lua.js';
 
-const { consume, peek, refuse, adjust, reset } = OPERATION_CODES;
+const { consume, peek, refuse, adjust, reset, restore } = OPERATION_CODES;
 
 /** Follows the head and each record in the reply. No state has this id. */
 export const END_OF_RECORD = -1;
@@ -17,7 +19,7 @@ separatorBytes.writeDoubleLE(END_OF_RECORD);
 const SEPARATOR = `'\\${separatorBytes.join('\\')}'`;
 
 // Joined in one go, since Lua hashes every byte of each string that it makes.
-const reply = (problemLength: string, rest: string): string => `
+const reply = (problemLength: string, rest: string): string => `${WRITE_ENTRY_LUA}
 stored[0], stored[RECORD_COUNT + 1] = pack('<ddd', NOW, admitted, ${problemLength}), ${rest}
 return table.concat(stored, ${SEPARATOR}, 0, RECORD_COUNT + 1)`;
 
@@ -28,7 +30,7 @@ return table.concat(stored, ${SEPARATOR}, 0, RECORD_COUNT + 1)`;
 export const SCRIPT: string = `
 local call, pack, read, format = redis.call, struct.pack, struct.unpack, string.format
 local input = ARGV[1]
-local RECORD_COUNT, NOW, position, banCount = read(${doubles(HEAD_LENGTH)}, input)
+local RECORD_COUNT, NOW, position, banCount, BATCH_NUMBER = read(${doubles(HEAD_LENGTH)}, input)
 if RECORD_COUNT == 0 then return redis.error_reply('WITHDRAWN the connection was lost before the reply came') end
 local CLOCK_IS_INJECTED, ANY_BAN, inputLength = NOW >= 0, banCount > 0, #input
 if not CLOCK_IS_INJECTED then
@@ -38,6 +40,7 @@ if not CLOCK_IS_INJECTED then
 end
 ${EXACT_LUA}
 ${FETCH_LUA}
+${FENCE_LUA}
 ${SHORT_CALLS_LUA}
 if position > inputLength then ${reply('0', `''`)} end
 
@@ -46,16 +49,26 @@ ${ENTRIES_LUA}
 ${LOG_SEARCH_LUA}
 ${RECORDS_LUA}
 ${OPERATIONS_LUA}
+${RECOVERY_LUA}
 
 local function runCalls()
   while position <= inputLength do
     local length, operation, copies, items, index, limit, units, at = read(${doubles(7)}, input, position)
     if operation <= ${consume} then
-      admitted = admitted + consume(copies, ANY_BAN and {}, items, index, limit, units, at)
+      local fitting = consume(copies, ANY_BAN and {}, items, index, limit, units, at)
+      if fitting < copies then ${noteRefusalLua('fitting')} end
+      admitted = admitted + fitting
     elseif operation == ${peek} or operation == ${refuse} then
       consume(0, operation == ${refuse} and {}, items, index, limit, units, at)
     elseif operation == ${adjust} then
-      adjust(items, index, limit, units, at)
+      local writer, number, after, keepMs = read('<dddd', input, position + length - 32)
+      local isDue = writer == 0 or isTurnOf(index, writer, number, after)
+      adjust(writer > 0, isDue, items, index, limit, units, at)
+      if isDue and writer > 0 then noteTurn(index, writer, number, keepMs) end
+    elseif operation == ${restore} then
+      local soundAt, isEmptied, blockEnds, blockSeenAt = read('<dddd', input, position + length - 32)
+      restoreCounts(soundAt, isEmptied, items, index, limit, units, at)
+      if blockSeenAt > 0 then restoreBlock(index, blockEnds, blockSeenAt) end
     else
       administer(operation == ${reset}, items, index, limit, units, at)
     end
@@ -68,6 +81,7 @@ while true do
   local finished, cause = pcall(runCalls)
   if finished then break end
   notes[#notes + 1] = pack('<dddd', 0, inputLength + 1 - position, 0, 0)
+  ${noteRefusalLua('0')}
   position, problem = position + read('<d', input, position), type(cause) == 'table' and cause.err or cause
 end
 saveChanges()

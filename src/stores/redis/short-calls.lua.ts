@@ -3,6 +3,7 @@ import { bind } from '../../algorithms/lua-form.js';
 import { FORMAT_VERSION, stateBytes } from '../../model/record-format.js';
 import { byForm, formCode } from './forms.lua.js';
 import { doubles, LIMIT_FIELDS, MAX_SHORT_LIMITS, OPERATION_CODES } from './input.js';
+import { noteRefusalLua } from './journal.js';
 
 // Nearly every call charges a few limits with short states, on records that hold just those counts. For them this
 // file writes straight-line Lua that makes no table and no function, at a third of the general path's cost. Each limit
@@ -104,7 +105,7 @@ do
   while position <= inputLength do
     local length, operation, copies, items, index, limit, cost, at = read(${doubles(7)}, input, position)
     if operation ~= ${OPERATION_CODES.shortConsume} then break end
-    local earlier
+    local wanted, earlier = copies
     while true do
       if limit ~= policy then
         policy = limit
@@ -128,6 +129,7 @@ do
       end
       if items > 0 or ANY_BAN then break end
     end
+    if copies < wanted then ${noteRefusalLua('copies')} end
     admitted, position = admitted + copies, position + length
   end
 

@@ -4,6 +4,7 @@ import type { Policy } from '../../model/policy.js';
 import type { Call, CallBatch, Transport } from '../remote/batch.js';
 import type { Health } from '../remote/health.js';
 import { hasEntries } from './encoded-policy.js';
+import { Journal } from './journal.js';
 import type { RedisLink, ScriptCommand } from './link.js';
 import { answerCalls } from './reply.js';
 import { RequestWriter } from './request.js';
@@ -31,6 +32,7 @@ export class RedisTransport implements Transport {
   readonly link: RedisLink;
   readonly #prefix: string;
   readonly #health: Health;
+  readonly #journal: Journal;
   /** How far Redis's clock is ahead of ours. Calendars are worked out here, for its time. */
   #skewMs = 0;
   /** A server that we have just reached may lack the script, and batches that are sent again can lose their turn. */
@@ -46,6 +48,7 @@ export class RedisTransport implements Transport {
     this.link = link;
     this.#prefix = prefix;
     this.#health = health;
+    this.#journal = new Journal(link, prefix);
   }
 
   get maxBatchesInFlight(): number {
@@ -76,7 +79,10 @@ export class RedisTransport implements Transport {
     const { time } = batch;
     const sentAt = time ?? Date.now();
     const writer = new RequestWriter(calls, this.#prefix, time ?? sentAt + this.#skewMs);
-    const request = writer.finish(time);
+    const entry = this.#journal.open();
+    const request = writer.finish(time, entry);
+    entry.request = writer;
+    for (let i = 0; i < calls.length; i++) calls[i]!.witness = entry;
     batch.withdrawable.push(request);
     let reply: Buffer;
     try {
@@ -90,6 +96,7 @@ export class RedisTransport implements Transport {
       return this.#runAgain(batch, calls, error as Error);
     }
     const decidedAt = answerCalls(writer, reply, this.#health);
+    this.#journal.close(entry);
     if (time === undefined) this.#skewMs = decidedAt - sentAt;
   }
 

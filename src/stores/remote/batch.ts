@@ -48,7 +48,7 @@ export class CallBatch {
   readonly calls: Call[] = [];
   /** In the transport's own measure. */
   work = 0;
-  /** How many of the calls are pings, which no user made. */
+  /** How many of the calls are pings or heartbeats, which no user made. */
   pings = 0;
   shortestTimeoutMs = Infinity;
   /** A probe tests a server that has failed, and carries no user's call. */
@@ -84,7 +84,7 @@ export class CallBatch {
   add(call: Call, work: number): void {
     this.calls.push(call);
     this.work += work;
-    if (call instanceof Ping) this.pings++;
+    if (call.charges[0]!.policy.scope === '') this.pings++;
     this.shortestTimeoutMs = Math.min(this.shortestTimeoutMs, call.timeoutMs);
   }
 

@@ -32,6 +32,7 @@ export class Health {
   /** For a call that failed alone, while the rest of its batch was decided. */
   callFailure(cause: unknown): StoreError {
     const error = this.failure(cause);
+    error.isAlone = true;
     this.callFailed(error);
     return error;
   }

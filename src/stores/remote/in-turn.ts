@@ -41,12 +41,13 @@ export async function runInTurn(
   }
   const failure = outcomes.find((outcome) => outcome instanceof StoreError);
   const admitted = outcomes.filter((outcome) => outcome instanceof EngineDecision);
-  return failure
-    ? new PartialFailure(
-        failure,
-        admitted.flatMap((decision) => decision.results),
-      )
-    : combine(charges, admitted);
+  if (!failure) return combine(charges, admitted);
+  const doubts = outcomes.flatMap((outcome) => (outcome instanceof PartialFailure ? outcome.doubts : []));
+  return new PartialFailure(
+    failure,
+    admitted.flatMap((decision) => decision.results),
+    doubts,
+  );
 }
 
 const refundsOf = ({ results }: EngineDecision): Charge[] =>

@@ -39,8 +39,8 @@ export abstract class RemoteBackend extends Backend {
   run(operation: Operation, charges: readonly Charge[], reply: OnOutcome): void {
     const time = this.clock && this.now();
     const groups = charges.length > 1 ? this.#group(charges) : undefined;
-    // While the store closes, leases are still being given back.
-    if (operation === 'adjust' ? this.#isClosed : this.#closing) reply(CLOSED);
+    // While the store closes, leases are still being given back, and what waited is being written.
+    if (this.#isClosed || (this.#closing && (operation === 'consume' || operation === 'block'))) reply(CLOSED);
     else if (groups && groups.length > 1) this.#runInTurn(operation, charges, groups, time, reply);
     else this.laneOf(charges[0]!).submit(new Call(operation, charges, reply, time));
   }

@@ -1,0 +1,201 @@
+import type { Meter } from '../../algorithms/limit.js';
+import type { Stamp, StampedStatus } from '../../algorithms/status.js';
+import { hash48 } from '../../common/hash.js';
+import { type Charge, type Recollection, recordId } from '../../model/charge.js';
+import type { Policy } from '../../model/policy.js';
+
+/** At this many records, the third that would end soonest is dropped. */
+export const MAX_SIGHTINGS = 150_000;
+/** A key's share follows its last charges, about this part of its limit's worth. */
+const SHARE_HORIZON = 0.1;
+/** A key that has been quiet for this long may come back through any instance. */
+export const SHARE_LASTS_MS = 60_000;
+/** A claim to more of a key than this, beyond the instance's share of all traffic, is checked once a beat. */
+export const LARGE_CLAIM = 0.1;
+
+/** What a shard's store may have lost. */
+export interface Loss extends Pick<Recollection, 'soundAt' | 'isEmptied'> {
+  /** False if only the connection is known to have failed. Then the last moments may be missing, as after a failover. */
+  readonly isCertain: boolean;
+  /** The marker as last written before it. */
+  readonly beat: number;
+}
+
+/** One count, as the store last showed it. Times are the store's. */
+export class CountSighting {
+  used = 0;
+  seenAt = 0;
+  resetAt = 0;
+  /** The part of its recent charges that this instance made, and the part of which nothing is known. */
+  own = 0;
+  unknown = 1;
+  /** Where the charges of the last outage landed in the store. */
+  lateStamp: Stamp | undefined;
+
+  constructor(public limit: Meter) {}
+
+  /** Notes a status that `ownUnits` of ours led to, and returns the units that others have charged meanwhile. */
+  see(status: StampedStatus, ownUnits: number): number {
+    const { used, seenAt, resetAt } = status;
+    const isLive = seenAt < this.resetAt;
+    // Any count but a counter falls as time passes, and evenly is near enough.
+    const kept = !isLive ? 0 : this.limit.isCounter ? 1 : (this.resetAt - seenAt) / (this.resetAt - this.seenAt);
+    const others = this.seenAt === 0 ? 0 : Math.max(0, Math.round(used - ownUnits - this.used * Math.min(1, kept)));
+    const mine = Math.max(0, ownUnits);
+    const held = kept > 0 && seenAt - this.seenAt < SHARE_LASTS_MS ? Math.min(1, kept) : 0;
+    const horizon = SHARE_HORIZON * this.limit.quota + 0.5;
+    const old = (horizon / (horizon + mine)) * (others > 0 ? Math.exp(-others / horizon) : 1);
+    this.own = this.own * held * old + (mine > 0 ? ((1 - old) * mine) / (mine + others) : 0);
+    this.unknown = (1 - (1 - this.unknown) * held) * old;
+    this.used = used;
+    this.seenAt = seenAt;
+    this.resetAt = resetAt;
+    return others;
+  }
+
+  /** How much of what is left this instance may admit, if the store failed at `failedAt`. */
+  shareAt(failedAt: number, trafficShare: number): number {
+    return failedAt - this.seenAt < SHARE_LASTS_MS ? this.own + this.unknown * trafficShare : trafficShare;
+  }
+}
+
+/** One record, as the store last showed it. */
+export class RecordSighting {
+  readonly counts: CountSighting[];
+  blockedUntil = 0;
+  /** 0 unless a block, or its end, was seen. */
+  blockSeenAt = 0;
+  /** The shard's marker at the last sighting. */
+  beat = 0;
+  /** Set until the record has been put back. */
+  loss: Loss | undefined;
+  restoredFrom: Loss | undefined;
+  /** When this instance last charged it, while its claim to the key is large enough to be checked. */
+  claimedAt = 0;
+  #digest = 0;
+
+  constructor(
+    readonly policy: Policy,
+    readonly key: string,
+    readonly shard: number,
+  ) {
+    this.counts = policy.limits.map((limit) => new CountSighting(limit));
+  }
+
+  /** Names the record to other instances. */
+  get digest(): number {
+    this.#digest ||= digestOfRecord(this);
+    return this.#digest;
+  }
+
+  get endsAt(): number {
+    let endsAt = this.blockedUntil;
+    for (const { resetAt } of this.counts) endsAt = Math.max(endsAt, resetAt);
+    return endsAt;
+  }
+
+  /** A charge on every count that is known of. */
+  get charge(): Charge {
+    return { policy: this.policy.with({ limits: this.counts.map(({ limit }) => limit) }), key: this.key, cost: 1 };
+  }
+
+  countOf(limit: Meter): CountSighting {
+    const { counts } = this;
+    for (let i = 0; i < counts.length; i++) {
+      const count = counts[i]!;
+      if (count.limit.id !== limit.id) continue;
+      count.limit = limit;
+      return count;
+    }
+    return counts[counts.push(new CountSighting(limit)) - 1]!;
+  }
+
+  seeBlock(until: number, at: number): void {
+    if (until === 0 && this.blockSeenAt === 0) return;
+    this.blockedUntil = until;
+    this.blockSeenAt = at;
+  }
+
+  /** For a reset at `at`. What was seen later stands. */
+  seeReset(at: number): void {
+    if (Math.floor(this.blockSeenAt) <= at) this.seeBlock(0, at);
+    for (const count of this.counts) {
+      if (Math.floor(count.seenAt) > at) continue;
+      count.used = 0;
+      count.seenAt = at;
+    }
+  }
+
+  /** The charge for a `restore`. Unless it `isDue`, it only marks where the charges since the loss begin. */
+  recall({ soundAt, isEmptied, isCertain }: Loss, now: number, isDue: boolean): Charge {
+    const counts = this.counts.map(({ limit, used, seenAt, resetAt }) => {
+      const isLive = isDue && now < resetAt;
+      // A slot is put back by its holder's next renewal. Any other count that is not exact is raised only if need be.
+      if (limit.isHeld || !(limit.isCounter || isCertain)) return { used: 0, seenAt: 0, since: now, until: 0 };
+      if (!isLive) return { used: 0, seenAt: 0, since: now, until: limit.endOfPeriod(now) ?? now + limit.windowMs };
+      return { used: limit.leftOf(used, now - seenAt), seenAt, since: limit.startOfPeriod(seenAt), until: resetAt };
+    });
+    const block = { until: this.blockedUntil, seenAt: isDue ? this.blockSeenAt : 0 };
+    return {
+      ...this.charge,
+      recollection: {
+        counts,
+        block,
+        soundAt: Math.max(soundAt, ...this.counts.map(({ seenAt }) => Math.floor(seenAt))),
+        isEmptied,
+      },
+    };
+  }
+}
+
+export const digestOfRecord = ({ policy, key }: Pick<Charge, 'policy' | 'key'>): number =>
+  hash48(recordId({ policy, key, cost: 0 }));
+
+/** The records that this instance has seen. */
+export class Sightings implements Iterable<RecordSighting> {
+  size = 0;
+  readonly #scopes = new Map<string, Map<string, RecordSighting>>();
+  #lastScope: string | undefined;
+  #lastRecords: Map<string, RecordSighting> | undefined;
+
+  get({ policy: { scope }, key }: Charge): RecordSighting | undefined {
+    if (scope !== this.#lastScope) {
+      this.#lastScope = scope;
+      this.#lastRecords = this.#scopes.get(scope);
+    }
+    return this.#lastRecords?.get(key);
+  }
+
+  add({ policy, key }: Charge, shard: number): RecordSighting {
+    if (this.size >= MAX_SIGHTINGS) this.#makeRoom();
+    const record = new RecordSighting(policy, key, shard);
+    if (!this.#scopes.has(policy.scope)) this.#scopes.set(policy.scope, new Map());
+    this.#scopes.get(policy.scope)!.set(key, record);
+    this.#lastScope = undefined;
+    this.size++;
+    return record;
+  }
+
+  deleteIf(isDone: (record: RecordSighting) => boolean): void {
+    for (const [scope, records] of this.#scopes) {
+      for (const record of records.values()) if (isDone(record) && records.delete(record.key)) this.size--;
+      if (records.size === 0) this.#scopes.delete(scope);
+    }
+    this.#lastScope = undefined;
+  }
+
+  *[Symbol.iterator](): Iterator<RecordSighting> {
+    for (const records of this.#scopes.values()) yield* records.values();
+  }
+
+  #makeRoom(): void {
+    const ends = new Float64Array(this.size);
+    let next = 0;
+    for (const records of this.#scopes.values()) for (const record of records.values()) ends[next++] = record.endsAt;
+    const excess = MAX_SIGHTINGS / 3;
+    const cutoff = ends.sort()[excess]!;
+    // Of those that end together, as a month's quotas do, the first seen go.
+    let ties = excess - ends.indexOf(cutoff);
+    this.deleteIf(({ endsAt }) => endsAt < cutoff || (endsAt === cutoff && ties-- > 0));
+  }
+}

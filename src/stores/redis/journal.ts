@@ -1,0 +1,111 @@
+import { randomBytes } from 'node:crypto';
+import { withDeadline } from '../../common/deadline.js';
+import { DAY_MS } from '../../common/units.js';
+import { PartialFailure, type StoreError } from '../../model/outcome.js';
+import type { Call } from '../remote/batch.js';
+import type { RedisLink } from './link.js';
+import { Request, type RequestWriter } from './request.js';
+
+// A batch that admits a call leaves a few bytes under a key of its own, so that its sender can learn what it did even
+// if the reply is lost. The key is used again once the reply has come.
+//
+//   entry   0, the batch's number, its time, (bytes from a call's start on, copies admitted)...
+//           The calls that are listed are those of which some copy was refused.
+
+const TIME_OFFSET = 9;
+const HEAD_BYTES = 17;
+const READ_TIMEOUT_MS = 2000;
+
+/** Stops a batch that has run already, or that its sender has given up on. */
+export const FENCE_LUA = `
+local entry, refusals = stored[RECORD_COUNT + 1], ''
+if entry and read('<d', entry, 2) >= BATCH_NUMBER then return redis.error_reply('WITHDRAWN the batch came too late') end`;
+
+export const noteRefusalLua = (copies: string): string =>
+  `refusals = refusals .. pack('<dd', inputLength + 1 - position, ${copies})`;
+
+export const WRITE_ENTRY_LUA: string = `
+if admitted > 0 then call('SET', KEYS[RECORD_COUNT + 1], pack('<Bddc0', 0, BATCH_NUMBER, NOW, refusals), 'PX', '${DAY_MS}') end`;
+
+/** If the batch has not run, it now never will. */
+const READ_ENTRY = `
+local entry, number = redis.call('MGET', KEYS[1])[1], struct.unpack('<d', ARGV[1])
+if entry and struct.unpack('<d', entry, 2) == number then return entry end
+redis.call('SET', KEYS[1], struct.pack('<Bd', 0, number), 'PX', '${DAY_MS}')
+return ''`;
+
+/** The keys under which one lane's batches leave their entries. */
+export class Journal {
+  readonly #link: RedisLink;
+  readonly #stem: string;
+  readonly #freeKeys: string[] = [];
+  #batches = 0;
+
+  constructor(link: RedisLink, prefix: string) {
+    this.#link = link;
+    this.#stem = `${prefix}:batch.${randomBytes(8).toString('base64url')}.`;
+  }
+
+  open(): JournalEntry {
+    const number = ++this.#batches;
+    return new JournalEntry(this.#link, this.#freeKeys.pop() ?? this.#stem + number, number);
+  }
+
+  /** For a batch that has had its reply. */
+  close({ key, isInDoubt }: JournalEntry): void {
+    if (!isInDoubt) this.#freeKeys.push(key);
+  }
+}
+
+/** What one batch did. */
+export class JournalEntry {
+  isInDoubt = false;
+  /** Set as the batch is sent. */
+  request!: RequestWriter;
+  readonly #link: RedisLink;
+  #reading: Promise<Buffer> | undefined;
+
+  constructor(
+    link: RedisLink,
+    readonly key: string,
+    readonly number: number,
+  ) {
+    this.#link = link;
+  }
+
+  failureOf(call: Call, error: StoreError): StoreError {
+    if (call.operation !== 'consume') return error;
+    this.isInDoubt = true;
+    return new PartialFailure(
+      error,
+      [],
+      [{ charges: call.charges, chargedAt: () => this.#timeOf(call).catch(() => error) }],
+    );
+  }
+
+  async #timeOf(call: Call): Promise<number | undefined> {
+    this.#reading ??= this.#read();
+    const entry = await this.#reading;
+    if (entry.length < HEAD_BYTES) return undefined;
+    const { calls, starts, numbers } = this.request;
+    const index = calls.indexOf(call);
+    const copiesBefore = starts.filter((start, i) => i < index && start === starts[index]).length;
+    for (let at = HEAD_BYTES; at < entry.length; at += 16) {
+      const isOurs = entry.readDoubleLE(at) === 8 * (numbers.length - starts[index]!);
+      if (isOurs && entry.readDoubleLE(at + 8) <= copiesBefore) return undefined;
+    }
+    return entry.readDoubleLE(TIME_OFFSET);
+  }
+
+  async #read(): Promise<Buffer> {
+    const input = Buffer.alloc(8);
+    input.writeDoubleLE(this.number);
+    try {
+      const request = new Request([this.key], input);
+      return await withDeadline(READ_TIMEOUT_MS, () => this.#link.evaluate('eval', READ_ENTRY, request));
+    } catch (error) {
+      this.#reading = undefined;
+      throw error;
+    }
+  }
+}
