@@ -15,6 +15,8 @@ WORKDIR /app
 COPY --from=build /app/package.json /app/LICENSE /app/rules.schema.json ./
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist/esm dist/esm
+# With no `store`, quotas are saved beside the rules file.
+RUN install -d -o 1000 -g 1000 /etc/sluicegate
 # The image's `node` user, by number so that Kubernetes can tell it is not root.
 USER 1000:1000
 ENTRYPOINT ["node", "/app/dist/esm/cli/main.js"]

@@ -1,6 +1,7 @@
 // node examples/team-gateway/run.js [--keep]
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { rmSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import Anthropic from '@anthropic-ai/sdk';
@@ -18,10 +19,14 @@ const settings = {
   ANTHROPIC_URL: provider.url,
   ANTHROPIC_KEY: KEY,
 };
+// The gateway saves what was spent, and each run is to start with whole budgets.
+const forgetSpending = () => rmSync(here('rules.yaml.counts'), { force: true });
+forgetSpending();
 const gateway = spawn(process.execPath, [here('../../dist/esm/cli/main.js'), 'serve', here('rules.yaml')], {
   env: { ...process.env, ...settings },
   stdio: ['ignore', 'pipe', 'inherit'],
 });
+gateway.on('exit', forgetSpending);
 
 async function urlOnceListening() {
   for await (const line of createInterface(gateway.stdout)) {

@@ -13,8 +13,8 @@ export function register(program: Command): void {
 
 const starterWith = (schema: string): string => `# yaml-language-server: $schema=${schema}
 
-# Counts stay in this process. To share them: redis://127.0.0.1:6379
-store: memory
+# Counts stay in this process, and \`sluicegate serve\` saves quotas and blocks beside this file. To share them:
+# store: redis://127.0.0.1:6379
 
 # \`sluicegate serve\` listens here, and passes what it admits to your API. Middleware ignores this section.
 gateway:

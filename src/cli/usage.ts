@@ -1,9 +1,14 @@
+import { existsSync } from 'node:fs';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { Config } from '../config/config.js';
+import type { Store } from '../stores/store.js';
 
 /** No request waits on these reads. */
 const READ_TIMEOUT_MS = 10_000;
+
+const SAVED_ONLY = 'These are the counts that `serve` has saved: limits of a day or longer, up to a second ago.';
 
 interface UsageFlags {
   rule?: string;
@@ -43,14 +48,7 @@ async function run(file: string, { csv, json, ...query }: UsageFlags): Promise<v
     process.env,
     LIVE_KEYS.filter((key) => key !== 'store'),
   );
-  if (config.store.kind === 'memory') {
-    throw new Error(
-      `${file} keeps its counts in the memory of the server, where this command cannot read them.\n` +
-        "Ask the server's admin listener about one client (GET /api/client?client=ID), or give the file a store, " +
-        'such as sqlite:counts.db or redis://127.0.0.1:6379.',
-    );
-  }
-  const store = await openStore(config.store, { file });
+  const store = config.store.kind === 'memory' ? await savedStoreOf(config) : await openStore(config.store, { file });
   const progress = process.stderr.isTTY ? usageProgress(process.stderr) : undefined;
   const list = async () =>
     listUsage(new RuleSet({ ...config, storeTimeout: READ_TIMEOUT_MS }, store), {
@@ -66,7 +64,20 @@ async function run(file: string, { csv, json, ...query }: UsageFlags): Promise<v
     // As when it is piped into `head`.
     if (error.code !== 'EPIPE') throw error;
   });
+  if (config.store.kind === 'memory') notes.push(SAVED_ONLY);
   for (const note of notes) console.error(`Note: ${note}`);
+}
+
+async function savedStoreOf({ file, store, rules }: Config): Promise<Store> {
+  const { countsFileOf, hasLastingLimits, readSavedStore } = await import('../stores/memory/saved/index.js');
+  const path = countsFileOf(file);
+  if (store.kind === 'memory' && store.isImplied && (existsSync(path) || hasLastingLimits(rules)))
+    return readSavedStore(path, { maxKeys: store.maxKeys });
+  throw new Error(
+    `${file} keeps its counts in the memory of the server, where this command cannot read them.\n` +
+      "Ask the server's admin listener about one client (GET /api/client?client=ID), or give the file a store, " +
+      'such as sqlite:counts.db or redis://127.0.0.1:6379.',
+  );
 }
 
 function* inChunks(lines: Iterable<string>): Generator<string> {

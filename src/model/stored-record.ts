@@ -8,7 +8,7 @@ const CLOCK_SKEW_MS = 60_000;
 const scratch = new Uint8Array(1024);
 const scratchView = new DataView(scratch.buffer);
 
-interface StoredCount {
+export interface StoredCount {
   readonly id: number;
   state: State;
   keepUntil: number;
@@ -23,6 +23,10 @@ export class StoredRecord {
 
   constructor(bytes: Uint8Array | undefined) {
     this.isReadable = bytes === undefined || this.#decode(bytes);
+  }
+
+  get counts(): readonly StoredCount[] {
+    return this.#counts;
   }
 
   read(id: number): State {

@@ -7,11 +7,12 @@ import type { Clock } from '../stores/store.js';
 import type { AdminPanel } from './admin/assets.js';
 import { createLogger } from './log.js';
 import { Runtime } from './runtime.js';
+import { openServerStore } from './store.js';
 import { FileWatcher } from './watch.js';
 
 export interface ServerOptions {
   readonly file: string;
-  /** The rules, if they are in no file. `file` then only names them in messages. */
+  /** The rules, if they are in no file. `file` then only names them in messages, and nothing is saved beside it. */
   readonly text?: string | undefined;
   /** Standard output, or what stands in for it. */
   readonly output: DestinationStream;
@@ -34,8 +35,9 @@ export async function startServer({ file, text, output, logLevel, clock, panel }
     );
   }
 
-  const store = await openStore(config.store, { clock, file });
-  const runtime = new Runtime(config, { read, watcher, log: createLogger(output, logLevel), store });
+  const log = createLogger(output, logLevel);
+  const store = await (text === undefined ? openServerStore(config, log, clock) : openStore(config.store, { clock }));
+  const runtime = new Runtime(config, { read, watcher, log, store });
   try {
     if (config.gateway) {
       const { startGateway } = await import('./gateway/index.js');

@@ -86,9 +86,9 @@ describe('a store’s options', () => {
 
 describe('the store of a rules file', () => {
   it.each([
-    [undefined, { kind: 'memory' }],
+    [undefined, { kind: 'memory', isImplied: true }],
     ['Memory', { kind: 'memory' }],
-    [{ maxKeys: '10,000' }, { kind: 'memory', maxKeys: 10_000 }],
+    [{ maxKeys: '10,000' }, { kind: 'memory', maxKeys: 10_000, isImplied: true }],
     [url, { kind: 'redis', options: { url } }],
     [
       { url, prefix: 'a:', password: 1234 },

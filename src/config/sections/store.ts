@@ -51,7 +51,8 @@ type TlsFiles = z.output<typeof tlsFiles>;
 
 export type StoreSection =
   | { readonly kind: 'given'; readonly backend: Backend }
-  | { readonly kind: 'memory'; readonly maxKeys?: number | undefined }
+  // Implied if the file does not ask for memory by name. `serve` then saves what must outlive a restart.
+  | { readonly kind: 'memory'; readonly maxKeys?: number | undefined; readonly isImplied?: true }
   | { readonly kind: 'memcached'; readonly options: MemcachedStoreOptions }
   | { readonly kind: 'postgres'; readonly options: PostgresStoreOptions }
   | { readonly kind: 'sqlite'; readonly options: { readonly file: string; readonly prefix: string | undefined } }
@@ -65,8 +66,10 @@ export const storeSection: z.ZodType<StoreSection> = oneOfForms<z.ZodType<StoreS
   [longForm, shortForm],
   (value) => (value instanceof Backend ? builtForm : isMapping(value) ? longForm : shortForm),
 )
-  .default({ kind: 'memory' })
-  .describe('Where counts live: memory (the default), the URL of a store, or a mapping of settings.');
+  .default({ kind: 'memory', isImplied: true })
+  .describe(
+    'Where counts live: memory, the URL of a store, or a mapping of settings. Default: memory, and under serve, quotas and blocks are saved beside this file.',
+  );
 
 function readSettings(given: Settings): StoreSection {
   const { url, maxKeys, tls, table, createTable, ...rest } = given;
@@ -76,7 +79,7 @@ function readSettings(given: Settings): StoreSection {
   };
   if (/^memory$/i.test(url ?? (given.cluster || given.sentinel ? '' : 'memory'))) {
     allowOnly('memory', 'url', 'maxKeys');
-    return { kind: 'memory', maxKeys };
+    return url === undefined ? { kind: 'memory', maxKeys, isImplied: true } : { kind: 'memory', maxKeys };
   }
   if (maxKeys !== undefined) refuse('Only the memory store takes it. Remove it.', 'maxKeys');
   if (url !== undefined && /^memcached:/i.test(url)) {

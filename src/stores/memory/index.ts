@@ -34,16 +34,16 @@ const SWEEP_EVERY_MS = 1000;
 
 export class MemoryBackend extends Backend implements MemoryStore {
   readonly kind = 'memory';
-  readonly #table: MemoryTable;
+  protected readonly table: MemoryTable;
   #sweeper: ReturnType<typeof setTimeout> | undefined;
 
   constructor({ maxKeys = 1_000_000, clock }: MemoryStoreOptions, scheduler?: Scheduler, newIndex?: IndexMaker) {
     super(clock, scheduler);
-    this.#table = new MemoryTable(wholeNumber('maxKeys', maxKeys, 1, 1e9), newIndex);
+    this.table = new MemoryTable(wholeNumber('maxKeys', maxKeys, 1, 1e9), newIndex);
   }
 
   get size(): number {
-    return this.#table.size;
+    return this.table.size;
   }
 
   runSync(operation: Operation, charges: readonly Charge[]): EngineDecision {
@@ -53,7 +53,7 @@ export class MemoryBackend extends Backend implements MemoryStore {
 
   consumeOne(charge: Charge): EngineDecision {
     const now = this.now();
-    return this.#table.admit(charge, now) ?? this.#apply('consume', [charge], now);
+    return this.table.admit(charge, now) ?? this.#apply('consume', [charge], now);
   }
 
   run(operation: Operation, charges: readonly Charge[], reply: OnOutcome): void {
@@ -61,11 +61,11 @@ export class MemoryBackend extends Backend implements MemoryStore {
   }
 
   async *records(): AsyncGenerator<[scope: string, key: string]> {
-    yield* this.#table.records();
+    yield* this.table.records();
   }
 
   async clear(): Promise<void> {
-    this.#table.removeAll();
+    this.table.removeAll();
   }
 
   async close(): Promise<void> {
@@ -74,9 +74,9 @@ export class MemoryBackend extends Backend implements MemoryStore {
   }
 
   #apply(operation: Operation, charges: readonly Charge[], now: number): EngineDecision {
-    this.#table.now = now;
+    this.table.now = now;
     if (this.#sweeper === undefined) this.#sweepIn(SWEEP_EVERY_MS);
-    return apply(this.#table, operation, charges, now);
+    return apply(this.table, operation, charges, now);
   }
 
   #sweepIn(delayMs: number): void {
@@ -89,11 +89,11 @@ export class MemoryBackend extends Backend implements MemoryStore {
     if (!store) return;
     store.#sweeper = undefined;
     try {
-      store.#table.now = store.now();
+      store.table.now = store.now();
     } catch {
       return; // A broken clock is reported to whoever calls next.
     }
-    const hasMore = store.#table.sweep();
+    const hasMore = store.table.sweep();
     if (store.size > 0) store.#sweepIn(hasMore ? 1 : SWEEP_EVERY_MS);
   }
 }

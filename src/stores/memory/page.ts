@@ -4,6 +4,7 @@ import type { StampedStatus } from '../../algorithms/status.js';
 import { GUARD_ID } from '../../model/apply.js';
 import type { Charge } from '../../model/charge.js';
 import { EngineDecision } from '../../model/decision.js';
+import type { StoredCount } from '../../model/stored-record.js';
 import { Column, WIDTH } from './column.js';
 
 export const PAGE_BITS = 10;
@@ -63,6 +64,19 @@ export class Page {
   /** A packed state is copied into `scratch`, which is then returned. */
   read(row: number, id: number, scratch: State): State | undefined {
     return this.#looseOf(row, id)?.state ?? this.#columnOf(id)?.read(row, scratch);
+  }
+
+  /** Every state of the row that is not empty. Those in columns are kept for as long as the longest of them. */
+  countsOf(row: number): StoredCount[] {
+    const counts: StoredCount[] = [];
+    for (let loose = this.#loose?.[row]; loose; loose = loose.next) counts.push(loose);
+    for (const column of this.#columns) {
+      if (this.#looseOf(row, column.id)) continue;
+      const state = column.read(row, emptyState());
+      const keepUntil = column.id === GUARD_ID ? Math.max(state[0], state[3]) : this.#countsEnd[row]!;
+      if (state.some((number) => number !== 0)) counts.push({ id: column.id, state, keepUntil });
+    }
+    return counts;
   }
 
   /** Returns whether it kept the array itself, and not a copy. `isPacked` is whether a column can hold the state. */

@@ -3,6 +3,7 @@ import { GUARD_ID, type Ledger } from '../../model/apply.js';
 import type { Charge } from '../../model/charge.js';
 import type { EngineDecision } from '../../model/decision.js';
 import { boundedKey } from '../../model/keys.js';
+import type { StoredCount } from '../../model/stored-record.js';
 import { MAX_LOG_LENGTH, WIDTH } from './column.js';
 import { Eviction } from './eviction.js';
 import { type IndexMaker, KeyIndex, type SlotIndex } from './key-index.js';
@@ -67,10 +68,8 @@ export class MemoryTable implements Ledger {
 
   select(charge: Charge): void {
     if (charge === this.#charge) return;
-    const slot = this.#slotOf(charge.policy.scope, charge.key);
+    this.#moveTo(this.#slotOf(charge.policy.scope, charge.key));
     this.#charge = charge;
-    this.#page = slot === undefined ? undefined : this.#pages[slot >> PAGE_BITS];
-    this.#row = (slot ?? 0) & (PAGE_SIZE - 1);
   }
 
   read(id: number): State {
@@ -78,7 +77,11 @@ export class MemoryTable implements Ledger {
   }
 
   write(id: number, state: State, keepUntil: number): void {
-    if (!this.#page && keepUntil > this.now) this.#insert(this.#charge!, keepUntil);
+    if (!this.#page && keepUntil > this.now) {
+      const charge = this.#charge!;
+      this.#insert(charge.policy.scope, boundedKey(charge.key), keepUntil);
+      this.#charge = charge;
+    }
     const isPacked = state.length === WIDTH || (state.length <= MAX_LOG_LENGTH && this.#isRolling(id));
     const isTaken = this.#page?.write(this.#row, id, state, keepUntil, this.now, isPacked);
     if (state === this.#scratch && (isTaken || state.length > WIDTH)) this.#scratch = emptyState();
@@ -118,6 +121,25 @@ export class MemoryTable implements Ledger {
     for (const [page, row] of this.#rowsInUse()) yield [page.scope.name, page.keys[row]!];
   }
 
+  /** The whole of a record, by its key as `records` gives it. The states are valid until it next changes. */
+  countsOf(scope: string, key: string): StoredCount[] {
+    const slot = this.#scopes.get(scope)?.index.get(key);
+    return slot === undefined ? [] : this.#pages[slot >> PAGE_BITS]!.countsOf(slot & (PAGE_SIZE - 1));
+  }
+
+  /** Makes a record what `countsOf` once gave, less what has expired. */
+  replace(scope: string, key: string, counts: readonly StoredCount[]): void {
+    this.#moveTo(this.#scopes.get(scope)?.index.get(key));
+    this.clear();
+    for (const { id, state, keepUntil } of counts) {
+      if (keepUntil <= this.now) continue;
+      if (!this.#page) this.#insert(scope, key, keepUntil);
+      this.#page!.write(this.#row, id, state, keepUntil, this.now, state.length === WIDTH);
+      if (id === GUARD_ID) this.#reviewGuard(this.#page!);
+    }
+    this.#charge = undefined;
+  }
+
   removeAll(): void {
     for (const [page, row] of this.#rowsInUse()) this.#remove(page, row);
   }
@@ -131,6 +153,11 @@ export class MemoryTable implements Ledger {
   #slotOf(scope: string, key: string): number | undefined {
     if (this.#scope?.name !== scope) this.#scope = this.#scopes.get(scope);
     return this.#scope?.index.get(boundedKey(key));
+  }
+
+  #moveTo(slot: number | undefined): void {
+    this.#page = slot === undefined ? undefined : this.#pages[slot >> PAGE_BITS];
+    this.#row = (slot ?? 0) & (PAGE_SIZE - 1);
   }
 
   #isRolling(id: number): boolean {
@@ -167,8 +194,7 @@ export class MemoryTable implements Ledger {
     return this.size < sizeBefore;
   }
 
-  #insert(charge: Charge, keepUntil: number): void {
-    const name = charge.policy.scope;
+  #insert(name: string, key: string, keepUntil: number): void {
     // Reusing expired rows before growing keeps memory in step with the keys that are alive.
     const isFull = this.size >= this.#maxKeys;
     if (isFull || (this.size >= PAGE_SIZE && !this.#scopes.get(name)?.openPages.size)) this.sweep();
@@ -176,13 +202,11 @@ export class MemoryTable implements Ledger {
 
     const scope = this.#scopes.get(name) ?? { name, index: this.#newIndex(name), openPages: new Set(), pageCount: 0 };
     const page = scope.openPages.values().next().value ?? this.#addPage(scope);
-    const key = boundedKey(charge.key);
     this.#row = page.occupy(key);
     if (page.tally[Rank.free] === 0) scope.openPages.delete(page);
     scope.index.add(key, page.number * PAGE_SIZE + this.#row);
     this.size++;
     this.#sweepBy(page, keepUntil);
-    this.#charge = charge;
     this.#scope = scope;
     this.#page = page;
   }
