@@ -7,7 +7,7 @@ import { CLAIM_MS, claimJob } from './claims.js';
 import { MAX_QUEUED } from './outbox.js';
 import { PlanNotes } from './plan-notes.js';
 import { Search } from './search.js';
-import { Sender } from './sender.js';
+import { WebhookSender } from './sender.js';
 import { identityOf, type Notify, webhookFor } from './webhook.js';
 
 /** The process whose call crossed a threshold has this long to claim it first, and so to send that call's figures. */
@@ -30,7 +30,7 @@ interface Notifying {
  */
 export class Notifier {
   readonly #engine: Engine;
-  readonly #sender: Sender;
+  readonly #sender: WebhookSender;
   readonly #notes: PlanNotes;
   readonly #search: Search;
   /** For each webhook, until when the store need not be asked about it. It takes its room when it is made. */
@@ -46,14 +46,14 @@ export class Notifier {
   /** `onError` hears when a URL starts to fail, and of each webhook that is dropped. It must not throw. */
   constructor(engine: Engine, onError: (error: Error) => void) {
     this.#engine = engine;
-    this.#sender = new Sender(onError, engine.store.scheduler);
+    this.#sender = new WebhookSender(onError, engine.store.scheduler);
     this.#notes = new PlanNotes(engine.store);
     this.#search = new Search(engine, this.#notes, async () => {
       if (this.#deferred.size >= FOUND_AT_ONCE) await this.#runDeferred();
     });
   }
 
-  get counts(): Sender['counts'] {
+  get counts(): WebhookSender['counts'] {
     return this.#sender.counts;
   }
 

@@ -8,7 +8,7 @@ const CLOSING_GRACE_MS = 2000;
 const originOf = ({ to }: Webhook): string => new URL(to.url).origin;
 
 /** Delivers webhooks, through an outbox for each URL. */
-export class Sender {
+export class WebhookSender {
   /** `failed` counts attempts, and the others webhooks. */
   readonly counts = { delivered: 0, failed: 0, dropped: 0 };
   readonly #pacing: Pacing;

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { ManualScheduler } from '../../src/common/scheduler.js';
 import { notifySection } from '../../src/config/sections/notify.js';
-import { Sender } from '../../src/notify/sender.js';
+import { WebhookSender } from '../../src/notify/sender.js';
 import { webhookFor } from '../../src/notify/webhook.js';
 import { eventually, freePort } from '../support/processes.js';
 import { SECRET, startReceiver } from './receiver.js';
@@ -12,7 +12,7 @@ const never = () => {};
 function senderTo(origin, random = () => 0.5) {
   const scheduler = new ManualScheduler();
   const errors = [];
-  const sender = new Sender((error) => errors.push(error.message), scheduler, random);
+  const sender = new WebhookSender((error) => errors.push(error.message), scheduler, random);
   const send = (changes = {}, url = `${origin}/private-path`) =>
     sender.send(webhookFor({ ...EVENT, ...changes }, notifySection.parse({ url, secret: SECRET }), false));
   async function close() {
