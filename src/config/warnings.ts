@@ -64,8 +64,8 @@ function* warningsAboutClients(config: Config, proxies: TrustedProxies): Generat
     yield 'clients.unknown: reject holds only where a rule counts by client and can refuse. Add such a rule.';
   const parts = config.gateway && !clients.lookup ? rules.flatMap(({ by }) => by) : [];
   for (const name of new Set(parts.flatMap((part) => (part.kind === 'attr' ? part.name : [])))) {
-    if (!Object.hasOwn(clients.jwt?.claims.attrs ?? {}, name))
-      yield `Nothing gives the gateway attr:${name}, so rules by it count by address. Add clients.lookup, or name it in clients.jwt.claims.attrs.`;
+    if (!clients.keys.attrNames.has(name) && !Object.hasOwn(clients.jwt?.claims.attrs ?? {}, name))
+      yield `Nothing gives the gateway attr:${name}, so rules by it count by address. Add clients.lookup, or name it in the attrs of your keys or of clients.jwt.claims.`;
   }
 }
 

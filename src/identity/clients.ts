@@ -200,11 +200,12 @@ export class Clients {
     // Somebody else's key must not lend its plan.
     const plan = owner?.id === undefined || owner.id === id ? owner : undefined;
     const listed = plan || id === undefined ? undefined : this.#settings.keys.withId(id);
+    const attrs = (plan ?? listed)?.attrs;
     return {
       id,
       tier: textOf(identity?.tier) ?? plan?.tier ?? told(tierHeader) ?? listed?.tier,
       region: textOf(identity?.region) ?? plan?.region ?? told(regionHeader) ?? listed?.region,
-      attrs: identity?.attrs && plan?.attrs ? { ...plan.attrs, ...identity.attrs } : (identity?.attrs ?? plan?.attrs),
+      attrs: identity?.attrs && attrs ? { ...attrs, ...identity.attrs } : (identity?.attrs ?? attrs),
       limits: this.#sources?.readLimits(identity?.limits) ?? plan?.limits,
       keyDigest: owner?.keyDigest,
       expiresAt: owner?.expiresAt,

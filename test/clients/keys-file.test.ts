@@ -26,6 +26,16 @@ test.each([
   ['as Unicode text', Buffer.from(`\uFEFF${CLEAN.replaceAll(',', '\t').replaceAll('\n', '\r\n')}`, 'utf16le')],
   ['with tabs', CLEAN.replaceAll(',', '\t')],
   ['with tabs and gaps', `tier\tregion\tid\tsha256\npro\tEU\tMüller\t${A}\n\t\t007\t${B}\n`],
+  [
+    'under a title and notes',
+    `"API keys; id, tier and SHA-256\r\nExported 1.3.2026,,,\r\nsha256: ${A}\r\n,,,\r\n${CLEAN}`,
+  ],
+  ['with a row commented out', `${CLEAN}# gone,${digest('gone')},pro,EU\n`],
+  ['that guards its zeros', CLEAN.replace('007', '"=""007"""')],
+  [
+    'with withdrawn keys',
+    `id,sha256,tier,region,Revoked at,is_active,status\nMüller,${A},pro,EU,NULL,t,trial\n007,${B},,,0,,\n${['2026-01-01,t,', ',f,', ',,Revoked'].map((end) => `x,${digest(end)},,,${end}\n`).join('')}`,
+  ],
   ['from an old Mac', CLEAN.replaceAll('\n', '\r')],
   ['from PostgreSQL', `id,sha256,tier,region\nMüller,\\x${A},pro,EU\n007,\\x${B},\\N,NULL\n`],
   ['with a comma in a name', `"Name, in full";id;sha256;tier;region\nA, B;Müller;${A};pro;EU\n;007;${B}`],
@@ -57,6 +67,17 @@ test.each([
       ':7: The sha256 is listed',
     ],
   ],
+  [`a,${A}\nid,sha256\nb,${B}`, [':1: A key stands above the header']],
+  [
+    `Keys\n\nid,sha256,name,tier\n,,,\na,${A},Acme, Inc.,pro\n#b,${B}\n42.0,${B}\n1E+15,${B}\nb,${B},,#N/A`,
+    [
+      ':5: The row has more values',
+      ':6: The row may be meant as a comment',
+      ':7: The id is a number',
+      ':8: The id is a number',
+      ":9: The tier is a spreadsheet's error",
+    ],
+  ],
   [Buffer.from(CLEAN, 'latin1'), [':2: The id is not UTF-8 text']],
   [`id,sha256\na,${A}\n"b,${B}\nc,${digest('c')}\n`, [':3: The row that starts here']],
 ])('the mistakes in %j have their lines, and quote no value', async (csv, starts) => {
@@ -79,4 +100,16 @@ test('two gateways watch it, keep the counts, and keep the keys after a mistake'
   expect([await a.brief('a'), await b.brief('b')]).toEqual(['401', '200 3/5']);
   await replace('', 'reload failed');
   expect(await a.brief('b')).toBe('200 2/5');
+});
+
+test('attributes come from listed keys and from columns', async () => {
+  const { path } = saved(`id,sha256,attr:Team\nann,${A},red\nbob,${B},blue\n`);
+  const { a } = await startGateways(
+    `keysFile: "${path}", keys: [{ id: cy, attrs: { Team: red }, sha256: "${LISTED}" }]`,
+    {
+      rules: 'rules: [{ name: team, by: attr:Team, limits: 5/d }]',
+    },
+  );
+  expect([await a.brief('a'), await a.brief('listed'), await a.brief('b')]).toEqual(['200 4/5', '200 3/5', '200 4/5']);
+  expect(a.logs.filter(({ msg }) => msg.includes('attr:'))).toEqual([]);
 });

@@ -32,6 +32,7 @@ export const apiKey = z.strictObject({
   id: text.describe('The client. Keys with one id share its counts.'),
   tier: text.optional(),
   region: text.optional(),
+  attrs: z.record(z.string(), text).optional().describe('For by: attr:NAME.'),
   sha256: field({ type: 'string' }, readDigest).describe('The SHA-256 digest of the key, in hex.'),
 });
 
@@ -100,7 +101,9 @@ export const clientsSection = z
     keys: mappings(apiKey)
       .default([])
       .transform((keys) => new KeyTable(keys)),
-    keysFile: text.optional().describe('A CSV file of more keys, with the columns id, sha256, tier and region.'),
+    keysFile: text
+      .optional()
+      .describe('A CSV file of more keys, with the columns id, sha256, tier, region and attr:NAME.'),
     lookup: lookup.optional().describe('Your endpoint, which is asked about keys that are not listed.'),
     jwt: jwt.optional().describe('Knows callers by their JSON Web Tokens.'),
     unknown: choice(['allow', 'reject'])
