@@ -46,7 +46,9 @@ export async function loadRules(source: string | URL | RulesObject, options: Loa
   };
 
   const ignore = [...(options.store ? SERVER_KEYS : LISTENER_KEYS), ...(lookupKey ? ['clients.lookup'] : [])];
-  const config = await readConfig(source instanceof URL ? fileURLToPath(source) : source, options.env, ignore);
+  const written = await readConfig(source instanceof URL ? fileURLToPath(source) : source, options.env, ignore);
+  // Middleware forwards nothing, so it has no upstream's key to guard.
+  const config = { ...written, ignoredUpstreams: [] };
   const ownsStore = !options.store && config.store.kind !== 'given';
   if (!ownsStore && options.clock)
     throw new ArgumentError('clock', options.clock, 'Give it to the store that you pass.');

@@ -178,7 +178,7 @@ export class Runtime {
     const sources = new ConfiguredSources(
       config,
       this.store,
-      { onResult: this.lookups.record },
+      { onResult: this.lookups.record, warn: this.lookups.warn },
       this.#inForce?.sources,
     );
     const rules = new RuleSet(config, this.store, {
@@ -199,11 +199,19 @@ export class Runtime {
     for (const warning of warningsAbout(this.config)) this.log.warn(warning);
   }
 
+  /** An export writes its header first, and its rows once its query ends. */
+  #keepExportedKeys({ clients }: Config): void {
+    const { keysFile, keys } = this.config.clients;
+    if (keysFile === clients.keysFile && clients.keys.keepExported(keys))
+      this.log.warn({ keysFile }, 'the keys file has no keys, so its old ones stay. Restart to drop them all.');
+  }
+
   async #tryReload(): Promise<ReloadResult> {
     const earlier = this.config.rules;
     let written: Config;
     try {
       written = await this.#read();
+      this.#keepExportedKeys(written);
       const next = withOpenListeners(written, this.#startedWith, this.config);
       // With a long file each step takes a while, so requests are served between them.
       await nextTurn();

@@ -100,6 +100,9 @@ test('two gateways watch it, keep the counts, and keep the keys after a mistake'
   expect([await a.brief('a'), await b.brief('b')]).toEqual(['401', '200 3/5']);
   await replace('', 'reload failed');
   expect(await a.brief('b')).toBe('200 2/5');
+  await replace('id,sha256,tier\n', 'the keys file has no keys');
+  await a.reload(`keysFile: "${path}", unknown: reject`);
+  expect(await a.brief('b')).toBe('200 1/5');
 });
 
 test('attributes come from listed keys and from columns', async () => {
