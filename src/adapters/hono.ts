@@ -44,9 +44,9 @@ class RequestOnHono extends WebRequest {
   }
 
   /** Hono keeps a body that has been read through it. */
-  override async readBody(maxBytes: number): Promise<BodySource> {
+  override async readBody(maxBytes: number, sender: string): Promise<BodySource> {
     const { native } = this;
-    if (Object.keys(native.bodyCache).length === 0) return super.readBody(maxBytes);
+    if (Object.keys(native.bodyCache).length === 0) return super.readBody(maxBytes, sender);
     return { parsed: await (native.bodyCache.formData ?? native.arrayBuffer().then((bytes) => new Uint8Array(bytes))) };
   }
 }

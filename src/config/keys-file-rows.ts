@@ -27,7 +27,9 @@ export const columnName = (typed: string): string => typed.toLowerCase().replace
 
 /** Gives the function that adds a row under this header to the table. Both throw an `ArgumentError` for a mistake. */
 export function rowReader(header: readonly string[], keys: KeyTable): (row: readonly string[]) => void {
-  const names = header.map((typed) => (ATTR_COLUMN.test(typed) ? typed.replace(ATTR_COLUMN, 'attr:$1') : columnName(typed)));
+  const names = header.map((typed) =>
+    ATTR_COLUMN.test(typed) ? typed.replace(ATTR_COLUMN, 'attr:$1') : columnName(typed),
+  );
   const attrColumns = names.filter((name) => name.startsWith('attr:'));
   for (const column of [...COLUMNS, ...attrColumns]) {
     const index = names.indexOf(column);

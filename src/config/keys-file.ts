@@ -16,7 +16,7 @@ const DELIMITERS = [',', ';', '\t', '|'];
 const BLANK_ROW = /^(?:[ \t,;|]|""){1,1000}$/gm;
 const DIGEST_CELL = /(?:^|[,;\t|])[ "]*(?:[\\0]x)?[\da-f]{64}[ "]*(?:$|[,;\t|])/i;
 
-interface Table {
+interface TableStart {
   /** Where its header is. */
   readonly start: number;
   readonly line: number;
@@ -24,8 +24,8 @@ interface Table {
 }
 
 /** A title or notes may stand above the header, and need not be CSV. Without a header, it gives the first line. */
-function findTable(text: string, file: string): Table {
-  let first: Table | undefined;
+function findTable(text: string, file: string): TableStart {
+  let first: TableStart | undefined;
   let lineOfKey: number | undefined;
   let line = 0;
   for (const { 1: row = '', index: start } of text.matchAll(/([^\r\n]*)(?:\r\n?|\n|$)/g)) {

@@ -121,7 +121,13 @@ interface ClientsObject {
   idHeader?: string;
   tierHeader?: string;
   regionHeader?: string;
-  keys?: readonly { id: string | number; tier?: string; region?: string; sha256: string }[];
+  keys?: readonly {
+    id: string | number;
+    tier?: string;
+    region?: string;
+    attrs?: ByName<string | number>;
+    sha256: string;
+  }[];
   keysFile?: string;
   lookup?: { url: string; token?: string; ttl?: string; maxKeys?: number };
   jwt?: {

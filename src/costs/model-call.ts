@@ -1,5 +1,4 @@
 import { MAX_COUNT } from '../common/arguments.js';
-import { JsonScanner, parseJson } from '../common/json-scanner.js';
 import type { RequestBody, RequestFacts } from '../request/facts.js';
 import { Problem } from '../request/problem.js';
 import { isTooAmbiguous, readingsOf } from '../request/target.js';
@@ -35,6 +34,8 @@ export interface ModelCall extends Prompt {
 export const ANY_MODEL = '*';
 
 const MAX_OTHER_MODELS = 16;
+/** A field that a later one hides is parsed on its own. */
+const MAX_REPEAT_BYTES = 16 * 1024;
 const MAX_FIELDS = 32;
 /** The last two are those of compatible servers. */
 const OUTPUT_FIELDS = [...FORMATS.flatMap((format) => format.outputFields), 'max_new_tokens', 'n_predict'];
@@ -95,23 +96,27 @@ export function modelCallOf(
     : callIn(body, format, target);
 }
 
-/** With every repeat, since `JSON.parse` keeps the last and some servers the first. */
-function fieldsOf({ text, json, values }: RequestBody): [name: string, value: unknown][] {
+/** With every repeat, since `JSON.parse` keeps the last and some servers the first. Undefined if too much repeats. */
+function fieldsOf({ bytes, fields, json, values }: RequestBody): [name: string, value: unknown][] | undefined {
   if (json === undefined)
     return [...FIELDS].flatMap((name) => values(name).map((value): [string, string] => [name, value]));
   const isWanted = (name: string): boolean => FIELDS.has(folded(name));
-  if (text === undefined) return Object.entries(json ?? {}).filter(([name]) => isWanted(name));
-  const fields: [string, unknown][] = [];
-  new JsonScanner({ parents: [], isWanted, onField: (name, value) => fields.push([name, parseJson(value)]) }).feed(
-    text,
-  );
-  return fields;
+  if (Array.isArray(json)) return [];
+  if (!fields) return Object.entries(json ?? {}).filter(([name]) => isWanted(name));
+  const wanted = fields.filter(({ name }) => isWanted(name));
+  if (wanted.length > MAX_FIELDS) return undefined;
+  const hidden = wanted.filter((field) => field !== wanted.findLast(({ name }) => name === field.name));
+  if (hidden.some(({ start, end }) => end - start > MAX_REPEAT_BYTES)) return undefined;
+  return wanted.map((field) => [
+    field.name,
+    hidden.includes(field) ? JSON.parse(bytes!.toString('utf8', field.start, field.end)) : (json as Json)[field.name],
+  ]);
 }
 
 /** Where servers might read a field differently, it takes the dearest reading. */
 function callIn(body: RequestBody, format: Format | undefined, target: string): ModelCall | Problem {
   const fields = fieldsOf(body);
-  if (fields.length > MAX_FIELDS) return REPEATS;
+  if (!fields || fields.length > MAX_FIELDS) return REPEATS;
   const names: Record<string, string> = {};
   let fallbacks: Json[] = [];
   let [prompts, isBackground, wantsAudio] = [1, false, false];

@@ -43,11 +43,11 @@ export class NodeRequest implements HttpRequest {
     return typeof value === 'string' ? value : Array.isArray(value) ? value.join(', ') : undefined;
   }
 
-  async readBody(maxBytes: number): Promise<BodySource> {
+  async readBody(maxBytes: number, sender: string): Promise<BodySource> {
     // In HTTP/2, no header need announce a body.
     const { stream } = this.request as { stream?: { endAfterHeaders: boolean } };
     const mayHaveBody = hasBody(this.request) || stream?.endAfterHeaders === false;
-    return mayHaveBody ? peekBody(this.request, this.response, maxBytes) : undefined;
+    return mayHaveBody ? peekBody(this.request, this.response, maxBytes, sender) : undefined;
   }
 
   signal(): AbortSignal {

@@ -11,7 +11,7 @@ export interface HttpRequest extends Pick<RequestFacts, 'method' | 'target' | 'h
   readonly trail?: Trail;
   /** The client's address according to a framework that was told to trust a proxy. `trustedProxies` outranks it. */
   resolveAddress?(warn: (message: string) => void): string | undefined;
-  readBody(maxBytes: number): Promise<BodySource>;
+  readBody(maxBytes: number, sender: string): Promise<BodySource>;
   signal(): AbortSignal | undefined;
 }
 
@@ -46,8 +46,8 @@ export class LiveFacts implements RequestFacts {
     return this.#request.header(name);
   }
 
-  readBody(maxBytes: number): Promise<BodySource> {
-    return this.#request.readBody(maxBytes);
+  readBody(maxBytes: number, sender: string): Promise<BodySource> {
+    return this.#request.readBody(maxBytes, sender);
   }
 
   signal(): AbortSignal | undefined {

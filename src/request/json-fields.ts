@@ -1,3 +1,4 @@
+import type { JsonField } from './facts.js';
 import { plainName } from './parameters.js';
 
 // Both give the values at a path such as `user.name`. A list on the way stands for each of its items.
@@ -5,24 +6,42 @@ import { plainName } from './parameters.js';
 const TOKEN = /["{}]|[\w.+-]+/g;
 const COLON = /\s*:/y;
 
+/** The top-level fields that are the one named, or may hold it. */
+export function fieldsLeadingTo(fields: readonly JsonField[], field: string): JsonField[] {
+  const wanted = `${plainName(field)}.`;
+  return fields.filter(({ name }) => wanted.startsWith(`${plainName(name)}.`));
+}
+
 /** For valid JSON. It reads the text, since `JSON.parse` keeps the last of a repeated key and some servers the first. */
-export function valuesInJson(text: string, field: string): string[] {
-  const wanted = plainName(field);
+export function valuesInJson(bytes: Buffer, fields: readonly JsonField[], field: string): string[] {
+  return fieldsLeadingTo(fields, field).flatMap(({ name, start, end }) =>
+    valuesInText(bytes.toString('utf8', start, end), name, plainName(field)),
+  );
+}
+
+/** `text` is the value of the top-level field `name`. */
+function valuesInText(text: string, name: string, wanted: string): string[] {
   const maxDepth = wanted.split('.').length;
   const values: string[] = [];
-  const keys: string[] = [];
+  const keys = [plainName(name)];
+  let isWanted = keys[0] === wanted;
   TOKEN.lastIndex = 0;
   for (let token = TOKEN.exec(text); token; token = TOKEN.exec(text)) {
     if (token[0] === '"') TOKEN.lastIndex = endOfString(text, token.index);
     COLON.lastIndex = TOKEN.lastIndex;
     if (token[0] === '{') keys.push('');
     else if (token[0] === '}') keys.pop();
-    else if (keys.length <= maxDepth) {
+    else if (keys.length > maxDepth) continue;
+    else {
       const source = text.slice(token.index, TOKEN.lastIndex);
+      if (!COLON.test(text)) {
+        if (isWanted && source !== 'null') values.push(`${JSON.parse(source)}`);
+        continue;
+      }
       // Cut short, a long key still differs from the one wanted, and is not joined again for each item under it.
-      if (COLON.test(text)) keys[keys.length - 1] = plainName(JSON.parse(source)).slice(0, wanted.length + 1);
-      else if (source !== 'null' && keys.join('.') === wanted) values.push(`${JSON.parse(source)}`);
+      keys[keys.length - 1] = plainName(JSON.parse(source)).slice(0, wanted.length + 1);
     }
+    isWanted = keys.length <= maxDepth && keys.join('.') === wanted;
   }
   return values;
 }

@@ -8,13 +8,13 @@ import type { Identity, Listing } from '../identity/identity.js';
 import type { Policy } from '../model/policy.js';
 import type { Ticket } from '../model/ticket.js';
 import { addressGrouper, parseAddress } from '../request/address.js';
-import { bodyOf } from '../request/body.js';
 import type { RequestBody, RequestFacts } from '../request/facts.js';
 import { Matcher } from '../request/matcher.js';
 import { Problem } from '../request/problem.js';
 import { isTooAmbiguous } from '../request/target.js';
 import type { Store } from '../stores/store.js';
-import { needsKnownCaller, needsWholeOwner } from './callers.js';
+import { bodyFor } from './bodies.js';
+import { needsKnownCaller, needsWholeOwner, upstreamGuard } from './callers.js';
 import { CompiledRule, MAX_KEYS } from './compiled-rule.js';
 import { Demand, type RuleCharge } from './demand.js';
 import { canRefuse } from './enforce.js';
@@ -59,6 +59,7 @@ export class RuleSet {
   /** By name, in the file's order. */
   readonly compiled: ReadonlyMap<string, CompiledRule>;
   readonly #matcher: Matcher<CompiledRule>;
+  readonly #isClosedToStrangers: ReturnType<typeof upstreamGuard>;
   readonly #listsAddresses: boolean;
   /** Whether a path that is misread could escape a refusal. */
   readonly #guardsPaths: boolean;
@@ -87,6 +88,7 @@ export class RuleSet {
     const compiled = config.rules.map((rule) => new CompiledRule(rule, context));
     this.compiled = new Map(compiled.map((each) => [each.rule.name, each]));
     this.#matcher = new Matcher(compiled);
+    this.#isClosedToStrangers = upstreamGuard(config);
     this.#guardsPaths = compiled.some((each) => each.match.path && canRefuse(each));
     this.#hasConditions = config.rules.some(({ match, except }) => match.header ?? match.query ?? except);
     this.#readsBodies = compiled.some(({ maxBodyBytes }) => maxBodyBytes > 0);
@@ -113,8 +115,8 @@ export class RuleSet {
     // An address that is blocked must not cause lookups.
     const listing = this.clients.listingOf(facts.address, undefined);
     const matched = listing ? [] : this.matching(facts);
-    if (listing === 'blocked' || (matched.length === 0 && !this.clients.blocksIds && !this.#isAmbiguous(facts)))
-      return new Demand([], undefined, listing);
+    const needsCaller = matched.length > 0 || this.clients.blocksIds || this.#isClosedToStrangers?.(facts);
+    if (listing === 'blocked' || (!needsCaller && !this.#isAmbiguous(facts))) return new Demand([], undefined, listing);
     const caller = this.clients.identify(facts, identity);
     if (caller instanceof Promise) return caller.then((known) => this.#demandOf(matched, facts, known, listing));
     return this.#demandOf(matched, facts, caller, listing);
@@ -167,8 +169,10 @@ export class RuleSet {
 
   #verdictOn(matched: readonly CompiledRule[], facts: RequestFacts, caller: Caller): Problem | undefined {
     if (this.#isAmbiguous(facts)) return AMBIGUOUS;
-    const needsCaller = this.config.clients.unknown === 'reject' && !isKnown(caller) && !facts.isPreflight;
-    if (!needsCaller || !matched.some(({ rule }) => needsKnownCaller(rule, this.config))) return undefined;
+    if (isKnown(caller) || facts.isPreflight) return undefined;
+    const isRejected =
+      this.config.clients.unknown === 'reject' && matched.some(({ rule }) => needsKnownCaller(rule, this.config));
+    if (!isRejected && !this.#isClosedToStrangers?.(facts)) return undefined;
     return caller.isUnchecked ? UNCHECKED : UNKNOWN;
   }
 
@@ -184,7 +188,7 @@ export class RuleSet {
     if (!this.#readsBodies) return this.#charge(matched, facts, caller, undefined);
     const readers = facts.readBody && matched.filter((each) => each.maxBodyBytes > 0 && each.planFor(caller).policy);
     if (!readers?.length) return this.#charge(matched, facts, caller, facts.body);
-    return bodyOf(facts, Math.max(...readers.map(({ maxBodyBytes }) => maxBodyBytes))).then((body) => {
+    return bodyFor(readers, facts, caller).then((body) => {
       if (!(body instanceof Problem)) return this.#charge(matched, facts, caller, body);
       // A rule that never refuses counts by address instead.
       return readers.some(canRefuse) ? new Demand([], caller, body) : this.#charge(matched, facts, caller, undefined);

@@ -108,9 +108,7 @@ describe('a request reserves', () => {
       35 + 2 * 8000 + 200_000,
     );
     expect(await reserved({ input: [[1, 2, 3], [4]] }, '/v1/embeddings')).toBe(4);
-    expect(await reserved(`{"input":${'['.repeat(100_000)}"${PROMPT}"${']'.repeat(100_000)}}`, '/v1/embeddings')).toBe(
-      10,
-    );
+    expect(await reserved(`{"input":${'['.repeat(9999)}"${PROMPT}"${']'.repeat(9999)}}`, '/v1/embeddings')).toBe(10);
   });
 
   test('nothing if it has no body, but a WebSocket is refused', async () => {
@@ -157,12 +155,15 @@ test('bodies are bounded by what they take once they are inflated and parsed', a
   expect((await team.post(`{"input":[${'{},'.repeat(1_000_000)}0]}`)).status).toBe(413);
   const held = [];
   team.provider.answer = (response) => held.push(response);
-  // Each counts as 43 MB, of 256 MiB.
-  const small = gzipSync(JSON.stringify({ data: '['.repeat(660_000) }));
-  const calls = Array.from({ length: 8 }, () => team.post(small, COMPLETIONS, { 'content-encoding': 'gzip' }));
-  await eventually(() => held.length + team.lines().length === 9);
+  // Each counts as 38 MB, and as twice that until it is passed on. One client may hold 80% of 256 MiB.
+  const small = gzipSync(JSON.stringify({ data: ' '.repeat(38_000_000) }));
+  const calls = [];
+  for (let i = 1; i <= 6; i++) {
+    calls.push(team.post(small, COMPLETIONS, { 'content-encoding': 'gzip' }));
+    await eventually(() => held.length + team.lines().length === 1 + i);
+  }
   for (const response of held) response.end();
-  expect((await Promise.all(calls)).map(({ status }) => status).sort()).toEqual([...Array(6).fill(200), 503, 503]);
+  expect((await Promise.all(calls)).map(({ status }) => status)).toEqual([200, 200, 200, 200, 503, 503]);
 });
 
 describe("the provider's key", () => {
@@ -183,7 +184,10 @@ describe("the provider's key", () => {
   test('is in no answer, log or page, even if the provider quotes it', async () => {
     const team = await startTeam({ settings: 'admin: { listen: 0 }' });
     team.provider.answer = (response) => response.writeHead(401).end(`Bad key: ${response.req.headers.authorization}`);
-    const answers = [await team.post(), await send(team.url(), '/', { method: 'TRACE' })];
+    const answers = [
+      await team.post(),
+      await send(team.url(), '/', { method: 'TRACE', headers: { 'x-api-key': 'ada-key' } }),
+    ];
     for (const path of ['/api/dashboard', '/metrics']) answers.push(await send(team.url('admin'), path));
     expect(answers.map(({ status }) => status)).toEqual([401, 501, 200, 200]);
     expect(JSON.stringify([answers.map(({ body }) => body), team.logs])).not.toContain('provider-secret');

@@ -6,7 +6,12 @@
  *
  * What a release stored is never listed here. It must always open.
  */
-export const CHANGES: { step: string; breaks: string[] }[] = [];
+export const CHANGES: { step: string; breaks: string[] }[] = [
+  {
+    step: '**A service beyond loopback needs `service.token`,**',
+    breaks: ['deploy/compose/rules.yaml:0: service.listen'],
+  },
+];
 
 export const unexplained = (findings: string[], changes = CHANGES) =>
   findings.filter((finding) => !changes.some(({ breaks }) => breaks.some((part) => finding.includes(part))));

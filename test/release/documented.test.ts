@@ -77,7 +77,7 @@ describe.each(RELEASES)('$version', ({ version, commit }) => {
         if (text !== code) await loadEnvoyFiles(config, () => {});
       } catch (error) {
         const mistakes = error.mistakes ?? [error];
-        findings.push(...mistakes.map(({ message }) => `${version} ${path}:${line}: ${message}`));
+        findings.push(...mistakes.map(({ problem, message }) => `${version} ${path}:${line}: ${problem ?? message}`));
       }
     }
     expect(whole.length).toBeGreaterThan(10);

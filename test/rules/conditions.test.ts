@@ -4,6 +4,7 @@ import { fitsWildcard } from '../../src/common/wildcard.js';
 import { customerPage } from '../../src/reports/customer-page.js';
 import { explain } from '../../src/reports/explain.js';
 import { valuesInJson, valuesInObject } from '../../src/request/json-fields.js';
+import { readJsonDocument } from '../../src/request/json-reader.js';
 import { startCli } from '../support/processes.js';
 import { digest, factsOf, fileWith, ruleSetOf } from '../support/rules.js';
 
@@ -134,10 +135,13 @@ describe('by', () => {
         fc.dictionary(key, tie('value'), { maxKeys: 4 }),
       ),
     }));
-    const property = fc.property(fc.dictionary(key, value), fc.constantFrom('a', 'a.b'), (body, field) => {
-      expect(valuesInJson(JSON.stringify(body, null, 1), field).sort()).toEqual(valuesInObject(body, field).sort());
+    const property = fc.asyncProperty(fc.dictionary(key, value), fc.constantFrom('a', 'a.b'), async (body, field) => {
+      const bytes = Buffer.from(JSON.stringify(body, null, 1));
+      expect(valuesInJson(bytes, (await readJsonDocument(bytes)).fields, field).sort()).toEqual(
+        valuesInObject(body, field).sort(),
+      );
     });
-    fc.assert(property, { seed: 1, numRuns: 1000 });
+    return fc.assert(property, { seed: 1, numRuns: 1000 });
   });
 });
 

@@ -35,9 +35,9 @@ export class RequestOnNode extends NodeRequest implements HeaderTarget {
     return (this.request as { body?: unknown }).body;
   }
 
-  override async readBody(maxBytes: number): Promise<BodySource> {
+  override async readBody(maxBytes: number, sender: string): Promise<BodySource> {
     const isTaken = this.request.readableEnded || this.request.readableFlowing === true;
-    if (!isTaken) return super.readBody(maxBytes);
+    if (!isTaken) return super.readBody(maxBytes, sender);
     if (this.parsedBody !== undefined) return { parsed: this.parsedBody };
     if (hasBody(this.request)) throw new Error(BODY_TAKEN);
     return undefined;

@@ -1,6 +1,6 @@
 import { ArgumentError } from '../../common/arguments.js';
 import type { Warn } from '../../common/warnings.js';
-import { peekWebBody, READ_AHEAD_BYTES } from '../../http/body.js';
+import { peekWebBody, readWebAhead } from '../../http/body.js';
 import { readsCostHeader, settleFromHeaders } from '../../http/cost-headers.js';
 import { FLAG_HEADER, markRequest } from '../../http/flag.js';
 import { addHeaders, keepExposed } from '../../http/merge.js';
@@ -58,13 +58,12 @@ export class WebRequest implements HttpRequest {
     return this.request.headers.get(name) ?? undefined;
   }
 
-  readBody(maxBytes: number): Promise<BodySource> {
-    return peekWebBody(this.request, maxBytes);
+  readBody(maxBytes: number, sender: string): Promise<BodySource> {
+    return peekWebBody(this.request, maxBytes, sender);
   }
 
   signal(): AbortSignal {
-    // A body that has been read already leaves nothing to do.
-    if (this.request.body) peekWebBody(this.request, READ_AHEAD_BYTES).catch(() => {});
+    readWebAhead(this.request);
     return this.request.signal;
   }
 }

@@ -1,5 +1,4 @@
 import { BoundedMap } from '../../common/bounded-map.js';
-import { JsonScanner } from '../../common/json-scanner.js';
 import { chatCompletions } from '../../costs/formats/chat-completions.js';
 import type { Json } from '../../costs/formats/format.js';
 import type { ModelCall } from '../../costs/model-call.js';
@@ -18,19 +17,14 @@ export const omitsUsage = (call: ModelCall | undefined, body: RequestBody | unde
   (body!.json as Json).stream_options?.include_usage !== true;
 
 /** The body with `stream_options.include_usage` set. The rest stays as it was written, large integers included. */
-export function askingForUsage({ text = '', json }: RequestBody): Buffer {
+export function askingForUsage({ bytes, fields, json }: RequestBody): Buffer {
   const given = (json as Json).stream_options;
   const options = JSON.stringify({ ...(typeof given === 'object' && given), include_usage: true });
-  if (given === undefined) return Buffer.from(text.replace('{', `{"stream_options":${options},`));
-  let [from, to] = [0, 0];
-  new JsonScanner({
-    parents: [],
-    isWanted: (name) => name === 'stream_options',
-    onField: (_, json, end) => {
-      [from, to] = [end - json.length, end];
-    },
-  }).feed(text);
-  return Buffer.from(text.slice(0, from) + options + text.slice(to));
+  const field = fields!.findLast(({ name }) => name === 'stream_options');
+  const first = bytes!.indexOf('{') + 1;
+  const { start, end } = field ?? { start: first, end: first };
+  const added = Buffer.from(field ? options : `"stream_options":${options},`);
+  return Buffer.concat([bytes!.subarray(0, start), added, bytes!.subarray(end)]);
 }
 
 /** Whether one upstream takes the option. */

@@ -38,8 +38,8 @@ class ForwardedRequest extends NodeRequest {
     return this.header('x-forwarded-host') ?? super.host;
   }
 
-  override async readBody(maxBytes: number): Promise<BodySource> {
-    const source = await super.readBody(maxBytes);
+  override async readBody(maxBytes: number, sender: string): Promise<BodySource> {
+    const source = await super.readBody(maxBytes, sender);
     if (source === undefined && this.header('content-type') !== undefined) this.warn(NO_BODY);
     return source;
   }

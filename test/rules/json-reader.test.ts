@@ -1,0 +1,59 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { parseJson } from '../../src/common/json-scanner.js';
+import { BodyBudget } from '../../src/http/body-budget.js';
+import { readJsonDocument } from '../../src/request/json-reader.js';
+
+const string = fc
+  .array(fc.constantFrom('a', 'é', '語', '😀', '\\"', '\\\\', '\\n', '\\u00e9', '\\ud83d\\ude00', ',', ':', '{', ']'))
+  .map((parts) => `"${parts.join('')}"`);
+const name = fc.oneof(fc.constantFrom('"a"', '"\\u0061"', '"__proto__"', '""', '"0"'), string);
+const { value: text } = fc.letrec((tie) => ({
+  value: fc.oneof(
+    { maxDepth: 4 },
+    fc.oneof(string, fc.constantFrom('1', '-2.5e3', ' true', 'null ')),
+    fc.array(tie('value'), { maxLength: 5 }).map((items) => `[${items}]`),
+    fc.array(fc.tuple(name, tie('value')), { maxLength: 5 }).map((all) => `{${all.map((each) => each.join(' : '))}}`),
+  ),
+}));
+const slip = fc.option(fc.tuple(fc.nat(), fc.constantFrom('', ...'",:[]{}\\1é')), { freq: 2 });
+
+test('in pieces of any size, JSON with or without a slip reads as JSON.parse has it', async () => {
+  const property = fc.asyncProperty(text, slip, fc.integer({ min: 12, max: 40 }), async (valid, change, size) => {
+    const characters = [...valid];
+    if (change) characters[change[0] % characters.length] = change[1];
+    const bytes = Buffer.from(characters.join(''));
+    const expected = parseJson(String(bytes));
+    const read = await readJsonDocument(bytes, undefined, size).catch(
+      (error) => expect(error.name).toBe('SyntaxError') && undefined,
+    );
+    expect(JSON.stringify(read?.json)).toBe(JSON.stringify(expected));
+    if (!read || bytes[0] !== '{'.charCodeAt(0)) return;
+    const fields = read.fields.map(({ name, start, end }) => [name, JSON.parse(bytes.toString('utf8', start, end))]);
+    expect(JSON.stringify(Object.fromEntries(fields))).toBe(JSON.stringify(expected));
+  });
+  await fc.assert(property, { seed: 1, numRuns: 5000 });
+});
+
+test('a full budget gives up an unfinished upload of whoever holds the most, and gets all its room back', () => {
+  const MIB = 1024 * 1024;
+  const budget = new BodyBudget(100 * MIB);
+  const givenUp = [];
+  const claims = [];
+  const upload = (sender, size) => {
+    const claim = budget.claimFor(sender);
+    claims.push(claim);
+    claim.whileArriving(() => givenUp.push(`${sender} ${size}`));
+    return claim.resize(size * MIB);
+  };
+  expect([upload('a', 30), upload('a', 50), upload('a', 1), upload('b', 20), givenUp]).toEqual([
+    true,
+    true,
+    false,
+    true,
+    [],
+  ]);
+  expect([upload('c', 25), givenUp, claims[0].resize(MIB)]).toEqual([true, ['a 30'], false]);
+  for (const claim of claims) claim.release();
+  expect([upload('d', 100), givenUp.length]).toEqual([true, 1]);
+});
