@@ -8,9 +8,11 @@ import { logDestination } from '../server/log.js';
 import type { Runtime } from '../server/runtime.js';
 import { OVERLOAD_SECONDS, Overload, REPORTS_PATH, Reports } from './overload.js';
 import { demoPanel } from './panel.js';
+import { StoppableStore } from './store.js';
 
 const LOOPBACK = '127.0.0.1';
-const PATH = '/api/hello';
+const BUCKET = { name: 'api', path: '/api/hello' };
+const QUOTA = { name: 'exports', path: '/exports' };
 
 const rules = (apiPort: number, gatewayPort: number, adminPort: number): string => `
 gateway: { listen: ${gatewayPort}, upstream: "http://${LOOPBACK}:${apiPort}" }
@@ -28,6 +30,9 @@ rules:
     by: ip
     limits: [{ algorithm: sliding-log, limit: 5, window: 1m }]
     countStatuses: [401]
+  - name: exports
+    match: { path: ${QUOTA.path} }
+    limits: { algorithm: calendar-quota, limit: 10, per: day }
   - name: search-trial
     match: { path: /api/search }
     limits: [20/10s]
@@ -66,13 +71,15 @@ export async function startDemo(): Promise<RunningDemo> {
     void overload.run();
     return { seconds: OVERLOAD_SECONDS };
   };
+  const store = new StoppableStore();
   const start = (gatewayPort: number, adminPort: number): Promise<Runtime> =>
     startServer({
       file: 'demo.yaml',
       text: rules(apiPort, gatewayPort, adminPort),
       output: logDestination(),
       logLevel: 'warn',
-      panel: demoPanel(PATH, 'api', startOverload),
+      store: store.connect(),
+      panel: demoPanel({ bucket: BUCKET, quota: QUOTA, store, startOverload }),
     });
   // If a usual port is taken, any free ones will do.
   const runtime = await start(8080, 9090).catch(() => start(0, 0));
@@ -81,7 +88,7 @@ export async function startDemo(): Promise<RunningDemo> {
   const overload = new Overload(gateway, reports);
   sendSampleTraffic(gateway);
   return {
-    apiUrl: gatewayUrl + PATH,
+    apiUrl: gatewayUrl + BUCKET.path,
     dashboardUrl: `${runtime.urlOf('admin')}/`,
     async overload(onSecond) {
       const timer = setInterval(() => {

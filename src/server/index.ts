@@ -3,7 +3,7 @@ import type { Config } from '../config/config.js';
 import { parseConfig } from '../config/read.js';
 import { openStore } from '../config/sections/store.js';
 import { readWithoutStalling } from '../config/threaded-read.js';
-import type { Clock } from '../stores/store.js';
+import type { Clock, Store } from '../stores/store.js';
 import type { AdminPanel } from './admin/assets.js';
 import { createLogger } from './log.js';
 import { Runtime } from './runtime.js';
@@ -19,10 +19,13 @@ export interface ServerOptions {
   readonly logLevel?: Level | undefined;
   readonly clock?: Clock | undefined;
   readonly panel?: AdminPanel | undefined;
+  /** In place of the one that the rules name. The server closes it. */
+  readonly store?: Store | undefined;
 }
 
 /** Opens every listener that the rules name. If one cannot be opened, none is left open. */
-export async function startServer({ file, text, output, logLevel, clock, panel }: ServerOptions): Promise<Runtime> {
+export async function startServer(options: ServerOptions): Promise<Runtime> {
+  const { file, text, output, logLevel, clock, panel } = options;
   const watcher = new FileWatcher();
   if (text === undefined) await watcher.add(file);
   const read = async (): Promise<Config> =>
@@ -36,7 +39,9 @@ export async function startServer({ file, text, output, logLevel, clock, panel }
   }
 
   const log = createLogger(output, logLevel);
-  const store = await (text === undefined ? openServerStore(config, log, clock) : openStore(config.store, { clock }));
+  const store =
+    options.store ??
+    (await (text === undefined ? openServerStore(config, log, clock) : openStore(config.store, { clock })));
   const runtime = new Runtime(config, { read, watcher, log, store });
   try {
     if (config.gateway) {

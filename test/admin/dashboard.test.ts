@@ -1,5 +1,6 @@
 import { expect, it, onTestFinished } from 'vitest';
 import { demoPanel } from '../../src/demo/panel.js';
+import { StoppableStore } from '../../src/demo/store.js';
 import { servePage, startWatchedGateway } from '../support/admin.js';
 import { cutLabels } from '../support/browser.js';
 import { listen } from '../support/listen.js';
@@ -94,10 +95,36 @@ describeWith(['chromium'], 'the dashboard in Chromium', () => {
     ]);
   });
 
+  const panelOn = (store) => {
+    const rule = { name: 'api', path: '/' };
+    return demoPanel({ bucket: rule, quota: rule, store, startOverload: () => ({ seconds: 30 }) });
+  };
+
+  it("holds a quota while the demo's store is stopped, and after it starts again empty", async () => {
+    const store = new StoppableStore();
+    const rules = 'rules: [{ name: api, limits: { algorithm: calendar-quota, limit: 10, per: day } }]';
+    const options = { panel: panelOn(store), store: store.connect(() => Date.UTC(2030, 0, 1)) };
+    const { url, send, call } = await startWatchedGateway(rules, options);
+    const { page, faults, shows } = await open(url('admin'));
+    const click = (name) => page.getByRole('button', { name }).click();
+    await send(6);
+    await click('Stop the store');
+    await shows('#exports, #store-switch', '4', 'Start it again, empty');
+    await click('Use an export');
+    await shows('#exports', '3');
+    expect(await send(4)).toEqual([200, 200, 200, 429]);
+    await page.locator('#checks').filter({ hasText: 'Down · 1 change waiting to be written' }).waitFor();
+    expect((await call('/metrics')).body).toContain('\nsluicegate_store_waiting_writes 1\n');
+
+    await click('Start it again');
+    await page.locator('#checks').filter({ hasText: 'Healthy' }).waitFor();
+    expect((await call('/api/demo/quota')).body.remaining).toBe(0);
+    expect((await call('/metrics')).body).toMatch(/\nsluicegate_store_losses_total 1\n.*_waiting_writes 0\n/s);
+    expect(faults).toEqual([]);
+  });
+
   it("drains the demo's bucket with a burst, and shows it refill", async () => {
-    const { url, time } = await startWatchedGateway(RULES, {
-      panel: demoPanel('/', 'api', () => ({ seconds: 30 })),
-    });
+    const { url, time } = await startWatchedGateway(RULES, { panel: panelOn(new StoppableStore()) });
     const { page, faults, shows } = await open(url('admin'), { colorScheme: 'dark' });
     await shows('#tokens', '10');
     await page.getByRole('button', { name: 'Send a burst' }).click();

@@ -103,7 +103,8 @@ store: redis://127.0.0.1:${await freePort()}
 onStoreFailure: allow
 rules: [{ name: api, limits: [2/h] }, { name: login, limits: [2/h], onStoreFailure: deny }]`);
       const { shows } = await open(gateway.url('admin'));
-      const policies = 'onStoreFailure is allow: requests pass uncounted. Under login it is deny: requests get 503.';
+      const policies =
+        'onStoreFailure is allow: requests pass and are counted later. Under login it is deny: requests get 503.';
       await shows('#banners li, #checks > :first-child .note', containing(policies), 'Down');
       expect(await isBreakerOpen(gateway)).toBe(true);
     });

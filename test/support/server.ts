@@ -14,10 +14,10 @@ function rulesFile(text: string, folder = scratchFolder()) {
 const urlIn = (logs, name: string): string => logs.find((line) => line.listener === name && line.url).url;
 
 /** A real server in this process. Other files that the rules name can be put in `folder` first. */
-export async function startServer(rules: string, { clock = undefined, folder = undefined, panel = undefined } = {}) {
+export async function startServer(rules: string, { folder = undefined, ...options } = {}) {
   const file = rulesFile(rules, folder);
   const logs = [];
-  const runtime = await start({ file, clock, panel, output: { write: (line) => logs.push(JSON.parse(line)) } });
+  const runtime = await start({ ...options, file, output: { write: (line) => logs.push(JSON.parse(line)) } });
   return {
     file,
     runtime,

@@ -5,6 +5,7 @@ const BURST_SIZE = 30;
 /** Slow enough for the eye to follow. */
 const PAUSE_MS = 60;
 const REFILL_POLL_MS = 200;
+const QUOTA_POLL_MS = 1000;
 
 const button = byId('burst');
 const shots = Array.from({ length: BURST_SIZE }, () => byId('shots').appendChild(document.createElement('span')));
@@ -51,4 +52,30 @@ button.addEventListener('click', async () => {
 byId('overload').addEventListener('click', async () => {
   const started = ({ seconds }) => `Flooding for ${seconds} s. Watch the load, at the top.`;
   setText(byId('burst-result'), await post('demo/overload').then(started, (error) => error.message));
+});
+
+let isStoreRunning = true;
+
+async function showQuota() {
+  const { limit, remaining, isRunning } = await get('demo/quota');
+  isStoreRunning = isRunning;
+  fill(document, {
+    '#exports': String(remaining),
+    '#exports-terms': `of ${limit} exports left today`,
+    '#store-switch': isRunning ? 'Stop the store' : 'Start it again, empty',
+    '#store-state': isRunning
+      ? 'Use a few, then stop the store. It loses all its counts.'
+      : 'The store is down. The gateway goes on from the last count that it saw.',
+  });
+}
+
+const ignore = () => {};
+setInterval(() => document.hidden || showQuota().catch(ignore), QUOTA_POLL_MS);
+showQuota().catch(ignore);
+
+byId('export').addEventListener('click', () => post('demo/quota').then(showQuota).catch(ignore));
+byId('store-switch').addEventListener('click', () => {
+  post(`demo/store/${isStoreRunning ? 'stop' : 'start'}`)
+    .then(showQuota)
+    .catch(ignore);
 });

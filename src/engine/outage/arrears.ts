@@ -22,7 +22,7 @@ export interface PendingWrite {
 
 /** What this instance has done to one count while the store could not. */
 export interface LocalCount {
-  readonly limit: Meter;
+  limit: Meter;
   /** How much of what is left this instance may admit. */
   readonly share: number;
   /** The units that it admitted and has not written, the first of them at `since`. */

@@ -176,6 +176,7 @@ export class LocalCounts {
   /** What was admitted in a period that has ended is no longer owed. */
   #countOf(debt: Debt, limit: Meter): LocalCount {
     const count = debt.counts.get(limit.id)!;
+    count.limit = limit;
     const now = this.#outlook.now();
     if (now >= count.until) [count.owed, count.until] = [0, limit.endOfPeriod(now) ?? Infinity];
     return count;

@@ -133,6 +133,8 @@ export class StoreMemory {
       const limit = limits[i]!;
       const status = all[first + i]!;
       const count = record.countOf(limit);
+      // A report may read a count under another plan's limit.
+      if (operation === 'consume') count.limit = limit;
       const change = charge.adjustments?.[i];
       const units = change ? change.take - change.giveBack : isCharged ? limit.unitsFor(charge.cost) : 0;
       const wasLive = count.seenAt > 0 && status.seenAt < count.resetAt;

@@ -102,10 +102,7 @@ export class RecordSighting {
   countOf(limit: Meter): CountSighting {
     const { counts } = this;
     for (let i = 0; i < counts.length; i++) {
-      const count = counts[i]!;
-      if (count.limit.id !== limit.id) continue;
-      count.limit = limit;
-      return count;
+      if (counts[i]!.limit.id === limit.id) return counts[i]!;
     }
     return counts[counts.push(new CountSighting(limit)) - 1]!;
   }

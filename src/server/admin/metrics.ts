@@ -18,6 +18,8 @@ type MetricSample = readonly [number, ...string[]];
 export class Metrics implements Observer {
   readonly registry = new Registry();
   #outages = 0;
+  #losses = 0;
+  #droppedWrites = 0;
   readonly #latency = new Histogram({
     name: 'sluicegate_store_latency_seconds',
     help: 'The time that the store took to answer a batch.',
@@ -39,8 +41,10 @@ export class Metrics implements Observer {
     for (const name of MISNAMED_DEFAULTS) this.registry.removeSingleMetric(name);
   }
 
-  readonly onEvent = ({ type }: StoreEvent): void => {
-    if (type === 'store-down') this.#outages++;
+  readonly onEvent = (event: StoreEvent): void => {
+    if (event.type === 'store-down') this.#outages++;
+    if (event.type === 'store-lost') this.#losses++;
+    if (event.type === 'store-dropped') this.#droppedWrites += event.writes;
   };
 
   readonly onBatch = ({ size, latencyMs }: BatchReport): void => {
@@ -83,6 +87,11 @@ export class Metrics implements Observer {
       [Number(!runtime.storeIsUp)],
     ]);
     this.#add('store_outages_total', 'Times that the breaker opened.', () => [[this.#outages]]);
+    this.#add('store_losses_total', 'Times that the store was found to have lost counts.', () => [[this.#losses]]);
+    this.#add('store_waiting_writes', 'Changes that wait for the store to come back.', () => [
+      [runtime.rules.engine.waitingWrites],
+    ]);
+    this.#add('store_dropped_writes_total', 'Changes that could not wait any longer.', () => [[this.#droppedWrites]]);
   }
 
   /** A name that ends in `_total` is a counter. Samples are read at each scrape, so a rule that is gone leaves none. */

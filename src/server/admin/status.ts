@@ -35,6 +35,7 @@ export function statusOf(runtime: Runtime, activity: Activity, isCounting: boole
       hasAnswered: storeWatch.hasAnswered,
       error: storeWatch.outage,
       keys: (store as Partial<MemoryStore>).size,
+      waitingWrites: rules.engine.waitingWrites,
       batch: activity.typicalBatch,
       onFailure: runtime.storeIsUp ? undefined : failurePoliciesOf(config),
     },

@@ -10,10 +10,11 @@ const STORE_NAMES = {
   memcached: 'Memcached',
   postgres: 'PostgreSQL',
   sqlite: 'SQLite',
+  custom: 'Custom',
 };
 const FAILURE_EFFECTS = {
-  local: 'each instance counts on its own',
-  allow: 'requests pass uncounted',
+  local: 'each instance admits its share of what was left',
+  allow: 'requests pass and are counted later',
   deny: 'requests get 503',
 };
 
@@ -56,10 +57,17 @@ function showBanners(checks) {
 }
 
 /** @param {Status['store']} store */
-function storeCheck({ kind, hasAnswered, error, keys, batch, onFailure }) {
+function storeCheck({ kind, hasAnswered, error, keys, batch, onFailure, waitingWrites }) {
   const check = { title: 'Store', figure: STORE_NAMES[kind] };
+  const waiting = waitingWrites > 0 ? ` · ${plural(waitingWrites, 'change')} waiting to be written` : '';
   if (onFailure)
-    return { ...check, tone: 'refused', note: 'Down', banner: `${describeOutage(onFailure)}\n${error ?? ''}` };
+    return {
+      ...check,
+      tone: 'refused',
+      note: `Down${waiting}`,
+      banner: `${describeOutage(onFailure)}\n${error ?? ''}`,
+    };
+  if (waiting) return { ...check, tone: 'warning', note: `Catching up${waiting}` };
   if (!hasAnswered) return { ...check, tone: '', note: 'Checking' };
   const figures = [
     keys !== undefined && plural(keys, 'key'),
