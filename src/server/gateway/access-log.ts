@@ -9,6 +9,8 @@ import type { Runtime } from '../runtime.js';
 
 /** nginx's status for a client that left before its response began. */
 const CLIENT_LEFT = 499;
+/** W3C Trace Context: version, trace id, parent id and flags. An id of zeros is no id. */
+const TRACEPARENT = /^(?!ff)[\da-f]{2}-(?!0{32})([\da-f]{32})-(?!0{16})[\da-f]{16}-[\da-f]{2}(?:-|$)/;
 
 /** `costs` are by the rule's name. */
 export type CallLogger = (
@@ -65,6 +67,7 @@ export class AccessLog {
         client,
         tier,
         region,
+        traceId: TRACEPARENT.exec(facts.header('traceparent') ?? '')?.[1],
         refused,
         refusedBy: refusedBy?.rule.name,
         reserved: refusedBy?.rule.metering && refusedBy.cost,
