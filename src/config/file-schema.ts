@@ -34,6 +34,11 @@ const proxy = field({ type: 'string' }, (value) => {
   return readText(value);
 });
 
+function readCurrency(value: unknown): string {
+  const code = readText(value).toUpperCase();
+  return /^[A-Z]{3}$/.test(code) ? code : refuse("Write the currency's three letters, such as USD or EUR.");
+}
+
 export const fileSchema = z.strictObject({
   $schema: text.optional().describe('For editors.'),
   store: storeSection,
@@ -59,6 +64,9 @@ export const fileSchema = z.strictObject({
   errors: choice(['problem', 'llm'])
     .optional()
     .describe("The form of refusals: problem (the default), or llm for OpenAI's and Anthropic's SDKs."),
+  currency: field({ type: 'string', examples: ['USD', 'EUR'] }, readCurrency)
+    .optional()
+    .describe('That of the prices. It is only for showing amounts.'),
   contact: text.optional().describe('Where a refused client can ask for more. It goes in every refusal.'),
   exempt: noneOrMany(listedCaller).default([]).describe('Addresses, ranges and client ids that meet no rule.'),
   blocked: noneOrMany(listedCaller).default([]).describe('Addresses, ranges and client ids that are always refused.'),

@@ -108,7 +108,7 @@ export class RequestLimiter<Native> {
   }
 
   refusalFor({ problem, decision, refusedBy }: Admission): Refusal {
-    return this.#encode(problem ?? problemOf(decision!, refusedBy), this.#contact);
+    return this.#encode(problem ?? problemOf(decision!, refusedBy, this.#rules.config?.currency), this.#contact);
   }
 
   /** A warning, if the address is probably not the client's. */

@@ -1,6 +1,7 @@
 import { isAdaptive } from '../algorithms/adaptive/index.js';
 import type { Meter } from '../algorithms/limit.js';
-import { formatAmount } from '../common/amounts.js';
+import { formatAmount, inCurrency, MILLION } from '../common/amounts.js';
+import { withSeparators } from '../common/text.js';
 import type { Price } from '../costs/metering.js';
 import type { Match } from '../request/match.js';
 import { upstreamGuard } from '../rules/callers.js';
@@ -46,20 +47,39 @@ function countingOf(by: readonly KeyPart[]): string {
   return each.length > 0 ? `counted for each ${each.join(' and ')}` : 'counted for all callers together';
 }
 
-function pricesOf(prices: readonly Price[]): string {
-  const rows = prices.map(({ pattern, input, cachedInput, cacheWrite, output }) => [
-    code(pattern.join('*')).replaceAll('|', '\\|'),
-    ...[input, cachedInput, cacheWrite, output].map((price) => formatAmount(price, 'money')),
-  ]);
-  const legend = 'Prices are for a million tokens, by the first row that fits. Headers give money in millionths.';
-  return `${legend}\n\n${table([['Model', 'Input', 'Cached input', 'Cache write', 'Output'], ...rows])}`;
+/** The prices that most calls never meet. */
+function extrasOf(
+  { cacheWrite1h, above, tiers, audioInput, audioOutput, webSearch }: Price,
+  shown: (price: number) => string,
+): string {
+  const extras = [
+    `cache write for an hour: ${shown(cacheWrite1h)}`,
+    above &&
+      `over ${withSeparators(`${above.tokens}`)} tokens of input: ${shown(above.input)} and ${shown(above.output)}`,
+    ...[...tiers].map(([name, factor]) => `${plain(name)}: × ${factor / MILLION}`),
+    audioInput !== undefined && `audio input: ${shown(audioInput)}`,
+    audioOutput !== undefined && `audio output: ${shown(audioOutput)}`,
+    webSearch > 0 && `each search: ${shown(webSearch)}`,
+  ];
+  return extras.filter(Boolean).join('; ');
 }
 
-function sectionOf(rule: Rule): string {
+function pricesOf(prices: readonly Price[], currency: string | undefined): string {
+  const shown = (price: number): string => inCurrency(formatAmount(price, 'money'), currency);
+  const rows = prices.map((price) => [
+    code(price.pattern.join('*')).replaceAll('|', '\\|'),
+    ...[price.input, price.cachedInput, price.cacheWrite, price.output].map(shown),
+    extrasOf(price, shown),
+  ]);
+  const legend = 'Prices are for a million tokens, by the first row that fits. Headers give money in millionths.';
+  return `${legend}\n\n${table([['Model', 'Input', 'Cached input', 'Cache write', 'Output', 'Also'], ...rows])}`;
+}
+
+function sectionOf(rule: Rule, currency: string | undefined): string {
   const { name, description, match, by, limits, metering } = rule;
   // Terms agreed with one client are not for the others to read.
   const overrides = rule.overrides.filter(({ client }) => !client);
-  const plans = overrides.map((override) => [audienceOf(override), limitsOf(override.limits)]);
+  const plans = overrides.map((override) => [audienceOf(override), inCurrency(limitsOf(override.limits), currency)]);
   // A header or a parameter that spares a request may be a secret.
   const exceptions = (rule.except ?? []).filter(({ header, query }) => !header && !query);
   const notes = [
@@ -72,9 +92,13 @@ function sectionOf(rule: Rule): string {
     `### ${plain(name)}`,
     description && plain(description),
     `Applies to ${scopeOf(match)}, ${countingOf(by)}.`,
-    table([['Who', 'Limits'], ...plans, [plans.length > 0 ? 'Everyone else' : 'Everyone', limitsOf(limits)]]),
+    table([
+      ['Who', 'Limits'],
+      ...plans,
+      [plans.length > 0 ? 'Everyone else' : 'Everyone', inCurrency(limitsOf(limits), currency)],
+    ]),
     notes.filter(Boolean).join(' '),
-    metering && !metering.actual && metering.prices && pricesOf(metering.prices),
+    metering && !metering.actual && metering.prices && pricesOf(metering.prices, currency),
   ]
     .filter(Boolean)
     .join('\n\n');
@@ -153,7 +177,7 @@ export function customerPage(config: RuleSettings, title: string): string {
       : 'There are no limits at present.',
     credentialsOf(config),
     published.length > 0 && '## Limits',
-    ...published.map(sectionOf),
+    ...published.map((rule) => sectionOf(rule, config.currency)),
     '## Response headers',
     table([['Header', 'Meaning'], ...headerRows.map(([name, meaning]) => [code(name!), meaning!])]),
     '## When you are refused',

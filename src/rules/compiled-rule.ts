@@ -181,6 +181,8 @@ export class CompiledRule {
         const key = value && keyOf(value);
         if (key && !keys.includes(key) && keys.push(key) > MAX_KEYS) break;
       }
+      // Two clients that have no team must not share one budget for being behind one address.
+      if (keys.length === 0 && part.kind === 'attr' && caller.id !== undefined) keys.push(clientKey(caller.id));
       return keys;
     };
   }

@@ -1,4 +1,4 @@
-import { formatAmount } from '../common/amounts.js';
+import { formatAmount, inCurrency } from '../common/amounts.js';
 import { estimateOf } from '../costs/estimate.js';
 import { Guesses } from '../costs/guesses.js';
 import type { ModelMetering } from '../costs/metering.js';
@@ -60,11 +60,12 @@ function reserving(charge: RuleCharge, call: ModelCall, guesses: Guesses, client
 }
 
 /** Says so, if the charge is a call whose text alone is too large for one of its limits. */
-export function whyNeverFits({ rule, policy, cost, call }: RuleCharge): string | undefined {
+export function whyNeverFits(
+  { rule, policy, cost, call }: RuleCharge,
+  currency: string | undefined,
+): string | undefined {
   const limit = policy.limits.find((each) => each.allowance > 0 && each.unitsFor(cost) > each.allowance);
   if (!call || !limit) return undefined;
-  return (
-    `This request needs ${formatAmount(cost, unitOf(rule))} for about ${call.input} tokens of text, which can never ` +
-    `fit the limit of ${limit.describe()}. Shorten the input.`
-  );
+  const need = `This request needs ${formatAmount(cost, unitOf(rule))} for about ${call.input} tokens of text`;
+  return inCurrency(`${need}, which can never fit the limit of ${limit.describe()}. Shorten the input.`, currency);
 }

@@ -34,6 +34,7 @@ export function couldBeKeyOf(by: readonly KeyPart[], key: string): boolean {
   const words = key.split(' ');
   const fits = (part: KeyPart, word: string): boolean => {
     if (part.kind === 'global') return word === 'global';
+    if (part.kind === 'attr' && /^client[:#]/.test(word)) return true;
     const label = labelOf(part);
     return (
       /^ip[:#]/.test(word) || word.startsWith(`${label}#`) || word.startsWith(label + ('name' in part ? '=' : ':'))
@@ -47,6 +48,19 @@ export function couldBeKeyOf(by: readonly KeyPart[], key: string): boolean {
 export function clientIn(key: string): string | undefined {
   const id = /(?:^| )client:(\S+)/.exec(key)?.[1];
   return id && percentDecoded(id);
+}
+
+/** Whose count a key is, such as `team red` or `client ada and model large-1`. */
+export function ownerInWords(key: string): string {
+  const inWords = (part: string): string => {
+    const [, name, value] = /^(?:\w+:(?=[^=#]*[=#]))?([^:=#]*)(?:[:=](.*))?/.exec(
+      part.replace(/^(ip|client|key):/, '$1='),
+    )!;
+    if (part === 'global') return 'everyone together';
+    const label = name === 'ip' ? 'address' : name!;
+    return value === undefined ? `this ${label}` : `${label} ${percentDecoded(value)}`;
+  };
+  return key.split(' ').map(inWords).join(' and ');
 }
 
 export const holdsAddress = (key: string): boolean => /(?:^| )ip[:#]/.test(key);

@@ -75,6 +75,8 @@ export interface RuleSettings {
   readonly headers?: readonly HeaderDialect[] | undefined;
   readonly cors?: Cors | undefined;
   readonly errors?: 'problem' | 'llm' | undefined;
+  /** An ISO 4217 code, only for showing amounts. */
+  readonly currency?: string | undefined;
   readonly contact?: string | undefined;
   /** The keys that the file has, and that were read as if they were absent. */
   readonly ignored: ReadonlySet<string>;

@@ -20,6 +20,7 @@ import { eventually } from '../support/processes.js';
 import { fileWith, START } from '../support/rules.js';
 import { startService } from '../support/service.js';
 import { CHAT, NOTHING, RESERVED, RULES } from './setup.js';
+import { BILLED, PRICED } from './usages.js';
 
 const USAGE = { prompt_tokens: 100, completion_tokens: 20 };
 const CHARGED = { tokens: 120, budget: 600 };
@@ -88,8 +89,8 @@ const APPS = {
   },
 };
 
-async function serve(app, handle) {
-  const rules = await loadRules(fileWith(`rules: ${RULES}`), { clock: () => START });
+async function serve(app, handle, text = RULES) {
+  const rules = await loadRules(fileWith(`rules: ${text}`), { clock: () => START });
   onTestFinished(() => rules.close());
   return { status: await app({ rules, identify: () => ({ id: 'ada' }) }, handle), used: () => usedIn(rules) };
 }
@@ -198,6 +199,36 @@ test('settle says what is wrong with a call, and takes another model', async () 
     return 200;
   });
   expect(await used()).toEqual({ tokens: 120, budget: 27 });
+});
+
+describe.each(BILLED)('%s', (_, { usage, model, service_tier: serviceTier }, expected) => {
+  test('is charged by a handler', async () => {
+    const handle = (request) => settle(request, { usage, model, serviceTier }).then(() => 200);
+    expect(await (await serve(APPS.fetch, handle, PRICED)).used()).toEqual(expected);
+  });
+
+  test('is charged by /v1/settle', async () => {
+    const service = await startService(`service: { listen: 0 }\nrules: ${PRICED}`);
+    const { receipts } = await service.check(['tokens', 'budget'].map((rule) => ({ rule, key: 'ada' })));
+    for (const receipt of receipts) await service.settle({ receipt, usage, model, serviceTier });
+    expect(await usedIn(service.runtime.rules)).toEqual(expected);
+  });
+});
+
+test('middleware reserves what is left, learns from what handlers settle, and charges once if it is met twice', async () => {
+  const cost = { prices: { '*': { input: 3, output: 15, tiers: { priority: 2 } } } };
+  const limits = { algorithm: 'calendar-quota', limit: 1, per: 'month' };
+  const rules = await loadRules({ rules: [{ name: 'budget', cost, limits }] }, { clock: () => START });
+  const limit = forFetch({ rules, identify: () => ({ id: 'ada' }) });
+  const open = [];
+  const handler = limit(limit((request) => new Response(`${open.push(request)}`)));
+  const body = JSON.stringify({ ...CHAT, max_tokens: undefined, service_tier: 'priority' });
+  async function admittedOf(count) {
+    await Promise.all(Array.from({ length: count }, () => handler(new Request('http://app/', { ...POST, body }))));
+    return (await Promise.all(open.splice(0).map((request) => settle(request, { usage: USAGE })))).length;
+  }
+  for (let i = 0; i < 5; i++) expect(await admittedOf(20)).toBe(2);
+  expect([await admittedOf(100), await usedIn(rules)]).toEqual([100, { budget: 110 * 1200 }]);
 });
 
 describe('/v1/settle', () => {

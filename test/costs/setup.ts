@@ -57,6 +57,7 @@ export async function startTeam({
   clock = { now: START },
   storeTimeout = '20s',
   timeout = '30s',
+  keys = [{ id: 'ada', tier: 'pro', sha256: digest('ada-key') }],
   prefix = `team${++gateways}:`,
 } = {}) {
   const provider = {
@@ -88,7 +89,7 @@ gateway:
   timeout: ${timeout}
   accessLog: stdout
   upstream: ${upstream?.(api.url) ?? `{ url: "${api.url}", headers: { Authorization: Bearer provider-secret } }`}
-clients: { keys: [{ id: ada, tier: pro, sha256: "${digest('ada-key')}" }] }
+clients: { keys: ${JSON.stringify(keys)} }
 rules: ${rules}`;
   const server = await startServer(file, { clock: () => clock.now });
   onTestFinished(server.stop);
