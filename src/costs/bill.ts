@@ -2,7 +2,7 @@ import { type Estimate, GENEROUS_OUTPUT, generousInputOf } from './estimate.js';
 import { type Metering, type ModelMetering, USUAL_OUTPUT } from './metering.js';
 import type { ModelCall } from './model-call.js';
 import { costOfUsage } from './pricing.js';
-import type { TokenUsage } from './usage.js';
+import type { Pass, TokenUsage } from './usage.js';
 
 /** A charge whose cost the response will reveal. */
 export interface MeteredCharge {
@@ -29,6 +29,8 @@ export interface Bill {
   readonly usage?: TokenUsage | undefined;
   /** The tokens of hidden reasoning that the call had time for. */
   readonly reasoning?: number | undefined;
+  /** For a stream that was cut: whether a hosted tool may have given the model more to read. */
+  readonly hasRunTool?: boolean | undefined;
 }
 
 /** What a call comes to under a rule with `tokens` or `prices`. Call it once, since the client's guesses learn from it. */
@@ -45,9 +47,20 @@ export function settledCost(charge: MeteredCharge, bill: Bill): number {
   if (ending === 'abandoned' || (ending === 'unreported' && !estimate?.output)) return Math.max(seen, reserved);
   const hidden = ending === 'failed' ? 0 : reasoning;
   const usual = ending === 'unreported' ? Math.max(call!.namedOutput, USUAL_OUTPUT) * call!.choices : 0;
-  const input = usage?.input === undefined ? { ...estimate?.usage, searches: usage?.searches } : usage;
-  const likely = { ...usage, ...input, input: input.input, output: Math.max(output + hidden, usual) };
+  const likely = { ...usage, ...likelyInput(charge, bill), output: Math.max(output + hidden, usual) };
   return Math.max(seen, Math.min(costOf(likely), reserved));
+}
+
+/** What was reported, or else guessed. A hosted tool reads after the first report, and only if it runs. */
+function likelyInput({ call, estimate }: MeteredCharge, { ending, usage, hasRunTool }: Bill): Omit<Pass, 'output'> {
+  if (!call || !estimate) return { input: usage?.input };
+  const ofTools = Math.round(
+    ((estimate.unseen?.tokens ?? 0) * (call.unseen?.tool ?? 0)) / (generousInputOf(call) || 1),
+  );
+  if (usage?.input !== undefined) return { input: usage.input + (hasRunTool ? ofTools : 0) };
+  const { cacheWrite = 0, cacheWrite1h = 0, audioInput } = estimate.usage;
+  const input = estimate.usage.input! - (hasRunTool || ending === 'unreported' ? 0 : ofTools);
+  return { input, cacheWrite: Math.min(cacheWrite, input), cacheWrite1h: Math.min(cacheWrite1h, input), audioInput };
 }
 
 function learn({ call, estimate }: MeteredCharge, { ending, usage }: Bill): void {

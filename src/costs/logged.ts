@@ -60,5 +60,5 @@ export function loggedBill(line: Json): Bill | undefined {
   const usage = isMapping(line.usage) ? loggedUsage(line.usage) : undefined;
   const ending = CALL_ENDINGS.find((each) => each === (line.ending ?? 'reported'));
   if (!ending || (ending === 'reported' && !isWhole(usage))) return undefined;
-  return { ending, usage, reasoning: countIn(line.reasoning) };
+  return { ending, usage, reasoning: countIn(line.reasoning), hasRunTool: line.hasRunTool === true };
 }

@@ -18,8 +18,8 @@ export interface Prompt {
   readonly advisors?: readonly string[] | undefined;
 }
 
-/** In tokens, for each one. A file or a stored conversation may fill a usual context window. */
-const GUESSES = { image: 8000, audio: 20_000, file: 200_000, stored: 200_000, tool: 50_000 };
+/** In tokens, for each one. A file, a stored conversation or a hosted tool's results may fill a usual context window. */
+const GUESSES = { image: 8000, audio: 20_000, file: 200_000, stored: 200_000, tool: 200_000 };
 const MAX_GUESS = 1_000_000;
 const USUAL_SEARCHES = 10;
 /** Of speech that is compressed as far as it goes, in base64. */

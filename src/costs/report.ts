@@ -1,6 +1,7 @@
 import { JsonScanner, parseJson } from '../common/json-scanner.js';
 import type { Bill, MeteredCharge } from './bill.js';
-import { type AnswerProgress, amountIn, type Json, readAnswer } from './formats/format.js';
+import { chatCompletions } from './formats/chat-completions.js';
+import { type AnswerProgress, amountIn, type Json, nameIn, readAnswer } from './formats/format.js';
 import { readEvent, readUsage, servedBy } from './formats/index.js';
 import { SEARCH_ITEM } from './formats/responses.js';
 import type { CostSource } from './metering.js';
@@ -13,6 +14,13 @@ const ANSWER_FIELDS = new Set(['usage', 'model', 'service_tier', 'error', 'x_gro
 /** About what a fast model writes. */
 const REASONING_PER_SECOND = 100;
 
+/** An event in the middle of the model's text, in any format. Within a string, each of these quotes would be escaped. */
+const TEXT_EVENT = /"finish_reason": ?null|"type": ?"(?:content_block_delta|response\.output_text\.delta)"/;
+const SAYS_MORE = /"(?:usage|error|x_groq)":(?! ?null)|"finish_reason": ?"/;
+const MAX_UNREAD_LENGTH = 128 * 1024;
+/** The events of a hosted tool at work, and Anthropic's blocks for one. Chat Completions has neither. */
+const TOOL_EVENT = /^response\.\w+_call\.(?:in_progress|searching)$|^(?:server|mcp)_tool_use$/;
+
 /** What the carrier of a call knows of its end. */
 export interface Delivery {
   /** By a status, or since the provider was never reached. */
@@ -21,7 +29,7 @@ export interface Delivery {
   readonly durationMs: number;
 }
 
-/** Gathers what a response says of its cost as it passes, and keeps none of its text. */
+/** Gathers what a response says of its cost as it passes, and keeps little of its text. */
 export class Report implements AnswerProgress {
   usage: Json = undefined;
   isFinal = false;
@@ -37,6 +45,10 @@ export class Report implements AnswerProgress {
   readonly #isOfModel: boolean;
   readonly #actuals = new Map<CostSource, number | undefined>();
   #scanners: JsonScanner[] | undefined;
+  /** Events of text, which matter only if no usage comes. Parsing them would be most of what metering costs. */
+  #unread: string[] = [];
+  #unreadLength = 0;
+  #hasRunTool = false;
 
   constructor(charges: readonly MeteredCharge[]) {
     for (const { rule } of charges) if (rule.metering!.actual) this.#sources.push(rule.metering!.actual);
@@ -54,11 +66,18 @@ export class Report implements AnswerProgress {
     }
   }
 
-  /** Takes the data of one server-sent event, and gives it parsed. */
+  /** Takes the data of one server-sent event, and gives it parsed, unless it is only text. */
   readEvent(data: string): Json {
+    if (this.#isOnlyText(data)) {
+      this.#unread.push(data);
+      this.#unreadLength += data.length;
+      if (this.#unreadLength > MAX_UNREAD_LENGTH) this.#countUnread();
+      return undefined;
+    }
     if (data === '[DONE]') this.isFinal = true;
-    const event = data === '[DONE]' ? undefined : parseJson(data);
+    const event: Json = data === '[DONE]' ? undefined : parseJson(data);
     readEvent(event, this);
+    this.#hasRunTool ||= TOOL_EVENT.test(nameIn(event?.content_block?.type ?? event?.type) ?? '');
     for (const source of this.#sources) {
       const value = 'field' in source ? source.field.reduce((parent: Json, name) => parent?.[name], event) : undefined;
       if (value !== undefined && value !== null) this.#actuals.set(source, amountIn(value));
@@ -90,6 +109,7 @@ export class Report implements AnswerProgress {
     const isComplete = this.isFinal || (this.hasEnded && (this.isAtRest || this.#scanners !== undefined));
     if (isWhole && (isComplete || this.hasEnded))
       return { ending: 'reported', usage: { ...usage, output: usage.output ?? 0 } };
+    this.#countUnread();
     const seen = { ...usage, output: Math.max(usage.output ?? 0, Math.ceil(this.output)) };
     const reasoning = Math.ceil((Math.max(0, durationMs) * REASONING_PER_SECOND) / 1000);
     if (hasTimedOut) return { ending: 'abandoned', usage: seen };
@@ -98,7 +118,23 @@ export class Report implements AnswerProgress {
     // An answer that ended with nothing in it that could be read is no stream that was cut.
     const isUnread = this.hasEnded && seen.input === undefined && seen.output === 0 && seen.model === undefined;
     if (isComplete || isUnread) return { ending: 'unreported', usage: seen, reasoning };
-    return call?.isStreamed ? { ending: 'cut', usage: seen, reasoning } : { ending: 'abandoned', usage: seen };
+    const hasRunTool = this.#hasRunTool || call?.endpoint === chatCompletions.endpoint;
+    return call?.isStreamed
+      ? { ending: 'cut', usage: seen, reasoning, hasRunTool }
+      : { ending: 'abandoned', usage: seen };
+  }
+
+  #isOnlyText(data: string): boolean {
+    const isMidAnswer = this.model !== undefined && !this.isAtRest && !this.isFinal && this.#sources.length === 0;
+    return isMidAnswer && TEXT_EVENT.test(data) && !SAYS_MORE.test(data);
+  }
+
+  #countUnread(): void {
+    const texts = new Report([]);
+    for (const data of this.#unread) readEvent(parseJson(data), texts);
+    this.output += texts.output;
+    this.#unread = [];
+    this.#unreadLength = 0;
   }
 
   #newScanners(): JsonScanner[] {

@@ -11,6 +11,9 @@ const STREAM = 'text/event-stream';
 const saying = (content, finish = null) => eventText({ choices: [{ delta: { content }, finish_reason: finish }] });
 const STARTED = eventText({ type: 'message_start', message: { usage: { input_tokens: 30, output_tokens: 1 } } });
 const LARGE = { ...CHAT, max_tokens: 32_000, stream: true };
+const SEARCHING = { ...LARGE, tools: [{ type: 'web_search_20250305' }] };
+const SEARCHED = eventText({ type: 'content_block_start', content_block: { type: 'server_tool_use' } });
+const ASIDE = eventText({ model: 'large-1', choices: [{ delta: { content: PROMPT }, finish_reason: null }] });
 
 /** The provider has sent `first`, and the client has read it. */
 async function underWay(team, first, body = LARGE, path = undefined) {
@@ -20,10 +23,7 @@ async function underWay(team, first, body = LARGE, path = undefined) {
     begin(response, STREAM).write(first);
   };
   const { request, response } = await team.begin(body, path);
-  await once(
-    (await response()).on('error', () => {}),
-    'data',
-  );
+  await once((await response()).on('error', () => {}).resume(), 'data');
   return { upstream, leave: () => request.destroy() };
 }
 
@@ -57,6 +57,18 @@ describe.each(BILLED)('%s', (_, answer, expected) => {
     await team.post(LARGE);
     expect(await team.used(2)).toEqual({ tokens: 2 * expected.tokens, budget: 2 * expected.budget });
   });
+});
+
+test("each of OpenAI's searches is found in the output, whole or streamed", async () => {
+  const team = await startTeam({ rules: PRICED });
+  const output = [{ type: 'web_search_call' }, { type: 'message' }, { type: 'web_search_call' }];
+  const whole = { output, usage: { input_tokens: 100, output_tokens: 0 } };
+  team.provider.answer = (response) => response.end(JSON.stringify(whole));
+  await team.post();
+  const closing = eventText({ type: 'response.completed', response: whole });
+  team.provider.answer = (response) => begin(response, STREAM).end(closing);
+  await team.post(LARGE);
+  expect(await team.used(2)).toEqual({ tokens: 200, budget: 2 * 20_300 });
 });
 
 test("Groq's usage is found under its own name", async () => {
@@ -199,12 +211,15 @@ describe('a stream that is cut after 20 tokens and 2 s', () => {
     ['the input that was reported', STARTED, LARGE, 2000, { tokens: 230, budget: 3090 }],
     ['no more than its reservation', saying(PROMPT), { ...CHAT, stream: true }, 60_000, RESERVED],
     ['the guess for its file', saying(PROMPT), { ...WITH_FILE, stream: true }, 0, { tokens: 200_020, budget: 600_180 }],
+    ['nothing for a hosted tool that has not run', STARTED, SEARCHING, 0, { tokens: 30, budget: 90 }],
+    ['the guess for one that has', STARTED + SEARCHED, SEARCHING, 0, { tokens: 200_030, budget: 600_090 }],
+    ['for text that was put aside unread', ASIDE.repeat(2000), LARGE, 0, { tokens: 20_010, budget: 300_030 }],
   ])('pays %s', async (_, first, body, ms, expected) => {
     const clock = { now: START };
     const team = await startTeam({ clock });
-    const { upstream } = await underWay(team, first, body);
+    const { upstream } = await underWay(team, first, body, '/v1/messages');
     clock.now += ms;
-    upstream.destroy();
+    upstream.end();
     expect(await team.used()).toEqual(expected);
   });
 });

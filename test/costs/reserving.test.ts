@@ -147,8 +147,8 @@ describe('a call', () => {
     ['that writes to it for an hour', cached('1h'), 6000 + 30_000],
     ['with 300,000 tokens', saying(PROMPT.repeat(30_000)), 1_800_000 + 45_000],
     ['with audio', { ...AUDIO, modalities: ['text', 'audio'] }, 3200 + 128_000],
-    ['that may search', { tools: [{ type: 'web_search_20250305', max_uses: 3 }] }, 150_030 + 30_000 + 30_000],
-    ['with an advisor', { tools: [{ type: 'advisor_20260301', model: 'huge-1' }] }, 750_180 + 150_000],
+    ['that may search', { tools: [{ type: 'web_search_20250305', max_uses: 3 }] }, 1_200_060 + 45_000 + 30_000],
+    ['with an advisor', { tools: [{ type: 'advisor_20260301', model: 'huge-1' }] }, 3_000_180 + 150_000],
   ])('%s reserves the dearest price', async (_, more, reserved) => {
     const team = await startTeam({ rules: PRICED });
     expect((await atOnce([team], 1, { ...CHAT, ...more }, { input: 1, output: 1 })).reserved).toBe(reserved);
