@@ -153,6 +153,8 @@ export interface RulesObject {
   headers?: boolean | 'none' | OneOrMany<HeaderDialect>;
   cors?: boolean | OneOrMany<string>;
   errors?: 'problem' | 'llm';
+  /** Such as `'USD'`. It is only for showing amounts. */
+  currency?: string;
   contact?: string;
   exempt?: OneOrMany<string | number>;
   blocked?: OneOrMany<string | number>;

@@ -251,7 +251,9 @@ describe.each([
     });
     await call(team);
     const error = await call(team).catch((thrown) => thrown);
-    expect(error.message).toContain('429 Over the limit of 0.031 per 1d (fixed window). Try again in 86400 s.');
+    expect(error.message).toContain(
+      '429 Over the limit of 0.031 per 1d (fixed window) for client ada: this call needs 0.03003, with 0.028795 left. It renews on 2026-01-06 at 00:00 UTC.',
+    );
     expect(Object.fromEntries(error.headers)).toMatchObject({
       'x-should-retry': 'false',
       'x-ratelimit-limit': '31000',
