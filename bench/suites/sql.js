@@ -8,15 +8,17 @@ const CONTENDERS = [oursUnder('token bucket'), oursUnder('fixed window'), 'rate-
 const UNTUNED = "rate-limiter-flexible, SQLite's default journal";
 const LOADS = [
   { name: 'one call at a time', keyCount: 10_000, inFlight: 1 },
+  { name: '8 in flight', keyCount: 10_000, inFlight: 8 },
+  { name: 'a fleet of four, 4 in flight', keyCount: 10_000, inFlight: 4, instances: 4, only: 'PostgreSQL' },
   { name: '256 in flight', keyCount: 10_000, inFlight: 256 },
   { name: 'one key', keyCount: 1, inFlight: 256 },
 ];
 
 export async function* run({ wants, chosen, ...timing }) {
   for (const database of ['PostgreSQL', 'SQLite']) {
-    for (const { name, ...load } of LOADS) {
+    for (const { name, only = database, ...load } of LOADS) {
       const work = `${database}, ${name}`;
-      if (!wants(work)) continue;
+      if (only !== database || !wants(work)) continue;
       // With the server's own defaults, so every commit waits for the disk.
       const postgres = database === 'PostgreSQL' ? await startPostgres([]) : undefined;
       const placeOf = (i) =>

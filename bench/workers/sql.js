@@ -9,7 +9,7 @@ import { serveRounds } from '../support/contenders.js';
 import { checkCharges, DAY_SECONDS, LIMITS, QUOTA, regainedUnder, sumOver, usedBy } from '../support/limits.js';
 import { clientKeys, drive } from '../support/load.js';
 
-const { contender, place, keyCount, inFlight } = JSON.parse(process.argv[2]);
+const { contender, place, keyCount, inFlight, instances = 1 } = JSON.parse(process.argv[2]);
 const [library, variant] = contender.split(', ');
 
 /** Those of Sluicegate's own file. */
@@ -44,7 +44,12 @@ const CONTENDERS = {
 };
 
 const keys = clientKeys(keyCount);
-const { call, afterFilling, held } = await CONTENDERS[library]();
+// Instances share only the database, and take calls in turn, as behind a balancer.
+const fleet = [];
+while (fleet.length < instances) fleet.push(await CONTENDERS[library]());
+const { afterFilling, held } = fleet[0];
+let turn = 0;
+const call = (key) => fleet[turn++ % instances].call(key);
 // Every key exists before the clock starts, however few calls a contender makes.
 await Promise.all(keys.map((key) => call(key)));
 afterFilling?.();

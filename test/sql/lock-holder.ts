@@ -16,6 +16,7 @@ limits.charge = (...args) => {
   process.kill(process.pid, 'SIGSTOP');
   return limits.charge(...args);
 };
-const { source, remaining } = await limiter.consume('held');
+// PostgreSQL's store would take no lock for one key, or for keys that it has seen.
+const [{ source, remaining }] = await Promise.all([limiter.consume('held'), limiter.peek('unseen')]);
 console.log(source, remaining);
 await store.close();

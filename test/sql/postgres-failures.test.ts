@@ -47,7 +47,7 @@ describeWith(['postgres', 'pgbouncer'], 'the PostgreSQL store, when things fail'
     await limiter.consume('lost');
     Object.assign(relay, {
       repliesToCut: 1,
-      isTarget: (reply) => reply.includes('UPDATE') && reply.includes('COMMIT'),
+      isTarget: (reply) => reply.includes('UPDATE'),
     });
     expect((await limiter.consume('lost')).source).toBe('fallback');
     expect(await used('lost')).toBe(2);

@@ -87,6 +87,50 @@ describeWith(['postgres', 'pgbouncer'], 'the PostgreSQL store', () => {
     expect(await postgres.query(counts)).toEqual([{ rows: 100, transactions: 1 }]);
   });
 
+  it('decides a lone call in one round trip, and in more only if another instance has changed its key', async () => {
+    const statements = [];
+    const pool = poolFor({ max: 1 }).on('connect', (client) => {
+      const query = client.query.bind(client);
+      client.query = (text) => {
+        if (text.includes('lone')) statements.push(text);
+        return query(text);
+      };
+    });
+    const [ours, rival] = [forTest(postgresStore({ pool })), open()].map((store) => watched(store, PATIENT).limiter);
+    // A process that has been held up reads first, so a busy machine may need another go.
+    await eventually(async () => {
+      const key = `lone${Math.random()}`;
+      const trips = async (call) => {
+        statements.length = 0;
+        return [(await call()).remaining, statements.length, statements.some((text) => text.includes('BEGIN'))];
+      };
+      await Promise.all([ours, rival].map((limiter) => limiter.peek('warm')));
+      const seen = [await trips(() => ours.consume(key)), await trips(() => ours.consume(key))];
+      await rival.consume(key);
+      seen.push(await trips(() => ours.consume(key)));
+      await rival.reset(key);
+      seen.push(await trips(() => ours.consume(key)));
+      expect(seen).toEqual([
+        [99, 1, false],
+        [98, 1, false],
+        [96, 3, false],
+        [99, 3, false],
+      ]);
+      return true;
+    });
+  });
+
+  it('swaps a batch whole or not at all', async () => {
+    const [ours, rival] = [open(), open()].map((store) => watched(store, PATIENT).limiter);
+    const batch = async () => (await atOnce(3, (i) => ours.consume(`whole${i}`))).map(({ remaining }) => remaining);
+    await inTurn(2, batch);
+    await rival.consume('whole1');
+    expect([await batch(), await batch()]).toEqual([
+      [97, 96, 97],
+      [96, 95, 96],
+    ]);
+  });
+
   it('stores format 1 under the prefix, the name and the key', async () => {
     const limit = fixedWindow({ limit: 5, window: '1s' });
     const now = Date.UTC(2100, 0) + 250;

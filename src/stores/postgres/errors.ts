@@ -6,10 +6,10 @@ export const INSUFFICIENT_PRIVILEGE = '42501';
 export const READ_ONLY = '25006';
 
 /**
- * The server is well and has written nothing: a lock or statement timeout, a deadlock with another program, too long a
+ * The server is well and has written nothing: a lock or statement timeout, a deadlock or a conflict with another program, too long a
  * pause in this process, or no room for another connection.
  */
-const BUSY = ['55P03', '57014', '40P01', '25P03', '53300'];
+const BUSY = ['55P03', '57014', '40P01', '40001', '25P03', '53300'];
 
 const TLS_REMEDIES: readonly [RegExp, string][] = [
   [/does not support SSL/, 'Turn TLS on in the server, or use sslmode=disable.'],

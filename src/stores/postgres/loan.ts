@@ -21,7 +21,6 @@ export interface LoanTerms {
 
 /** A connection that is out of its pool. */
 export class Loan {
-  /** Whether the server has yet to answer on a connection that may have died unnoticed. */
   #isInDoubt: boolean;
   readonly #terms: LoanTerms;
   #client: PostgresClient | undefined;
@@ -37,6 +36,11 @@ export class Loan {
     terms.signal.addEventListener('abort', this.#onAbort);
   }
 
+  /** Whether the server has yet to answer on a connection that may have died unnoticed. */
+  get isInDoubt(): boolean {
+    return this.#isInDoubt;
+  }
+
   get hasFailed(): boolean {
     return this.#failure !== undefined;
   }
@@ -46,7 +50,7 @@ export class Loan {
     return this.hasFailed && (!this.#isCommitting || codeOf(this.#failure) === READ_ONLY);
   }
 
-  /** Runs several statements, and gives the rows of each SELECT among them. They may take `graceMs` longer than usual. */
+  /** Runs several statements, and gives the rows of each that has a result. They may take `graceMs` longer than usual. */
   async query(text: string, graceMs = 0): Promise<TextRow[][]> {
     const client = this.#client;
     // The server's own reason for closing the connection says more than the driver's "not queryable".
@@ -59,8 +63,8 @@ export class Loan {
         ? withDeadline(graceMs + trialMs, () => client.query(text))
         : client.query(text));
       onReply();
-      const results = [reply].flat() as { command: string; rows: TextRow[] }[];
-      return results.filter(({ command }) => command === 'SELECT').map(({ rows }) => rows);
+      const results = [reply].flat() as { fields: unknown[]; rows: TextRow[] }[];
+      return results.filter(({ fields }) => fields.length > 0).map(({ rows }) => rows);
     } catch (error) {
       if (isConnectionLost(error) || codeOf(error) === READ_ONLY) this.#failure ??= error;
       throw error;

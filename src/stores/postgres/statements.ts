@@ -1,9 +1,9 @@
 // Each string is one round trip. Several statements can travel together only as plain text, which also suits PgBouncer.
 // So values are written into it, but only as digits, hex, and keys that `encodeKey` has made harmless.
-import type { Write } from '../records/definition.js';
 import { KEYS_PER_PAGE } from '../sql/listing.js';
 import { ROWS_PER_SWEEP } from '../sql/sweeper.js';
 import { MAX_WAIT_MS } from './contention.js';
+import type { Row } from './last-seen.js';
 
 /** ASCII with no space, quote, backslash or brace, so it is safe in an array's literal and in any database's encoding. */
 const encodeKey = (key: string): string => (/^[\w:./-]*$/.test(key) ? key : encodeURI(key).replaceAll("'", '%27'));
@@ -12,22 +12,31 @@ export const decodeKey = (key: string): string => (key.includes('%') ? decodeURI
 /** Of one item or more. */
 const array = (items: readonly (string | number)[], type: string): string => `'{"${items.join('","')}"}'::${type}[]`;
 const keyArray = (keys: readonly string[]): string => array(keys.map(encodeKey), 'text');
-const hex = (bytes: Uint8Array): string => Buffer.from(bytes).toString('hex');
 const epochMs = (time: string): string => `floor(extract(epoch FROM ${time}) * 1000)::bigint`;
+const NOW = `${epochMs('clock_timestamp()')}::text AS now`;
+const ROW_AS_TEXT = `concat_ws(' ', key, expires_at, encode(value, 'hex'))`;
+const bytes = ({ hex }: Row): string => `E'\\\\x${hex}'`;
 
-function rowsOf(writes: readonly Write[]): string {
-  const keys = writes.map(({ key }) => key);
-  const values = writes.map(({ value }) => hex(value!));
-  const expiries = writes.map(({ expiresAt }) => expiresAt);
+/** What becomes of one key's row. Undefined means none. */
+export interface RowChange {
+  readonly key: string;
+  readonly before: Row | undefined;
+  readonly after: Row | undefined;
+}
+
+function rowsOf(changes: readonly RowChange[], side: 'before' | 'after' = 'after'): string {
+  const keys = changes.map(({ key }) => key);
+  const values = changes.map((change) => change[side]!.hex);
+  const expiries = changes.map((change) => change[side]!.expiry);
   return `unnest(${keyArray(keys)}, ${array(values, 'text')}, ${array(expiries, 'bigint')}) AS given (key, value, expiry)`;
 }
 
-// The server ends the transaction of a frozen process, and stops waiting on behalf of one that has given up.
 // A table that was small when it was last analysed would be read whole, and a bitmap scan's rows would need sorting.
-const begin = (waitMs: number): string => `BEGIN ISOLATION LEVEL READ COMMITTED;
-  SET LOCAL idle_in_transaction_session_timeout = 1000; SET LOCAL lock_timeout = ${waitMs};
-  SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
+const BY_INDEX = `SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
   SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off;`;
+// The server ends the transaction of a frozen process, and stops waiting on behalf of one that has given up.
+const begin = (waitMs: number): string => `BEGIN ISOLATION LEVEL READ COMMITTED;
+  SET LOCAL idle_in_transaction_session_timeout = 1000; SET LOCAL lock_timeout = ${waitMs}; ${BY_INDEX}`;
 const BEGIN = begin(MAX_WAIT_MS);
 
 /** The SQL for one table. Results are text, whatever type parsers the user's pool has. */
@@ -53,6 +62,12 @@ export class Statements {
     return `${BEGIN} SELECT pg_advisory_xact_lock(hashtext('sluicegate: create table')); ${this.schema} COMMIT`;
   }
 
+  /** Returns what `lockAndRead` does, for one key and with no lock. */
+  read(key: string, waitMs: number): string {
+    return `SET LOCAL lock_timeout = ${waitMs}; SET LOCAL enable_seqscan = off;
+      SELECT (SELECT ${ROW_AS_TEXT} FROM ${this.#table} WHERE key = '${encodeKey(key)}') AS found, ${NOW}`;
+  }
+
   /**
    * Locks the rows that exist, in one fixed order. Returns the key, expiry and value of each, all in one text with
    * spaces between, and the time at which every lock was held.
@@ -60,8 +75,8 @@ export class Statements {
   lockAndRead(keys: readonly string[], waitMs: number): string {
     // A lock timeout starts again each time that a row changes hands.
     return `${begin(waitMs)} SET LOCAL statement_timeout = ${waitMs};
-      SELECT string_agg(concat_ws(' ', key, expires_at, encode(value, 'hex')), ' ') AS found,
-        ${epochMs('clock_timestamp()')}::text AS now
+      SELECT string_agg(${ROW_AS_TEXT}, ' ') AS found,
+        ${NOW}
       FROM (SELECT * FROM ${this.#table} WHERE key = ANY (${keyArray(keys)}) ORDER BY key FOR UPDATE) locked`;
   }
 
@@ -69,20 +84,40 @@ export class Statements {
    * Returns how many rows it added, which is too few if another process was first. An insert waits only for those that
    * are inserting in the same order or have finished inserting, so it cannot deadlock.
    */
-  insert(writes: readonly Write[]): string {
+  insert(changes: readonly RowChange[]): string {
     return `WITH added AS (
         INSERT INTO ${this.#table} (key, value, expires_at)
-          SELECT key, decode(value, 'hex'), expiry FROM ${rowsOf(writes)} ORDER BY key COLLATE "C"
+          SELECT key, decode(value, 'hex'), expiry FROM ${rowsOf(changes)} ORDER BY key COLLATE "C"
           ON CONFLICT DO NOTHING RETURNING 1
       ) SELECT count(*)::text AS added FROM added`;
   }
 
-  /** For rows that are locked. */
-  changeAndCommit(updates: readonly Write[], deletions: readonly string[]): string {
-    const update = `UPDATE ${this.#table} stored SET value = decode(given.value, 'hex'), expires_at = expiry
-      FROM ${rowsOf(updates)} WHERE stored.key = given.key;`;
-    const deletion = `DELETE FROM ${this.#table} WHERE key = ANY (${keyArray(deletions)});`;
-    return `${updates.length > 0 ? update : ''} ${deletions.length > 0 ? deletion : ''} COMMIT`;
+  /** Updates and deletes rows that are locked. */
+  changeAndCommit(changes: readonly RowChange[]): string {
+    const updates = changes.filter(({ before, after }) => before && after);
+    const deletions = changes.filter(({ after }) => !after).map(({ key }) => key);
+    const deletion = deletions.length > 0 ? `DELETE FROM ${this.#table} WHERE key = ANY (${keyArray(deletions)});` : '';
+    return `${updates.length > 0 ? `${this.#update(updates)};` : ''} ${deletion} COMMIT`;
+  }
+
+  /** Makes all the changes if every row is still as it was, and then returns the time. Only a lone row may be new, or replace one that has expired. */
+  swap(changes: readonly RowChange[], now: number, waitMs: number): string {
+    const wait = `SET LOCAL lock_timeout = ${waitMs};`;
+    if (changes.length > 1) {
+      const unchanged = `SELECT FROM ${rowsOf(changes, 'before')} JOIN ${this.#table} seen USING (key)
+        WHERE seen.value = decode(given.value, 'hex') FOR UPDATE OF seen SKIP LOCKED`;
+      return `${wait} ${BY_INDEX} WITH swapped AS (
+          ${this.#update(changes)} AND (SELECT count(*) FROM (${unchanged}) unchanged) = ${changes.length} RETURNING 1
+        ) SELECT ${NOW} FROM swapped LIMIT 1`;
+    }
+    const { key, before, after } = changes[0]!;
+    const [name, value] = [`'${encodeKey(key)}'`, bytes(after!)];
+    return before
+      ? `${wait} SET LOCAL enable_seqscan = off; UPDATE ${this.#table} SET value = ${value}, expires_at = ${after!.expiry}
+          WHERE key = ${name} AND value = ${bytes(before)} RETURNING ${NOW}`
+      : `${wait} INSERT INTO ${this.#table} AS stored (key, value, expires_at) VALUES (${name}, ${value}, ${after!.expiry})
+          ON CONFLICT (key) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at
+          WHERE stored.expires_at <= ${now} RETURNING ${NOW}`;
   }
 
   /** A sweep skips locked rows, so it never waits for a call. */
@@ -103,5 +138,10 @@ export class Statements {
     return `${BEGIN}
       SELECT key FROM ${this.#table} WHERE key >= '${encodeKey(from)}' ORDER BY key LIMIT ${KEYS_PER_PAGE};
       COMMIT`;
+  }
+
+  #update(changes: readonly RowChange[]): string {
+    return `UPDATE ${this.#table} stored SET value = decode(given.value, 'hex'), expires_at = expiry
+      FROM ${rowsOf(changes)} WHERE stored.key = given.key`;
   }
 }

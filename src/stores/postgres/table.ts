@@ -1,26 +1,17 @@
 import { setTimeout as pause } from 'node:timers/promises';
-import type { Decide, Write } from '../records/definition.js';
+import type { Decide } from '../records/definition.js';
 import type { Progress } from '../records/transaction.js';
-import { expiryFor } from '../sql/expiry.js';
 import { keysInPages } from '../sql/listing.js';
 import { Sweeper, SweepRefusal, type Swept } from '../sql/sweeper.js';
 import type { Connections } from './connections.js';
-import { briefWaitMs, Contention, MAX_WAIT_MS } from './contention.js';
+import { Contention, MAX_WAIT_MS } from './contention.js';
 import { codeOf, INSUFFICIENT_PRIVILEGE, isBusy, isConnectionLost, READ_ONLY, UNDEFINED_TABLE } from './errors.js';
-import type { Loan, TextRow } from './loan.js';
+import type { Loan } from './loan.js';
 import { decodeKey, Statements } from './statements.js';
+import { RowWriter } from './writer.js';
 
 /** A server with no room for a connection says so at once. */
 const BUSY_PAUSE_MS = 10;
-
-function rowsIn(text: string | undefined): Map<string, { expiry: number; value: Uint8Array }> {
-  const rows = new Map();
-  const fields = text?.split(' ') ?? [];
-  for (let i = 0; i < fields.length; i += 3) {
-    rows.set(decodeKey(fields[i]!), { expiry: Number(fields[i + 1]), value: Buffer.from(fields[i + 2]!, 'hex') });
-  }
-  return rows;
-}
 
 /** The records in one PostgreSQL table. */
 export class PostgresTable {
@@ -29,11 +20,13 @@ export class PostgresTable {
   readonly #mayCreate: boolean;
   readonly #sweeper: Sweeper;
   readonly #contention = new Contention();
+  readonly #writer: RowWriter;
 
   constructor(connections: Connections, table: string, mayCreate: boolean, report: (problem: string) => void) {
     this.#connections = connections;
     this.#sql = new Statements(table);
     this.#mayCreate = mayCreate;
+    this.#writer = new RowWriter(this.#sql, this.#contention);
     this.#sweeper = new Sweeper((signal) => this.#sweep(signal), report);
   }
 
@@ -50,9 +43,11 @@ export class PostgresTable {
   transact(keys: string[], decide: Decide, signal: AbortSignal, progress: Progress | undefined): Promise<void> {
     const timeoutMs = progress?.timeoutMs ?? Infinity;
     return this.#whenFree(signal, progress, async (loan) => {
-      while (!(await this.#attempt(loan, keys, decide, timeoutMs))) {
+      for (; ; signal.throwIfAborted()) {
+        const attempt = await this.#writer.attempt(loan, keys, decide, timeoutMs);
+        if (attempt === 'written') this.#sweeper.noteWrite();
+        if (attempt !== 'raced') return;
         progress?.noteBusy('other processes keep adding the same keys');
-        signal.throwIfAborted();
       }
     });
   }
@@ -66,44 +61,6 @@ export class PostgresTable {
 
   close(): void {
     this.#sweeper.stop();
-  }
-
-  /** Returns false if another process made a row for one of the keys meanwhile. The next attempt will lock it. */
-  async #attempt(loan: Loan, keys: readonly string[], decide: Decide, timeoutMs: number): Promise<boolean> {
-    const result = await this.#lockAndRead(loan, keys, timeoutMs);
-    const now = Number(result.now);
-    const found = rowsIn(result.found);
-    const records = keys.map((key) => found.get(key)?.value);
-    const insertions: Write[] = [];
-    const updates: Write[] = [];
-    const deletions: string[] = [];
-    for (const { key, value, expiresAt } of decide(records, now)) {
-      const row = found.get(key);
-      if (row && value) updates.push({ key, value, expiresAt: expiryFor(expiresAt, row.expiry, now) });
-      else if (value) insertions.push({ key, value, expiresAt });
-      else if (row) deletions.push(key);
-    }
-    const { graceMs } = this.#contention;
-    const isInTime = insertions.length === 0 || (await this.#insertAll(loan, insertions, graceMs));
-    // A commit would wait for the disk even if it only let go of locks.
-    if (isInTime && insertions.length + updates.length + deletions.length > 0) {
-      await loan.commit(this.#sql.changeAndCommit(updates, deletions), graceMs);
-      this.#sweeper.noteWrite();
-    } else await loan.query('ROLLBACK', graceMs);
-    return isInTime;
-  }
-
-  async #lockAndRead(loan: Loan, keys: readonly string[], timeoutMs: number): Promise<TextRow> {
-    const { graceMs } = this.#contention;
-    const sentAt = performance.now();
-    const [rows] = await loan.query(this.#sql.lockAndRead(keys, graceMs || briefWaitMs(timeoutMs)), graceMs);
-    this.#contention.noteReply(performance.now() - sentAt, timeoutMs);
-    return rows![0]!;
-  }
-
-  async #insertAll(loan: Loan, insertions: readonly Write[], graceMs: number): Promise<boolean> {
-    const [count] = await loan.query(this.#sql.insert(insertions), graceMs);
-    return Number(count![0]!.added) === insertions.length;
   }
 
   async #sweep(signal: AbortSignal): Promise<Swept> {
