@@ -9,7 +9,7 @@ import { forTest, PATIENT, watched } from '../remote/fixtures.js';
 import { useFleet } from '../remote/fleet.js';
 import { admitted, atOnce, inTurn } from '../stores/contract/calls.js';
 import { storeContract } from '../stores/contract.js';
-import { PASSWORD, startPgBouncer, startPostgres, urlAt } from '../support/postgres.js';
+import { PASSWORD, queryAt, startPgBouncer, startPostgres, urlAt } from '../support/postgres.js';
 import { eventually, ROOT, scratchFolder } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
 import { expectExactRace } from './shared.js';
@@ -118,6 +118,20 @@ describeWith(['postgres', 'pgbouncer'], 'the PostgreSQL store', () => {
       ]);
       return true;
     });
+  });
+
+  it.each(['directly', 'through PgBouncer'])('counts on once a connection is well used, %s', async (way) => {
+    const { limiter, events } = watched(
+      open({ url: (way === 'directly' ? postgres : bouncer).url, prefix: way }),
+      PATIENT,
+    );
+    const round = async (i) => {
+      const decisions = [await limiter.consume(`new${i}`), await limiter.consume('a'), await limiter.peek('a')];
+      decisions.push(...(await Promise.all(['b', 'c'].map((key) => limiter.consume(key)))));
+      return decisions.map(({ remaining }) => remaining);
+    };
+    expect(await inTurn(40, round)).toEqual(Array.from({ length: 40 }, (_, i) => [99, ...Array(4).fill(99 - i)]));
+    expect([events, await queryAt(bouncer.url, 'SELECT FROM pg_prepared_statements')]).toEqual([[], []]);
   });
 
   it('swaps a batch whole or not at all', async () => {

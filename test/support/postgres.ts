@@ -19,7 +19,7 @@ export const urlAt = (port: number, database = 'postgres') =>
   `postgres://app:${PASSWORD}@127.0.0.1:${port}/${database}`;
 
 /** Runs SQL on a connection of its own, and returns the rows. */
-async function queryAt(url: string, text: string) {
+export async function queryAt(url: string, text: string) {
   const client = new pg.Client(url).on('error', () => {});
   await client.connect();
   return (await client.query(text).finally(() => client.end())).rows;

@@ -9,13 +9,18 @@ export type { PostgresPool, PostgresStoreOptions } from './options.js';
 
 type OwnPool = PostgresPool & { end(): Promise<void> };
 
-/** Shares counts between processes through a PostgreSQL table, with one transaction for each batch of calls. */
+/** Shares counts between processes through a PostgreSQL table. */
 export function postgresStore(options: PostgresStoreOptions): Store {
   const name = checkPostgresOptions(options);
   const { url, pool, table: tableName = 'sluicegate', createTable = true, prefix, clock } = options;
   const ownPool = pool ? undefined : openPool(url!);
   const connections = new Connections(pool ?? ownPool!, () => store.observers.interrupted());
-  const table = new PostgresTable(connections, tableName, createTable, (problem) => store.report(problem));
+  const table = new PostgresTable(connections, {
+    name: tableName,
+    mayCreate: createTable,
+    mayPrepare: !pool,
+    report: (problem) => store.report(problem),
+  });
   const store: DefinedBackend = new DefinedBackend('postgres', {
     name,
     prefix,

@@ -21,15 +21,16 @@ export interface LoanTerms {
 
 /** A connection that is out of its pool. */
 export class Loan {
+  readonly client: PostgresClient;
   #isInDoubt: boolean;
   readonly #terms: LoanTerms;
-  #client: PostgresClient | undefined;
+  #isOver = false;
   #failure: unknown;
   #isCommitting = false;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(client: PostgresClient, terms: LoanTerms) {
-    this.#client = client;
+    this.client = client;
     this.#terms = terms;
     this.#isInDoubt = terms.isInDoubt;
     client.on('error', this.#onError);
@@ -52,9 +53,9 @@ export class Loan {
 
   /** Runs several statements, and gives the rows of each that has a result. They may take `graceMs` longer than usual. */
   async query(text: string, graceMs = 0): Promise<TextRow[][]> {
-    const client = this.#client;
+    const { client } = this;
     // The server's own reason for closing the connection says more than the driver's "not queryable".
-    if (this.#failure || !client) throw this.#failure ?? new Error('the connection was given back');
+    if (this.#failure || this.#isOver) throw this.#failure ?? new Error('the connection was given back');
     const { progress, onReply } = this.#terms;
     const trialMs = this.#isInDoubt ? Math.min(progress?.timeoutMs ?? Infinity, MAX_TRIAL_MS) : 0;
     progress?.restartDeadlines(graceMs + trialMs);
@@ -82,11 +83,12 @@ export class Loan {
   }
 
   end(isBroken: boolean): void {
+    if (this.#isOver) return;
+    this.#isOver = true;
     clearTimeout(this.#timer);
     this.#terms.signal.removeEventListener('abort', this.#onAbort);
-    this.#client?.off('error', this.#onError);
-    this.#client?.release(isBroken || this.hasFailed);
-    this.#client = undefined;
+    this.client.off('error', this.#onError);
+    this.client.release(isBroken || this.hasFailed);
   }
 
   readonly #onError = (error: Error): void => {

@@ -15,6 +15,7 @@ export interface PostgresPool {
 }
 
 export interface PostgresClient {
+  readonly processID?: number | null;
   query(text: string): Promise<unknown>;
   release(destroy?: boolean): void;
   on(event: 'error', listener: (error: Error) => void): unknown;

@@ -24,12 +24,37 @@ export interface RowChange {
   readonly after: Row | undefined;
 }
 
-function rowsOf(changes: readonly RowChange[], side: 'before' | 'after' = 'after'): string {
+function columnsOf(changes: readonly RowChange[]): [keys: string, values: string, expiries: string] {
   const keys = changes.map(({ key }) => key);
-  const values = changes.map((change) => change[side]!.hex);
-  const expiries = changes.map((change) => change[side]!.expiry);
-  return `unnest(${keyArray(keys)}, ${array(values, 'text')}, ${array(expiries, 'bigint')}) AS given (key, value, expiry)`;
+  const values = changes.map(({ after }) => after!.hex);
+  const expiries = changes.map(({ after }) => after!.expiry);
+  return [keyArray(keys), array(values, 'text'), array(expiries, 'bigint')];
 }
+
+const givenRows = (keys: string, values: string, expiries: string): string =>
+  `unnest(${keys}::text[], ${values}::text[], ${expiries}::bigint[]) AS given (key, value, expiry)`;
+const update = (table: string, rows: string): string =>
+  `UPDATE ${table} stored SET value = decode(given.value, 'hex'), expires_at = expiry FROM ${rows} WHERE stored.key = given.key`;
+
+/** The statements that may be prepared. Each takes literals, or the placeholders for them. */
+const FREQUENT = {
+  readOne: (table, key) => `SELECT (SELECT ${ROW_AS_TEXT} FROM ${table} WHERE key = ${key}) AS found, ${NOW}`,
+  addOne: (table, key, value, expiry, now) =>
+    `INSERT INTO ${table} AS stored (key, value, expires_at) VALUES (${key}, ${value}, ${expiry})
+      ON CONFLICT (key) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at
+      WHERE stored.expires_at <= ${now} RETURNING ${NOW}`,
+  swapOne: (table, key, value, expiry, seen) =>
+    `UPDATE ${table} SET value = ${value}, expires_at = ${expiry} WHERE key = ${key} AND value = ${seen} RETURNING ${NOW}`,
+  swapAll: (table, keys, values, expiries, seen) =>
+    `WITH swapped AS (
+      ${update(table, givenRows(keys, values, expiries))} AND cardinality(${keys}::text[]) = (
+        SELECT count(*) FROM (
+          SELECT FROM unnest(${keys}::text[], ${seen}::text[]) AS seen (key, value) JOIN ${table} held USING (key)
+          WHERE held.value = decode(seen.value, 'hex') FOR UPDATE OF held SKIP LOCKED
+        ) unchanged
+      ) RETURNING 1
+    ) SELECT ${NOW} FROM swapped LIMIT 1`,
+} satisfies Record<string, (table: string, ...values: string[]) => string>;
 
 // A table that was small when it was last analysed would be read whole, and a bitmap scan's rows would need sorting.
 const BY_INDEX = `SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
@@ -38,6 +63,7 @@ const BY_INDEX = `SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = 
 const begin = (waitMs: number): string => `BEGIN ISOLATION LEVEL READ COMMITTED;
   SET LOCAL idle_in_transaction_session_timeout = 1000; SET LOCAL lock_timeout = ${waitMs}; ${BY_INDEX}`;
 const BEGIN = begin(MAX_WAIT_MS);
+const loneRow = (waitMs: number): string => `SET LOCAL lock_timeout = ${waitMs}; SET LOCAL enable_seqscan = off; `;
 
 /** The SQL for one table. Results are text, whatever type parsers the user's pool has. */
 export class Statements {
@@ -63,9 +89,8 @@ export class Statements {
   }
 
   /** Returns what `lockAndRead` does, for one key and with no lock. */
-  read(key: string, waitMs: number): string {
-    return `SET LOCAL lock_timeout = ${waitMs}; SET LOCAL enable_seqscan = off;
-      SELECT (SELECT ${ROW_AS_TEXT} FROM ${this.#table} WHERE key = '${encodeKey(key)}') AS found, ${NOW}`;
+  read(key: string, waitMs: number, isPrepared: boolean): string {
+    return loneRow(waitMs) + this.#run('readOne', [`'${encodeKey(key)}'`], isPrepared);
   }
 
   /**
@@ -87,7 +112,7 @@ export class Statements {
   insert(changes: readonly RowChange[]): string {
     return `WITH added AS (
         INSERT INTO ${this.#table} (key, value, expires_at)
-          SELECT key, decode(value, 'hex'), expiry FROM ${rowsOf(changes)} ORDER BY key COLLATE "C"
+          SELECT key, decode(value, 'hex'), expiry FROM ${givenRows(...columnsOf(changes))} ORDER BY key COLLATE "C"
           ON CONFLICT DO NOTHING RETURNING 1
       ) SELECT count(*)::text AS added FROM added`;
   }
@@ -97,27 +122,36 @@ export class Statements {
     const updates = changes.filter(({ before, after }) => before && after);
     const deletions = changes.filter(({ after }) => !after).map(({ key }) => key);
     const deletion = deletions.length > 0 ? `DELETE FROM ${this.#table} WHERE key = ANY (${keyArray(deletions)});` : '';
-    return `${updates.length > 0 ? `${this.#update(updates)};` : ''} ${deletion} COMMIT`;
+    return `${updates.length > 0 ? `${update(this.#table, givenRows(...columnsOf(updates)))};` : ''} ${deletion} COMMIT`;
   }
 
-  /** Makes all the changes if every row is still as it was, and then returns the time. Only a lone row may be new, or replace one that has expired. */
-  swap(changes: readonly RowChange[], now: number, waitMs: number): string {
-    const wait = `SET LOCAL lock_timeout = ${waitMs};`;
+  /**
+   * Makes all the changes if every row is still as it was, and then returns the time. Only a lone row may be new, or
+   * replace one that has expired.
+   */
+  swap(changes: readonly RowChange[], now: number, waitMs: number, isPrepared: boolean): string {
     if (changes.length > 1) {
-      const unchanged = `SELECT FROM ${rowsOf(changes, 'before')} JOIN ${this.#table} seen USING (key)
-        WHERE seen.value = decode(given.value, 'hex') FOR UPDATE OF seen SKIP LOCKED`;
-      return `${wait} ${BY_INDEX} WITH swapped AS (
-          ${this.#update(changes)} AND (SELECT count(*) FROM (${unchanged}) unchanged) = ${changes.length} RETURNING 1
-        ) SELECT ${NOW} FROM swapped LIMIT 1`;
+      const seen = array(
+        changes.map(({ before }) => before!.hex),
+        'text',
+      );
+      return `SET LOCAL lock_timeout = ${waitMs}; ${BY_INDEX} ${this.#run('swapAll', [...columnsOf(changes), seen], isPrepared)}`;
     }
     const { key, before, after } = changes[0]!;
-    const [name, value] = [`'${encodeKey(key)}'`, bytes(after!)];
-    return before
-      ? `${wait} SET LOCAL enable_seqscan = off; UPDATE ${this.#table} SET value = ${value}, expires_at = ${after!.expiry}
-          WHERE key = ${name} AND value = ${bytes(before)} RETURNING ${NOW}`
-      : `${wait} INSERT INTO ${this.#table} AS stored (key, value, expires_at) VALUES (${name}, ${value}, ${after!.expiry})
-          ON CONFLICT (key) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at
-          WHERE stored.expires_at <= ${now} RETURNING ${NOW}`;
+    const row = [`'${encodeKey(key)}'`, bytes(after!), `${after!.expiry}`];
+    return (
+      loneRow(waitMs) +
+      (before
+        ? this.#run('swapOne', [...row, bytes(before)], isPrepared)
+        : this.#run('addOne', [...row, `${now}`], isPrepared))
+    );
+  }
+
+  prepare(waitMs: number): string {
+    const statements = Object.entries(FREQUENT).map(
+      ([name, text]) => `PREPARE ${name} AS ${text(this.#table, '$1', '$2', '$3', '$4')}`,
+    );
+    return `SET LOCAL lock_timeout = ${waitMs}; ${statements.join('; ')}`;
   }
 
   /** A sweep skips locked rows, so it never waits for a call. */
@@ -140,8 +174,8 @@ export class Statements {
       COMMIT`;
   }
 
-  #update(changes: readonly RowChange[]): string {
-    return `UPDATE ${this.#table} stored SET value = decode(given.value, 'hex'), expires_at = expiry
-      FROM ${rowsOf(changes)} WHERE stored.key = given.key`;
+  #run(name: keyof typeof FREQUENT, values: readonly string[], isPrepared: boolean): string {
+    const text: (table: string, ...values: string[]) => string = FREQUENT[name];
+    return isPrepared ? `EXECUTE ${name} (${values.join(', ')})` : text(this.#table, ...values);
   }
 }

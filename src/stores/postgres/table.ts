@@ -7,11 +7,19 @@ import type { Connections } from './connections.js';
 import { Contention, MAX_WAIT_MS } from './contention.js';
 import { codeOf, INSUFFICIENT_PRIVILEGE, isBusy, isConnectionLost, READ_ONLY, UNDEFINED_TABLE } from './errors.js';
 import type { Loan } from './loan.js';
+import { Plans } from './plans.js';
 import { decodeKey, Statements } from './statements.js';
 import { RowWriter } from './writer.js';
 
 /** A server with no room for a connection says so at once. */
 const BUSY_PAUSE_MS = 10;
+
+export interface TableSettings {
+  readonly name: string;
+  readonly mayCreate: boolean;
+  readonly mayPrepare: boolean;
+  report(problem: string): void;
+}
 
 /** The records in one PostgreSQL table. */
 export class PostgresTable {
@@ -22,11 +30,11 @@ export class PostgresTable {
   readonly #contention = new Contention();
   readonly #writer: RowWriter;
 
-  constructor(connections: Connections, table: string, mayCreate: boolean, report: (problem: string) => void) {
+  constructor(connections: Connections, { name, mayCreate, mayPrepare, report }: TableSettings) {
     this.#connections = connections;
-    this.#sql = new Statements(table);
+    this.#sql = new Statements(name);
     this.#mayCreate = mayCreate;
-    this.#writer = new RowWriter(this.#sql, this.#contention);
+    this.#writer = new RowWriter(this.#sql, this.#contention, mayPrepare ? new Plans(this.#sql) : undefined);
     this.#sweeper = new Sweeper((signal) => this.#sweep(signal), report);
   }
 

@@ -3,6 +3,7 @@ import { expiryFor } from '../sql/expiry.js';
 import { briefWaitMs, type Contention } from './contention.js';
 import { LastSeen, type Row } from './last-seen.js';
 import type { Loan } from './loan.js';
+import type { Plans } from './plans.js';
 import { decodeKey, type RowChange, type Statements } from './statements.js';
 
 /** `raced` means that another process made a row for one of the keys meanwhile. The next attempt will lock it. */
@@ -49,11 +50,13 @@ const rewritesAll = (changes: readonly RowChange[], keys: readonly string[]): bo
 export class RowWriter {
   readonly #sql: Statements;
   readonly #contention: Contention;
+  readonly #plans: Plans | undefined;
   readonly #lastSeen = new LastSeen();
   /** After a lost race, calls queue for locks until then. */
   #lockUntil = 0;
 
-  constructor(sql: Statements, contention: Contention) {
+  constructor(sql: Statements, contention: Contention, plans: Plans | undefined) {
+    this.#plans = plans;
     this.#sql = sql;
     this.#contention = contention;
   }
@@ -61,6 +64,7 @@ export class RowWriter {
   async attempt(loan: Loan, keys: readonly string[], decide: Decide, timeoutMs: number): Promise<Attempt> {
     // On a busy key a swap would lose to those that queue for its lock.
     const maySwap = this.#contention.graceMs === 0 && performance.now() >= this.#lockUntil;
+    if (maySwap && this.#plans?.areDue(loan)) await this.#plans.prepare(loan, briefWaitMs(timeoutMs));
     // A swap that was written to a dead connection could not be repeated.
     const guessed = maySwap && !loan.isInDoubt ? this.#lastSeen.guess(keys) : undefined;
     if (guessed) {
@@ -79,8 +83,15 @@ export class RowWriter {
     );
   }
 
+  #isPrepared(loan: Loan): boolean {
+    return this.#plans?.areOn(loan) ?? false;
+  }
+
   async #swap(loan: Loan, changes: readonly RowChange[], now: number, timeoutMs: number): Promise<boolean> {
-    const [swapped] = await loan.commit(this.#sql.swap(changes, now, briefWaitMs(timeoutMs)), 0);
+    const [swapped] = await loan.commit(
+      this.#sql.swap(changes, now, briefWaitMs(timeoutMs), this.#isPrepared(loan)),
+      0,
+    );
     if (swapped!.length === 0) return false;
     this.#lastSeen.noteTime(Number(swapped![0]!.now));
     for (const { key, after } of changes) this.#lastSeen.set(key, after);
@@ -94,7 +105,9 @@ export class RowWriter {
     decide: Decide,
     timeoutMs: number,
   ): Promise<Attempt | undefined> {
-    const { rows, now } = await this.#read(loan, keys, timeoutMs, (waitMs) => this.#sql.read(keys[0]!, waitMs));
+    const { rows, now } = await this.#read(loan, keys, timeoutMs, (waitMs) =>
+      this.#sql.read(keys[0]!, waitMs, this.#isPrepared(loan)),
+    );
     const changes = changesTo(keys, rows, decide, now);
     if (changes.length === 0) return 'unchanged';
     if (!rewritesAll(changes, keys)) return undefined;
