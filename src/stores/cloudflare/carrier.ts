@@ -1,5 +1,6 @@
 import { withDeadline } from '../../common/deadline.js';
 import { wireKey } from '../../model/keys.js';
+import { PartialFailure } from '../../model/outcome.js';
 import { outcomeOf } from '../records/whole-records.js';
 import type { Call } from '../remote/batch.js';
 import type { Health } from '../remote/health.js';
@@ -66,6 +67,13 @@ export class ObjectCarrier implements Carrier {
 
   async #deliver(key: string, calls: readonly Call[], signal: AbortSignal): Promise<string> {
     const [id, sentAt] = [crypto.randomUUID(), Date.now()];
+    // A batch that times out has probably reached its object, and must not be written back a second time.
+    signal.addEventListener('abort', () => {
+      for (const call of calls.filter(({ operation }) => operation === 'consume')) {
+        const doubt = { charges: call.charges, chargedAt: async () => call.time ?? sentAt };
+        call.witness = { failureOf: (_, error) => new PartialFailure(error, [], [doubt]) };
+      }
+    });
     for (let tries = 0; ; tries++) {
       try {
         return await this.#ask(key, calls, { id, firstSentAt: tries > 0 ? sentAt : undefined });
