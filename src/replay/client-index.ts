@@ -6,6 +6,9 @@ import { Peak } from './peak.js';
 /** One client's figures under one rule. */
 export interface ClientTally {
   readonly key: string;
+  readonly index: ClientIndex;
+  /** The same caller's figures under another rule. */
+  next: ClientTally | undefined;
   /** Where the store has its counts, if it has any. */
   slot: number | undefined;
   matched: number;

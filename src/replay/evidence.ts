@@ -1,9 +1,8 @@
 import { isAdaptive } from '../algorithms/adaptive/index.js';
-import { formatAmount } from '../common/amounts.js';
 import { counted } from '../common/text.js';
 import type { Config } from '../config/config.js';
 import type { Match } from '../request/match.js';
-import { type KeyPart, labelOf, type Rule, unitOf } from '../rules/rule.js';
+import { type KeyPart, labelOf, type Rule } from '../rules/rule.js';
 import type { Coverage, RequestSettings } from './logs/requests.js';
 import type { MissingField } from './report.js';
 
@@ -84,8 +83,6 @@ export class Evidence {
     if (overrides.length > 0 && this.#lacksIdentities(planHeadersOf(this.#config.clients))) {
       lacks('tiers, regions and client ids', 'the overrides did not apply');
     }
-    if (rule.metering && lacksCosts)
-      lacks('costs', `each request was charged ${formatAmount(rule.cost, unitOf(rule))}`);
     if (countStatuses && this.#total('withoutStatus') > 0) lacks('statuses', 'requests counted whatever their answer');
     if (meters.some(({ isHeld }) => isHeld) && this.#total('withoutDuration') > 0) {
       lacks('durations', 'requests freed their concurrency slots at once');

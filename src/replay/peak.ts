@@ -27,11 +27,22 @@ export class Peak {
     this.#gauge = meter.algorithm === 'rolling-window' ? logFor(meter) : meter;
   }
 
-  /** A request that is not charged in the end still needs room when it arrives. */
-  add(now: number, units: number, isCharged = true): void {
+  /** A request needs room for `needed` when it arrives, whatever it is charged. */
+  add(now: number, units: number, needed = units): void {
     const at = this.#timeFor(now);
-    this.units = Math.max(this.units, this.#gauge.used(this.#state, at) + units);
-    if (isCharged) this.#gauge.charge(this.#state, at, units);
+    this.units = Math.max(this.units, this.#gauge.used(this.#state, at) + needed);
+    if (units > 0) this.#gauge.charge(this.#state, at, units);
+  }
+
+  /** As `add`, for units that are held until the function that it gives settles them. */
+  reserve(now: number, units: number, needed: number): (now: number, cost: number) => void {
+    this.add(now, 0, needed);
+    const at = this.#timeFor(now);
+    const stamp = { at, mark: this.#gauge.charge(this.#state, at, units) };
+    return (later, cost) => {
+      if (cost < units) this.#gauge.giveBack(this.#state, this.#timeFor(later), units - cost, units, stamp);
+      if (cost > units) this.#gauge.charge(this.#state, this.#timeFor(later), cost - units);
+    };
   }
 
   // With no quota to stop it, a sliding log would grow with the lines. Coarser times make its entries merge.

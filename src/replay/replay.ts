@@ -79,7 +79,7 @@ export async function replay(
     invalid: simulation.invalid,
     overLimit: sum(overLimit),
     clients: simulation.callers.all.size,
-    clientsAffected: simulation.callers.affected.size,
+    clientsAffected: simulation.callers.affected,
     rules: [...simulation.tallies.values()].map((tally) => tally.report(from, to, evidence.missingFor(tally.rule))),
     timeline: { ...timeline, overLimit },
     skipped,

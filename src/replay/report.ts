@@ -43,6 +43,8 @@ export interface RuleReport {
   readonly banned: number;
   /** The requests that were held, and then admitted. */
   readonly delayed: number;
+  /** The requests that were refused at the time, whose cost, duration and status had to be estimated. */
+  readonly estimated: number;
   /** The requests that were admitted beyond a limit, if the rule has `overage`. */
   readonly overage?: number | undefined;
   /** What `notify` would have sent. */

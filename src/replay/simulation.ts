@@ -2,16 +2,20 @@ import { concurrency } from '../algorithms/concurrency.js';
 import type { Meter } from '../algorithms/limit.js';
 import { ManualScheduler } from '../common/scheduler.js';
 import type { Config } from '../config/config.js';
-import type { Demand, RuleCharge } from '../rules/demand.js';
-import { enforce } from '../rules/enforce.js';
+import type { Reservation } from '../engine/reservation.js';
+import { Problem } from '../request/problem.js';
+import { Demand, type RuleCharge } from '../rules/demand.js';
+import { canRefuse, enforce, staysOpen } from '../rules/enforce.js';
 import type { Rule } from '../rules/rule.js';
 import { RuleSet } from '../rules/rule-set.js';
+import { isDelayed } from '../rules/stages.js';
 import type { Admission, OutcomeHook, ThresholdListener } from '../rules/types.js';
 import { MemoryBackend } from '../stores/memory/index.js';
 import type { IndexMaker } from '../stores/memory/key-index.js';
-import { type CallerName, Callers } from './callers.js';
-import { withLoggedCost } from './costs.js';
+import { Callers, type CallerTally } from './callers.js';
+import { costIn, reservingFinalCosts, type Sequel } from './costs.js';
 import type { LoggedRequest } from './logs/requests.js';
+import { Precedents } from './precedents.js';
 import { RuleTally, type TallyContext } from './tally.js';
 import { Timeline } from './timeline.js';
 
@@ -24,7 +28,11 @@ export interface SimulationOptions {
   readonly top: number;
 }
 
-const waits = ({ rule }: RuleCharge): boolean => !rule.shadow && rule.action === 'delay';
+const MALFORMED = new Problem(400, 'The body could not be counted.');
+
+/** A model call may look at what is left before it is decided. */
+const takesTime = (charge: RuleCharge): boolean => isDelayed(charge) || charge.estimate !== undefined;
+const isPersonal = ({ key }: RuleCharge): boolean => key !== 'global';
 /** The queues work through promises, and must come to rest before the clock moves. */
 const promisesSettled = (): Promise<void> => new Promise((resolve) => queueMicrotask(() => process.nextTick(resolve)));
 
@@ -45,17 +53,23 @@ export class Simulation {
   readonly #rules: RuleSet;
   /** For a line that has no field for the client, and so cannot show that the caller was unknown. */
   readonly #rulesForAnyone: RuleSet;
-  /** The requests that the engine holds. */
+  readonly #precedents = new Precedents();
+  /** The requests and shadow charges that still have work to do through promises. */
   #waiting = 0;
-  /** Whether a shadow or flag rule had no room for the latest request. */
-  #wasLetPass = false;
+  /** Whether any rule had no room for the latest request. */
+  #wasOver = false;
 
   constructor(config: Config, { compare, maxClients, top }: SimulationOptions) {
     const newStore = (newIndex?: IndexMaker): MemoryBackend =>
       new MemoryBackend({ clock: () => this.#scheduler.now, maxKeys: MAX_CLIENTS }, this.#scheduler, newIndex);
     const store = newStore((scope) => this.tallies.get(scope)!.clients);
     const rules = config.rules.map(withLastingSlots);
-    this.#context = { room: maxClients, top, comparisonStore: compare ? newStore() : undefined };
+    this.#context = {
+      scheduler: this.#scheduler,
+      room: maxClients,
+      top,
+      comparisonStore: compare ? newStore() : undefined,
+    };
     const notifier: ThresholdListener = {
       crossed: (event, { name }) => this.tallies.get(name)!.quotas.addCrossing(event),
     };
@@ -87,20 +101,25 @@ export class Simulation {
     // The rules find out who is calling only if they have something to charge.
     const { id } = met.caller ?? (this.#rules.clients.identify(request, request.identity) as { id?: string });
     const caller = this.callers.add(id, request.address);
-    if (met.verdict === 'blocked') this.blocked++;
-    else if (typeof met.verdict === 'object') this[met.verdict.status === 401 ? 'unknown' : 'invalid']++;
-    const demand = request.cost ? { ...met, charges: withLoggedCost(met.charges, request.cost) } : met;
-    const { charges } = demand;
+    const isOpen = met.charges.some(staysOpen);
+    const sequel = isOpen ? this.#sequelOf(request, met.charges) : request;
+    const demand = isOpen || request.fate === 'malformed' ? this.#asLogged(met, request, sequel) : met;
+    const { charges, verdict } = demand;
+    if (verdict === 'blocked') this.blocked++;
+    else if (typeof verdict === 'object') this[verdict.status === 401 ? 'unknown' : 'invalid']++;
     for (const charge of charges) {
       // The charge is this request's own, and a copy would give the engine a second shape of object to compile for.
-      (charge as { key: string }).key = this.#tallyOf(charge).addRequest(charge, this.now, request.status);
+      (charge as { key: string }).key = this.#tallyOf(charge).addRequest(charge, caller, sequel);
     }
-    this.#wasLetPass = false;
-    if (charges.some(waits)) {
-      void this.#delay(request, caller, charges);
+    if (charges.some(takesTime)) {
+      void this.#playInTime(request, caller, demand, sequel);
       return promisesSettled();
     }
-    this.#conclude(request, caller, charges, enforce(this.#rules, demand) as Admission, this.#wasLetPass);
+    this.#wasOver = false;
+    const { allowed, reservation } = enforce(this.#rules, demand) as Admission;
+    if (!allowed) this.timeline.add(this.now, 0, 1);
+    if (!allowed || this.#wasOver) this.#markOver(request, caller, charges);
+    if (reservation) this.#endInTime(reservation, sequel);
     return undefined;
   }
 
@@ -119,7 +138,7 @@ export class Simulation {
   readonly #onOutcome: OutcomeHook = (charge, outcome, decision) => {
     if (outcome === 'allowed') this.#tallyOf(charge).quotas.addAdmission(charge, decision);
     if (outcome === 'allowed' || outcome === 'spared') return;
-    if (outcome !== 'refused') this.#wasLetPass = true;
+    this.#wasOver = true;
     const tally = this.#tallyOf(charge);
     tally.addRefusal(charge, this.now, decision.reason === 'blocked' && tally.rule.ban !== undefined);
   };
@@ -128,40 +147,90 @@ export class Simulation {
     return this.tallies.get(rule.name)!;
   }
 
-  #conclude(
+  #sequelOf(request: LoggedRequest, charges: readonly RuleCharge[]): Sequel {
+    const open = charges.filter(staysOpen);
+    const [kind, { key }] = [`${open[0]!.rule.name} ${request.cost?.model}`, open.find(isPersonal) ?? open[0]!];
+    if (request.fate === undefined) this.#precedents.add(kind, key, request);
+    if (request.fate === undefined || request.fate === 'malformed') return request;
+    for (const charge of open) this.#tallyOf(charge).estimated++;
+    return this.#precedents.sequelFor(kind, key, request.cost);
+  }
+
+  /** What the rules would have asked, had they seen the body. */
+  #asLogged(demand: Demand, { fate, call }: LoggedRequest, sequel: Sequel): Demand {
+    const readsBody = (charge: RuleCharge): boolean => this.#rules.compiled.get(charge.rule.name)!.maxBodyBytes > 0;
+    if (fate === 'malformed' && demand.charges.filter(canRefuse).some(readsBody))
+      return new Demand([], undefined, MALFORMED);
+    return call ? demand : new Demand(reservingFinalCosts(demand.charges, sequel), undefined, demand.verdict);
+  }
+
+  /** For a request that may be decided later, and its shadow rules later still. */
+  async #playInTime(
     request: LoggedRequest,
-    caller: CallerName,
-    charges: readonly RuleCharge[],
-    { allowed, reservation }: Admission,
-    wasLetPass: boolean,
-  ): void {
-    if (!allowed) this.timeline.add(this.now, 0, 1);
-    if (!allowed || wasLetPass) {
-      this.overLimit.add(this.now, 0, 1);
-      this.callers.markAffected(caller);
-      for (const charge of charges) if (charge.key.includes('#')) this.#name(charge, request);
-    }
-    if (reservation && request.durationMs)
-      this.#scheduler.after(Math.ceil(request.durationMs), () => reservation.end(request.status));
-    else void reservation?.end(request.status);
-  }
-
-  #name(charge: RuleCharge, request: LoggedRequest): void {
-    const { clients, config } = this.#rules;
-    const { id } = clients.identify(request, request.identity) as { id?: string };
-    this.#tallyOf(charge).name(charge, { request, id, apiKeyHeader: config.clients.apiKeyHeader });
-  }
-
-  async #delay(request: LoggedRequest, caller: CallerName, charges: readonly RuleCharge[]): Promise<void> {
+    caller: CallerTally | undefined,
+    demand: Demand,
+    sequel: Sequel,
+  ): Promise<void> {
+    const { charges } = demand;
     const arrival = this.now;
-    this.#waiting++;
-    const admitting = enforce(this.#rules, { charges }, { signal: () => undefined });
-    const wasLetPass = this.#wasLetPass;
-    const admission = await admitting;
+    let isOver = false;
+    const onOutcome: OutcomeHook = (charge, outcome, decision) => {
+      this.#onOutcome(charge, outcome, decision);
+      if (charge.rule.shadow) this.#waiting--;
+      if (outcome === 'allowed' && isDelayed(charge) && this.now > arrival) this.#tallyOf(charge).delayed++;
+      if (outcome === 'allowed' || outcome === 'spared') return;
+      this.#markOver(request, caller, [charge], isOver);
+      isOver = true;
+    };
+    this.#waiting += 1 + charges.filter(({ rule }) => rule.shadow).length;
+    const origin = { signal: () => this.#departureOf(request) };
+    const { allowed, abandoned, reservation } = await enforce(
+      { engine: this.#rules.engine, onOutcome },
+      demand,
+      origin,
+    );
+    if (!allowed && !abandoned) this.timeline.add(this.now, 0, 1);
+    if (reservation) await new Promise((ended) => this.#endInTime(reservation, sequel, ended));
     this.#waiting--;
-    this.#conclude(request, caller, charges, admission, wasLetPass);
-    if (admission.allowed && this.now > arrival)
-      for (const charge of charges.filter(waits)) this.#tallyOf(charge).delayed++;
+  }
+
+  #departureOf({ fate, durationMs }: LoggedRequest): AbortSignal | undefined {
+    if (fate !== 'gave-up') return undefined;
+    const departure = new AbortController();
+    this.#scheduler.after(durationMs!, () => departure.abort());
+    return departure.signal;
+  }
+
+  #endInTime(reservation: Reservation<RuleCharge>, sequel: Sequel, onEnd?: (ending: Promise<void>) => void): void {
+    const end = (): void => {
+      // A rule with several keys has one cost.
+      const costs = new Map<string, number | undefined>();
+      for (const charge of reservation.charges) {
+        const { name, metering } = charge.rule;
+        if (metering && !costs.has(name)) costs.set(name, costIn(charge, sequel) ?? charge.cost);
+      }
+      if (costs.size > 0) void reservation.settle(({ rule }) => costs.get(rule.name));
+      const ending = reservation.end(sequel.status);
+      onEnd?.(ending);
+    };
+    if (sequel.durationMs) this.#scheduler.after(Math.ceil(sequel.durationMs), end);
+    else end();
+  }
+
+  #markOver(
+    request: LoggedRequest,
+    caller: CallerTally | undefined,
+    charges: readonly RuleCharge[],
+    isCounted = false,
+  ): void {
+    if (!isCounted) this.overLimit.add(this.now, 0, 1);
+    this.callers.markAffected(caller);
+    for (const charge of charges) {
+      if (!charge.key.includes('#')) continue;
+      const { clients, config } = this.#rules;
+      const { id } = clients.identify(request, request.identity) as { id?: string };
+      this.#tallyOf(charge).name(charge, { request, id, apiKeyHeader: config.clients.apiKeyHeader });
+    }
   }
 }
 

@@ -1,7 +1,8 @@
 import { andThen, type MaybePromise } from '../common/promises.js';
 import type { Engine } from '../engine/engine.js';
 import { monitoring } from '../engine/monitor.js';
-import { Reservation } from '../engine/reservation.js';
+import { Rehearsal } from '../engine/rehearsal.js';
+import { type PendingDecision, Reservation } from '../engine/reservation.js';
 import type { Charge } from '../model/charge.js';
 import { chargesOf, type Decision, EngineDecision } from '../model/decision.js';
 import type { RequestFacts } from '../request/facts.js';
@@ -108,13 +109,18 @@ function enforceInGroups(
   request: Origin | undefined,
 ): MaybePromise<Admission> {
   const { engine, onOutcome } = rules;
-  const alone = (charge: RuleCharge, whenOver: RuleOutcome): MaybePromise<Decision> =>
-    andThen(fitted(engine, [charge]), (decision) => {
+  const alone = (charge: RuleCharge, whenOver: RuleOutcome, onHeld?: () => void): MaybePromise<Decision> =>
+    andThen(fitted(engine, [charge], onHeld && rehearsedWait(engine, charge, onHeld)), (decision) => {
       onOutcome?.(charge, decision.allowed ? 'allowed' : whenOver, decision);
       return decision;
     });
+  // Only a rule set has shadow rules, and it charges the engine itself.
+  const shadow = (charge: RuleCharge): PendingDecision =>
+    request?.signal && isDelayed(charge)
+      ? new Rehearsal((engine as Engine).store, (onHeld) => alone(charge, 'shadowed', onHeld))
+      : alone(charge, 'shadowed');
   const flagging = charges.filter(({ rule }) => rule.action === 'flag' && !rule.shadow);
-  const shadows = charges.filter(({ rule }) => rule.shadow).map((charge) => alone(charge, 'shadowed'));
+  const shadows = charges.filter(({ rule }) => rule.shadow).map(shadow);
   const flagged = flagging.map((charge) => alone(charge, 'flagged'));
   const binding = charges.filter(canRefuse);
   const main =
@@ -137,6 +143,15 @@ function enforceInGroups(
   };
   const all = [main, ...flagged] as const;
   return all.some((each) => each instanceof Promise) ? Promise.all(all).then(join) : join(all as never);
+}
+
+function rehearsedWait(
+  engine: Charger,
+  charge: RuleCharge,
+  onHeld: () => void,
+): (tried: readonly Charge[]) => Promise<Decision> {
+  const optionsFor = waitOptionsFor([charge], undefined);
+  return (tried) => engine.wait(tried, { ...optionsFor([charge]), onHeld });
 }
 
 /** A request that is refused at one stage gets back what the earlier ones took. */

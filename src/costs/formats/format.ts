@@ -1,8 +1,6 @@
 import { MAX_COUNT } from '../../common/arguments.js';
 import type { TokenUsage } from '../usage.js';
 
-export type { TokenUsage };
-
 /** What a provider sent. Any part of it may be missing, or of another type than its documentation says. */
 // biome-ignore lint/suspicious/noExplicitAny: each value is checked where it is used.
 export type Json = any;

@@ -1,6 +1,6 @@
 import { withoutBackslashes } from './escapes.js';
-import { splitRequest, textOf } from './fields.js';
-import type { ParsedLine, Unreadable } from './parsed-line.js';
+import { fateOf, splitRequest, textOf } from './fields.js';
+import type { Fate, ParsedLine, Unreadable } from './parsed-line.js';
 import { couldBePeer, isAddress } from './peers.js';
 import { isRealTime, parseTime } from './time.js';
 
@@ -25,30 +25,52 @@ export function parseCommonLine(line: string): ParsedLine | Unreadable {
   const time = parseTime(fields[3]!);
   if (!isRealTime(time)) return 'bad-time';
   const request = splitRequest(fields[4]!);
-  if (!request) return 'not-http';
-  const headersAt = fields[0].length;
-  const traefik = line.endsWith('ms') ? TRAEFIK_END.exec(line) : null;
-  return {
-    format: traefik ? 'traefik-common' : line.includes('"', headersAt) ? 'combined' : 'common',
-    time,
-    hasWholeSeconds: true,
-    durationMs: traefik ? Number(traefik[1]) : undefined,
-    address: textOf(fields[2]),
-    method: request[1]!,
-    target: withoutBackslashes(request[2]!),
-    host: fields[1],
-    status: fields[5] === '-' ? undefined : Number(fields[5]),
-    header: (name) => headerIn(line, headersAt, name),
-  };
+  return request ? new CommonLine(line, fields, time, request) : 'not-http';
 }
 
-/** Few rules read a header, so what follows the size is parsed only on demand. */
-function headerIn(line: string, headersAt: number, name: string): string | undefined {
-  const index = COMBINED_HEADERS.indexOf(name);
-  if (index < 0) return undefined;
-  HEADERS.lastIndex = headersAt;
-  const logged = textOf(HEADERS.exec(line)?.[index + 1]);
-  const value = logged && withoutBackslashes(logged);
-  // Other formats keep other things in that place, such as a duration or a request's id.
-  return name !== 'x-forwarded-for' || value?.split(',').some(isAddress) ? value : undefined;
+/** Thousands wait to be sorted, and a closure for each one's headers would double what the collector has to move. */
+class CommonLine implements ParsedLine {
+  readonly format: string;
+  readonly hasWholeSeconds = true;
+  durationMs: number | undefined;
+  readonly address: string | undefined;
+  readonly method: string;
+  readonly target: string;
+  readonly host: string | undefined;
+  readonly status: number | undefined;
+  readonly #line: string;
+  readonly #headersAt: number;
+
+  constructor(
+    line: string,
+    fields: RegExpExecArray,
+    public time: number,
+    request: RegExpExecArray,
+  ) {
+    this.#line = line;
+    this.#headersAt = fields[0].length;
+    const traefik = line.endsWith('ms') ? TRAEFIK_END.exec(line) : null;
+    this.format = traefik ? 'traefik-common' : line.includes('"', this.#headersAt) ? 'combined' : 'common';
+    this.durationMs = traefik ? Number(traefik[1]) : undefined;
+    this.address = textOf(fields[2]);
+    this.method = request[1]!;
+    this.target = withoutBackslashes(request[2]!);
+    this.host = fields[1];
+    this.status = fields[5] === '-' ? undefined : Number(fields[5]);
+  }
+
+  get fate(): Fate | undefined {
+    return fateOf(this.status);
+  }
+
+  /** Few rules read a header, so what follows the size is parsed only on demand. */
+  header(name: string): string | undefined {
+    const index = COMBINED_HEADERS.indexOf(name);
+    if (index < 0) return undefined;
+    HEADERS.lastIndex = this.#headersAt;
+    const logged = textOf(HEADERS.exec(this.#line)?.[index + 1]);
+    const value = logged && withoutBackslashes(logged);
+    // Other formats keep other things in that place, such as a duration or a request's id.
+    return name !== 'x-forwarded-for' || value?.split(',').some(isAddress) ? value : undefined;
+  }
 }

@@ -1,6 +1,6 @@
 import { DAY_MS } from '../../common/units.js';
 import { asBytes } from './escapes.js';
-import type { ParsedLine, Unreadable } from './parsed-line.js';
+import type { Fate, ParsedLine, Unreadable } from './parsed-line.js';
 import { couldBePeer } from './peers.js';
 import { isRealTime, isWholeSecond, timeOfStamp } from './time.js';
 
@@ -26,6 +26,8 @@ export interface Fields {
   readonly host?: unknown;
   readonly status: unknown;
   readonly cost?: ParsedLine['cost'];
+  /** Null says that the request reached the server. By default, status 429 is taken for a limiter's refusal. */
+  readonly fate?: Fate | null;
   readonly identity?: { readonly id: unknown; readonly tier: unknown; readonly region: unknown } | undefined;
   readonly hasAllHeaders?: boolean;
   readonly header?: (name: string) => unknown;
@@ -93,10 +95,12 @@ export function parsedLineOf(format: LogFormat, values: LineValues): ParsedLine 
   if (!request) return 'not-http';
   const address = textOf(fields.address);
   if (address !== undefined && !couldBePeer(address)) return 'bad-address';
-  const { identity, header } = fields;
+  const status = numberOf(fields.status);
+  const { identity, header, fate = fateOf(status) } = fields;
   return {
     format: name,
-    time,
+    // A refusal is logged at once, and so before the requests that had taken its room.
+    time: fields.fate === 'refused' ? time + 0.5 : time,
     hasWholeSeconds,
     lacksZone: fields.lacksZone ?? false,
     durationMs: fields.durationMs ?? (hasWholeSeconds ? undefined : spanOf(fields)),
@@ -105,13 +109,16 @@ export function parsedLineOf(format: LogFormat, values: LineValues): ParsedLine 
     method: request.method,
     target: decode(request.target),
     host: textOf(fields.host),
-    status: numberOf(fields.status),
+    status,
     identity: identity && { id: labelOf(identity.id), tier: labelOf(identity.tier), region: labelOf(identity.region) },
     cost: fields.cost,
+    fate: fate ?? undefined,
     hasAllHeaders: fields.hasAllHeaders ?? false,
     header: (name) => headerOf(header?.(name), decode),
   };
 }
+
+export const fateOf = (status: number | undefined): Fate | undefined => (status === 429 ? 'refused' : undefined);
 
 const labelOf = (value: unknown): string | undefined => (typeof value === 'number' ? String(value) : textOf(value));
 

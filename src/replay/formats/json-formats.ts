@@ -1,5 +1,5 @@
-import { loggedCostIn } from './cost.js';
 import { durationOf, type LineValues, type LogFormat, numberOf, textOf, valueNamed } from './fields.js';
+import { GATEWAY } from './gateway.js';
 import { nginxFields } from './nginx.js';
 import { CLIENT_LEFT } from './parsed-line.js';
 import { envoyPeerOf } from './text-formats.js';
@@ -18,24 +18,7 @@ const CLOUDFLARE_HEADERS = new Map([
 
 /** The first format that fits a line reads it. */
 export const JSON_FORMATS: readonly JsonFormat[] = [
-  {
-    name: 'gateway',
-    fits: (line) => line.msg === 'request' && 'start' in line,
-    fields: (line) => ({
-      start: line.start,
-      hasFractions: true,
-      durationMs: numberOf(line.durationMs),
-      address: line.address,
-      clientAddress: line.address,
-      method: line.method,
-      path: line.path,
-      host: line.host,
-      status: line.status,
-      identity: { id: line.client, tier: line.tier, region: line.region },
-      cost: loggedCostIn(line),
-    }),
-    decode: (text) => text,
-  },
+  GATEWAY,
   {
     name: 'caddy',
     // Caddy's error log describes failed requests a second time.

@@ -1,9 +1,10 @@
-import type { TokenUsage } from '../../costs/formats/format.js';
+import type { Bill } from '../../costs/bill.js';
+import type { ModelCall } from '../../costs/model-call.js';
 
 /** One request, as far as a line of a log tells of it. What the line leaves out is undefined. */
 export interface ParsedLine {
   readonly format: string;
-  /** When the request arrived, in epoch milliseconds. */
+  /** When the request arrived, in epoch milliseconds. A fraction only orders the lines of one millisecond. */
   time: number;
   readonly hasWholeSeconds: boolean;
   /** Whether the line gave a local time with no zone, which was read as UTC. */
@@ -21,11 +22,20 @@ export interface ParsedLine {
   /** What the server knew of the client. */
   readonly identity?: LoggedIdentity | undefined;
   readonly cost?: LoggedCost | undefined;
+  readonly fate?: Fate | undefined;
   /** Whether a header that the line lacks is one that the request lacked. */
   readonly hasAllHeaders?: boolean;
   /** Takes a name in lower case. A value that the server hid is empty. */
   header(name: string): string | undefined;
 }
+
+/**
+ * Why a request never reached the server.
+ * - `refused`: so its status, duration and cost are not those that it would have had.
+ * - `malformed`: its body could not be counted, whatever the limits.
+ * - `gave-up`: its client left while it was held, after the line's duration.
+ */
+export type Fate = 'refused' | 'malformed' | 'gave-up';
 
 export interface LoggedIdentity {
   readonly id: string | undefined;
@@ -36,7 +46,9 @@ export interface LoggedIdentity {
 /** What the gateway learnt of a request's cost. */
 export interface LoggedCost {
   readonly model: string | undefined;
-  readonly usage: TokenUsage | undefined;
+  readonly call: ModelCall | 'free' | undefined;
+  readonly bill: Bill | undefined;
+  /** What it was settled at, or had reserved when it was refused. */
   readonly byRule: ReadonlyMap<string, number>;
 }
 

@@ -56,7 +56,7 @@ export class LogReader {
         leads[i] = lines.length;
         if (this.#buffer.add(lines, bytes)) {
           const due = this.#withoutStrays(this.#buffer.takeDue(leads.reduce((a, b) => a + b)));
-          this.#horizon = due.at(-1)?.time ?? this.#horizon;
+          this.#horizon = Math.floor(due.at(-1)?.time ?? this.#horizon);
           yield due;
         }
         next[i] = (await this.#files[i]!.next()).value;

@@ -1,8 +1,15 @@
+import type { ModelCall } from '../../costs/model-call.js';
 import { isPreflight } from '../../http/request.js';
 import { parseAddress, TrustedProxies } from '../../request/address.js';
 import type { RequestBody, RequestFacts } from '../../request/facts.js';
 import { hostIn } from '../../request/target.js';
-import { CLIENT_LEFT, type LoggedCost, type LoggedIdentity, type ParsedLine } from '../formats/parsed-line.js';
+import {
+  CLIENT_LEFT,
+  type Fate,
+  type LoggedCost,
+  type LoggedIdentity,
+  type ParsedLine,
+} from '../formats/parsed-line.js';
 import { peerOf } from '../formats/peers.js';
 
 /** Looking for X-Forwarded-For in every line would be slow, and a proxy sets it on all of them. */
@@ -31,6 +38,7 @@ export class LoggedRequest implements RequestFacts {
     readonly identity: LoggedIdentity | undefined,
     readonly headers: ReadonlyMap<string, string> | undefined,
     readonly cost: LoggedCost | undefined,
+    readonly fate: Fate | undefined,
   ) {}
 
   /** Every request's constructor arguments in one flat list, which passes between threads faster than objects. */
@@ -38,7 +46,7 @@ export class LoggedRequest implements RequestFacts {
     const values: unknown[] = [];
     for (const each of requests) {
       values.push(each.time, each.durationMs, each.status, each.method, each.target, each.host, each.address);
-      values.push(each.viaTrustedProxy, each.isPreflight, each.identity, each.headers, each.cost);
+      values.push(each.viaTrustedProxy, each.isPreflight, each.identity, each.headers, each.cost, each.fate);
     }
     return values;
   }
@@ -49,6 +57,11 @@ export class LoggedRequest implements RequestFacts {
       requests.push(Reflect.construct(LoggedRequest, values.slice(at, at + LoggedRequest.length)));
     }
     return requests;
+  }
+
+  /** It stands in for the body, from which the rules would estimate a cost. */
+  get call(): ModelCall | 'free' | undefined {
+    return this.cost?.call;
   }
 
   /** Of a body, only the model is ever logged. */
@@ -101,7 +114,7 @@ export class RequestBuilder {
     const peer = peerOf(parsed.address);
     const viaTrustedProxy = parsed.address !== undefined && this.#proxies.has(peer);
     return new LoggedRequest(
-      parsed.time,
+      Math.floor(parsed.time),
       parsed.durationMs,
       status === CLIENT_LEFT ? undefined : status,
       method,
@@ -113,6 +126,7 @@ export class RequestBuilder {
       parsed.identity,
       this.#headersOf(parsed, coverage),
       parsed.cost,
+      parsed.fate,
     );
   }
 

@@ -71,5 +71,12 @@ export function summaryOf(rule: RuleReport, report: ReplayReport): string {
   ].join(' ');
 }
 
-export const warningsOf = ({ missing }: RuleReport): string[] =>
-  missing.map(({ field, effect }) => `The log lacks ${field}: ${effect}.`);
+export function warningsOf({ missing, estimated }: RuleReport): string[] {
+  const guess =
+    `${counted(estimated, 'request')} had been refused at the time. ` +
+    'Their cost, duration and status are estimated from earlier requests, of the same client where there are any.';
+  return [
+    ...missing.map(({ field, effect }) => `The log lacks ${field}: ${effect}.`),
+    ...(estimated > 0 ? [guess] : []),
+  ];
+}

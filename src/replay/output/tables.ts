@@ -95,8 +95,8 @@ function comparison(
   return {
     title: `Algorithms compared for ${description}`,
     caption:
-      `Each allows ${amount(quota, unit)} in ${window}. Each takes this limit alone, with no other limit, rule, ban or ` +
-      `delay, so its figures can differ from the rule's ${count(rule.refused)} refused.`,
+      `Each allows ${amount(quota, unit)} in ${window}. Each takes this limit alone, with no other limit, rule, ban, ` +
+      `delay or reservation, so its figures can differ from the rule's ${count(rule.refused)} refused.`,
     head: ['Algorithm', 'Refused', 'Clients refused', 'Looser', 'Stricter', 'Differs', 'Worst burst'],
     rows: comparison.map((score) => [
       algorithmOf(score),
