@@ -159,6 +159,13 @@ test("a log of release 0.2.0 is charged what each call came to, and its refusals
   expect([refusalsIn(report), smallestIn(report)]).toEqual([ada(1), 13_500]);
 });
 
+test('the report labels money and tokens', async () => {
+  const rules = [...budget(5), { name: 'tokens', cost: { tokens: 'output' }, limits: '90000/min' }];
+  const text = renderText(await replayed(rules, (await live(rules, [{}])).log));
+  expect(text).toContain("Amounts are money, in the currency of the rule's prices.");
+  expect(text).toMatch(/90,000 tokens( +2,000 tokens){3}/);
+});
+
 describe('delay', () => {
   const slow = (limits, more = {}) => [{ name: 'slow', action: 'delay', maxWait: '2500ms', limits, ...more }];
   const SLOT = { algorithm: 'concurrency', limit: 1 };

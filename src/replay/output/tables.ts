@@ -1,5 +1,5 @@
 import { formatAmount, type Unit } from '../../common/amounts.js';
-import { count, moment, percentage, roughDuration } from '../../common/text.js';
+import { count, counted, moment, percentage, roughDuration } from '../../common/text.js';
 import { formatDuration } from '../../common/units.js';
 import type { AlgorithmReport, LimitReport, ReplayReport, RuleReport } from '../report.js';
 import { titleOf } from './sentences.js';
@@ -8,7 +8,7 @@ import { titleOf } from './sentences.js';
 export interface ReportTable {
   readonly title: string;
   /** What to know before reading the table. */
-  readonly caption?: string;
+  readonly caption?: string | undefined;
   /** Why its figures may mislead. */
   readonly warnings?: readonly string[];
   readonly head: readonly string[];
@@ -62,11 +62,17 @@ function hardestHit(rule: RuleReport): ReportTable {
   };
 }
 
-const amount = (units: number, unit?: Unit): string => (unit === 'money' ? formatAmount(units, unit) : count(units));
+const amount = (units: number, unit?: Unit): string =>
+  unit === 'money' ? formatAmount(units, unit) : unit === 'tokens' ? counted(units, 'token') : count(units);
+
+/** A sentence, since a bare amount of money would pass for a count. */
+const moneyNote = (limits: readonly LimitReport[]): string[] =>
+  limits.some(({ unit }) => unit === 'money') ? ["Amounts are money, in the currency of the rule's prices."] : [];
 
 function smallestLimits({ limits }: RuleReport, warnings: readonly string[]): ReportTable {
   return {
     title: 'Smallest limit that leaves a share of clients untouched',
+    caption: moneyNote(limits)[0],
     warnings,
     head: ['Limit', 'Clients', 'Now', '99%', '99.9%', 'All'],
     rows: limits.map(({ description, clients, quota, unit, smallest: { p99, p999, all } }) => [
