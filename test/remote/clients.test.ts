@@ -60,7 +60,7 @@ describeWith(['redis-server'], 'a user’s own client', () => {
         expect(await atOnce(20, (i) => limiter.consume(`${i}`))).toMatchObject(Array(20).fill(DECIDED));
       }
       const keysOn = async (servers) =>
-        (await Promise.all(servers.map((server) => server.command('keys', `app-${name}:*`)))).flat();
+        (await Promise.all(servers.map((server) => server.command('keys', `app-${name}:*api:*`)))).flat();
       expect(await keysOn([redis])).toHaveLength(40);
       expect(await keysOn(cluster.primaries)).toHaveLength(40);
     });
@@ -100,7 +100,8 @@ describeWith(['redis-server'], 'a user’s own client', () => {
       await eventually(() => client.status !== 'ready' && !client.isReady);
       await atOnce(50, () => limiter.consume('a'));
       const restarted = forTest(await startRedis([], server.port));
-      expect(await used('a')).toBe(0);
+      // Once each, by the engine: none of them waited in the client.
+      expect(await used('a')).toBe(50);
       // The first probe found the script missing. Nothing came before it.
       expect(await restarted.command('info', 'errorstats')).toContain('NOSCRIPT:count=1\r');
     });

@@ -60,7 +60,7 @@ describeWith(['redis-server'], 'a Cluster of three primaries', () => {
     const decisions = await atOnce(1600, (i) => limiter.consume(`{same}${i}`));
     expect(decisions.filter(({ source }) => source === 'store')).toHaveLength(1600);
     const counts = await Promise.all(
-      cluster.primaries.map(async (node) => (await node.command('keys', '*spread*')).length),
+      cluster.primaries.map(async (node) => (await node.command('keys', '*spread{}:api:*')).length),
     );
     expect(sum(counts)).toBe(1600);
     for (const count of counts) expect(count).toBeGreaterThan(450);
@@ -111,7 +111,7 @@ describeWith(['redis-server'], 'a Cluster of three primaries', () => {
       { source: 'fallback' },
     ]);
     await move.finish();
-    expect(await log.limiter.consume('torn')).toMatchObject({ remaining: 3, source: 'store' });
+    expect(await log.limiter.consume('torn')).toMatchObject({ remaining: 2, source: 'store' });
     expect(events).toMatchObject([{ type: 'store-error' }]);
   });
 
@@ -161,7 +161,7 @@ describeWith(['redis-server'], 'a Cluster of three primaries', () => {
       const keysThatFallBack = async () =>
         (await atOnce(100, (i) => limiter.consume(`${i}`))).flatMap(({ source }, i) => (source === 'store' ? [] : i));
       expect(await keysThatFallBack()).toEqual([]);
-      const itsKeys = (await lost.command('keys', '*')).map((key) => Number(key.split(':').at(-1)));
+      const itsKeys = (await lost.command('keys', '*:api:*')).map((key) => Number(key.split(':').at(-1)));
       await fleet.start({ cluster: own.urls });
 
       lost.child.kill(signal);
@@ -183,7 +183,7 @@ describeWith(['redis-server'], 'a Cluster of three primaries', () => {
     const store = forTest(redisStore({ cluster: own.urls }));
     const [user, global] = [limiterOn(store, 'user', 3), limiterOn(store, 'global', 2)];
     await Promise.all([global.consume('all'), atOnce(30, (i) => user.consume(`${i}`))]);
-    const keys = await Promise.all(own.primaries.map((node) => node.command('keys', '*')));
+    const keys = await Promise.all(own.primaries.map((node) => node.command('keys', '*sluicegate:[^:]*')));
     const lost = keys.findIndex((list) => list.some((key) => key.endsWith(':all')));
     const [a, b] = new Set(keys[(lost + 1) % 3].map((key) => key.split(':').at(-1)));
     await user.block(b, '1h');

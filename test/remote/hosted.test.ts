@@ -134,7 +134,7 @@ describeWith(['redis-server'], 'a Redis that is far away', () => {
     const decisions = await atOnce(20_000, (i) => limiter.consume(`${i}`));
     const firstRefused = decisions.findIndex((decision) => !decision.allowed);
     expect(new Set(decisions.slice(firstRefused).map(({ reason }) => reason))).toEqual(new Set(['overloaded']));
-    expect(await redis.command('dbsize')).toBe(2 * (firstRefused + 1));
+    expect(await redis.command('keys', '*api:*')).toHaveLength(2 * (firstRefused + 1));
     const said = new Set(events.map(({ type, error }) => `${type} ${error.message.replace(/\d+/g, 'N')}`));
     expect([...said]).toEqual([
       'store-error redis://N.N.N.N:N: it is not keeping up. Calls have waited N ms to be sent.',

@@ -19,13 +19,13 @@ const READ_TIMEOUT_MS = 2000;
 /** Stops a batch that has run already, or that its sender has given up on. */
 export const FENCE_LUA = `
 local entry, refusals = stored[RECORD_COUNT + 1], ''
-if entry and read('<d', entry, 2) >= BATCH_NUMBER then return redis.error_reply('WITHDRAWN the batch came too late') end`;
+if BATCH_NUMBER > 0 and entry and read('<d', entry, 2) >= BATCH_NUMBER then return redis.error_reply('WITHDRAWN the batch came too late') end`;
 
 export const noteRefusalLua = (copies: string): string =>
   `refusals = refusals .. pack('<dd', inputLength + 1 - position, ${copies})`;
 
 export const WRITE_ENTRY_LUA: string = `
-if admitted > 0 then call('SET', KEYS[RECORD_COUNT + 1], pack('<Bddc0', 0, BATCH_NUMBER, NOW, refusals), 'PX', '${DAY_MS}') end`;
+if admitted > 0 and BATCH_NUMBER > 0 then call('SET', KEYS[RECORD_COUNT + 1], pack('<Bddc0', 0, BATCH_NUMBER, NOW, refusals), 'PX', '${DAY_MS}') end`;
 
 /** If the batch has not run, it now never will. */
 const READ_ENTRY = `
@@ -51,9 +51,14 @@ export class Journal {
     return new JournalEntry(this.#link, this.#freeKeys.pop() ?? this.#stem + number, number);
   }
 
+  /** For a batch that must name no key but its own. If its reply is lost, it is taken as charged at `sentAt`. */
+  skip(ownKey: string, sentAt: number): JournalEntry {
+    return new JournalEntry(this.#link, ownKey, 0, sentAt);
+  }
+
   /** For a batch that has had its reply. */
-  close({ key, isInDoubt }: JournalEntry): void {
-    if (!isInDoubt) this.#freeKeys.push(key);
+  close({ key, number, isInDoubt }: JournalEntry): void {
+    if (number > 0 && !isInDoubt) this.#freeKeys.push(key);
   }
 }
 
@@ -69,6 +74,7 @@ export class JournalEntry {
     link: RedisLink,
     readonly key: string,
     readonly number: number,
+    readonly sentAt?: number,
   ) {
     this.#link = link;
   }
@@ -84,6 +90,7 @@ export class JournalEntry {
   }
 
   async #timeOf(call: Call): Promise<number | undefined> {
+    if (this.number === 0) return this.sentAt;
     this.#reading ??= this.#read();
     const entry = await this.#reading;
     if (entry.length < HEAD_BYTES) return undefined;

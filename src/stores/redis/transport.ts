@@ -18,6 +18,8 @@ const RETRY_AFTER_MS = 10;
 /** Redis's own word for the error. ioredis puts its own before it when it gives up following a slot. */
 const ERROR_CODE = /^(Too many Cluster redirections\. Last error: \w+: )?([A-Z]+) /;
 
+const NOTHING_RAN = ['NOSCRIPT', 'TRYAGAIN', 'ASK', 'MOVED', 'CROSSSLOT', 'LOADING', 'CLUSTERDOWN'];
+
 const workOfLimit = (limit: Meter): number =>
   hasEntries(limit) ? LOG_WORK : Math.ceil(limit.maxStateLength / NUMBERS_PER_WORK);
 const workUnder = ({ limits }: Policy): number => limits.reduce((sum, limit) => sum + workOfLimit(limit), 0) || 1;
@@ -37,6 +39,8 @@ export class RedisTransport implements Transport {
   #skewMs = 0;
   /** A server that we have just reached may lack the script, and batches that are sent again can lose their turn. */
   #hasSentScript = false;
+  /** The batches that have met a slot on the move. */
+  readonly #moving = new WeakSet<CallBatch>();
   /** The batches that are being sent again with the script. */
   readonly #reloading = new Set<CallBatch>();
   #weighed: { policy?: Policy; work: number } = { work: 0 };
@@ -79,7 +83,10 @@ export class RedisTransport implements Transport {
     const { time } = batch;
     const sentAt = time ?? Date.now();
     const writer = new RequestWriter(calls, this.#prefix, time ?? sentAt + this.#skewMs);
-    const entry = this.#journal.open();
+    // The entry's key could be on the other side of a move from the call's.
+    const entry = this.#moving.has(batch)
+      ? this.#journal.skip(writer.recordKeys[0]!, sentAt + this.#skewMs)
+      : this.#journal.open();
     const request = writer.finish(time, entry);
     entry.request = writer;
     for (let i = 0; i < calls.length; i++) calls[i]!.witness = entry;
@@ -103,6 +110,7 @@ export class RedisTransport implements Transport {
   /** Only after an error by which Redis says that nothing ran. */
   async #runAgain(batch: CallBatch, calls: readonly Call[], error: Error): Promise<void> {
     const [, wasRedirected, code] = ERROR_CODE.exec(error.message) ?? [];
+    if (code !== undefined && NOTHING_RAN.includes(code)) for (const call of calls) call.witness = undefined;
     if (code === 'NOSCRIPT') return this.#resendWithScript(batch, calls);
     // Redis says this in place of NOAUTH to any command but a very short one.
     if (error.message.includes('Protocol error: unauthenticated')) throw new Error('NOAUTH Redis needs a password.');
@@ -113,6 +121,10 @@ export class RedisTransport implements Transport {
     }
     if (!isMoving && code !== 'LOADING') throw error;
 
+    if (isMoving && !this.#moving.has(batch)) {
+      this.#moving.add(batch);
+      if (calls.length === 1) return this.#resend(batch, calls, 'evalsha');
+    }
     // While a slot moves, a call's own keys are mostly on one node, even when the batch's are not.
     if (isMoving && calls.length > 1) {
       await Promise.all(calls.map((call) => this.#resend(batch, [call], 'evalsha')));
