@@ -42,7 +42,7 @@ function readCurrency(value: unknown): string {
 export const fileSchema = z.strictObject({
   $schema: text.optional().describe('For editors.'),
   store: storeSection,
-  onStoreFailure: onStoreFailure.default('local'),
+  onStoreFailure: onStoreFailure.optional(),
   storeTimeout: duration(MAX_TIMEOUT_MS).optional().describe('How long the store has to answer. Default: 250ms.'),
   gateway: gatewaySection.optional(),
   service: serviceSection.optional(),

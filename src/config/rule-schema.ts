@@ -107,7 +107,7 @@ const ban = z
   .transform(({ after, within, for: forMs }) => ({ after, withinMs: within, forMs }));
 
 export const onStoreFailure = choice(STORE_FAILURE_POLICIES).describe(
-  'What decides while the store cannot: counts in this process, or one answer for everyone.',
+  'What decides while the store cannot: this process, by its share, or one answer for everyone. Default: local, or deny with prices.',
 );
 
 const ruleKeys = z.strictObject({

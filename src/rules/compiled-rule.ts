@@ -13,8 +13,7 @@ import type { Clock } from '../stores/store.js';
 import type { RuleCharge } from './demand.js';
 import { addressKey, clientKey, digestKey, isSecretName, keyMaker, otherKey } from './keys.js';
 import { type Plan, Plans } from './plans.js';
-import type { KeyPart, Rule } from './rule.js';
-import { labelOf, unitOf } from './rule.js';
+import { failurePolicyOf, type KeyPart, labelOf, type Rule, unitOf } from './rule.js';
 import type { RuleSettings } from './settings.js';
 import type { ThresholdListener } from './types.js';
 
@@ -56,7 +55,7 @@ export class CompiledRule {
   readonly #exceptions: readonly Condition[];
 
   constructor(rule: Rule, context: RuleContext) {
-    const { name: scope, limits, ban, lease, notify, onStoreFailure = context.config.onStoreFailure } = rule;
+    const { name: scope, limits, ban, lease, notify } = rule;
     this.rule = rule;
     this.match = rule.match;
     this.policy = new Policy({
@@ -71,7 +70,7 @@ export class CompiledRule {
         onPassed: (event) => context.notifier?.passed?.(event, rule),
         onCharging: (charge) => context.notifier?.charging?.(charge),
       },
-      onStoreFailure,
+      onStoreFailure: failurePolicyOf(rule, context.config.onStoreFailure),
       timeoutMs: context.config.storeTimeout,
       clock: context.clock,
     });

@@ -77,3 +77,8 @@ export interface Rule extends Terms {
   /** Undefined means the file's. */
   readonly onStoreFailure?: StoreFailurePolicy | undefined;
 }
+
+/** Money is not spent on an estimate, unless the rule or its file says so. */
+export function failurePolicyOf(rule: Rule, inFile: StoreFailurePolicy | undefined): StoreFailurePolicy {
+  return rule.onStoreFailure ?? inFile ?? (rule.metering?.prices ? 'deny' : 'local');
+}

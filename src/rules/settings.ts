@@ -70,7 +70,7 @@ export interface RuleSettings {
   readonly blocked: readonly (Range | string)[];
   readonly ipv6Prefix: number;
   readonly trustedProxies: readonly string[];
-  readonly onStoreFailure: StoreFailurePolicy;
+  readonly onStoreFailure?: StoreFailurePolicy | undefined;
   readonly storeTimeout?: number | undefined;
   readonly headers?: readonly HeaderDialect[] | undefined;
   readonly cors?: Cors | undefined;

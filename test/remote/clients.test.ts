@@ -147,7 +147,7 @@ describeWith(['redis-server'], 'a user’s own client', () => {
     expect((await limiter.consume('a')).source).toBe('fallback');
     expect(events[0].error.message).toBe('Redis: the client is closed. Call its connect().');
     await client.connect();
-    expect(await used('a')).toBe(0);
+    expect(await used('a')).toBe(1);
     client.destroy();
   });
 

@@ -196,9 +196,9 @@ describeWith(['redis-server'], 'a Cluster of three primaries', () => {
       ]);
     expect((await both(b)).reason).toBe('blocked');
     const first = await both(a);
-    expect([first.source, ...first.limits.map((limit) => limit.remaining)]).toEqual(['fallback', 1, 1]);
+    expect([first.source, ...first.limits.map((limit) => limit.remaining)]).toEqual(['fallback', 1, 0]);
     await Promise.all([user.refund(first), global.refund(first)]);
-    expect((await global.consume('all', 2)).allowed).toBe(true);
+    expect((await global.consume('all')).allowed).toBe(true);
     expect((await both(a)).limits.map((limit) => limit.allowed)).toEqual([true, false]);
     expect(await user.peek(a)).toMatchObject({ source: 'store', remaining: 2 });
   });

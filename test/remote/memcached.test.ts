@@ -4,6 +4,7 @@ import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
 import { concurrency, createLimiter, fixedWindow, slidingLog } from '../../src/index.js';
 import { memcachedStore } from '../../src/stores/memcached/index.js';
 import { admitted, atOnce, inTurn } from '../stores/contract/calls.js';
+import { withoutHeartbeat } from '../support/heartbeat.js';
 import { startMemcached } from '../support/memcached.js';
 import { freePort } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
@@ -18,7 +19,7 @@ describeWith(['memcached'], 'the Memcached store', () => {
   });
   afterAll(() => memcached.stop());
 
-  const open = (options = {}) => forTest(memcachedStore({ url: memcached.url, ...options }));
+  const open = (options = {}) => forTest(withoutHeartbeat(memcachedStore({ url: memcached.url, ...options })));
   const secondsLeft = async (key) => Number(/t(-?\d+)/.exec(await memcached.command(`mg ${key} t`))[1]);
 
   it('stores a versioned record under the prefix, the name and the key', async () => {

@@ -6,7 +6,7 @@ import type { StoreFailurePolicy } from '../../model/policy.js';
 import { describeBy, describeMatch, describeOverride } from '../../reports/describe.js';
 import { termsOf } from '../../reports/terms.js';
 import type { Range } from '../../request/address.js';
-import { type Rule, unitOf } from '../../rules/rule.js';
+import { failurePolicyOf, type Rule, unitOf } from '../../rules/rule.js';
 import type { MemoryStore } from '../../stores/memory/index.js';
 import type { Runtime } from '../runtime.js';
 import type { Activity } from './activity.js';
@@ -60,10 +60,12 @@ function lookupsOf({ config: { clients }, lookups }: Runtime) {
 }
 
 /** The file's `onStoreFailure`, and the rules that have another. */
-function failurePoliciesOf({ onStoreFailure: usual, rules }: Config) {
+function failurePoliciesOf({ onStoreFailure: inFile, rules }: Config) {
+  const usual = inFile ?? 'local';
   const others: Partial<Record<StoreFailurePolicy, string[]>> = {};
-  for (const { name, onStoreFailure = usual } of rules) {
-    if (onStoreFailure !== usual) others[onStoreFailure] = [...(others[onStoreFailure] ?? []), name];
+  for (const rule of rules) {
+    const policy = failurePolicyOf(rule, inFile);
+    if (policy !== usual) others[policy] = [...(others[policy] ?? []), rule.name];
   }
   return { usual, others };
 }
