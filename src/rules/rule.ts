@@ -80,5 +80,5 @@ export interface Rule extends Terms {
 
 /** Money is not spent on an estimate, unless the rule or its file says so. */
 export function failurePolicyOf(rule: Rule, inFile: StoreFailurePolicy | undefined): StoreFailurePolicy {
-  return rule.onStoreFailure ?? inFile ?? (rule.metering?.prices ? 'deny' : 'local');
+  return rule.onStoreFailure ?? inFile ?? (unitOf(rule) === 'money' ? 'deny' : 'local');
 }
