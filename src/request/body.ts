@@ -3,6 +3,7 @@ import { brotliDecompressSync, createBrotliDecompress, createUnzip, unzipSync } 
 import type { RequestBody, RequestFacts, SentBody } from './facts.js';
 import { valuesInJson, valuesInObject } from './json-fields.js';
 import { readJsonDocument } from './json-reader.js';
+import { STAND_IN, withoutFiles } from './multipart.js';
 import { formReadings, type Pair, valuesNamed } from './parameters.js';
 import { Problem, tooLarge } from './problem.js';
 
@@ -27,7 +28,7 @@ const MAX_FIELDS = 1000;
 const MAX_FORM_BYTES = 1024 * 1024;
 const BOM = Buffer.from('\uFEFF');
 
-const FORM_TOO_LARGE = new Problem(413, 'A form may have 1 MiB at most. Send it as application/json, or as multipart.');
+const FORM_TOO_LARGE = new Problem(413, 'A form may have 1 MiB, apart from its files. Send it as application/json.');
 const TOO_MANY_FIELDS = new Problem(413, `The form has over ${MAX_FIELDS} fields. Send fewer, or send it as JSON.`);
 const UNKNOWN_ENCODING = new Problem(415, 'Send the body plain, or compressed with gzip, deflate or br.');
 const UNKNOWN_TYPE = new Problem(415, 'Send the body as JSON or as a form, in UTF-8.');
@@ -91,7 +92,7 @@ export function decompressed(bytes: Uint8Array, encoding: string | undefined, ma
 async function fromParsed(parsed: unknown, type: string): Promise<RequestBody | Problem | undefined> {
   if (typeof parsed === 'string') return fromBytes(Buffer.from(parsed), type);
   if (parsed instanceof Uint8Array) return fromBytes(parsed, type);
-  if (parsed instanceof FormData) return fromFormData(parsed);
+  if (parsed instanceof FormData) return fromPairs(await pairsOf(parsed));
   return { json: parsed, values: (field) => valuesInObject(parsed, field) };
 }
 
@@ -121,7 +122,7 @@ async function fromBytes(
     };
   }
   if (isForm) return fromPairs(pairs);
-  return isMultipart ? fromMultipart(bytes, type) : UNKNOWN_TYPE;
+  return isMultipart ? fromMultipart(bytes, type).catch(() => MALFORMED) : UNKNOWN_TYPE;
 }
 
 /** A start that is all white space passes, so that it cannot hide what follows. */
@@ -140,8 +141,14 @@ function pairsIn(form: Buffer): Pair[] | Problem {
 
 async function fromMultipart(bytes: Buffer, type: string): Promise<RequestBody | Problem> {
   if (countOf(/content-disposition:/i, bytes.toString('latin1')) > MAX_FIELDS) return TOO_MANY_FIELDS;
-  const message = new Response(bytes as Uint8Array<ArrayBuffer>, { headers: { 'content-type': type } });
-  return message.formData().then(fromFormData, () => MALFORMED);
+  const parts = bytes.length > MAX_FORM_BYTES ? withoutFiles(bytes, type, MAX_FIELDS) : [bytes];
+  if (!parts) return TOO_MANY_FIELDS;
+  if (parts.reduce((size, { length }) => size + length, 0) > MAX_FORM_BYTES) return FORM_TOO_LARGE;
+  const pairs = await pairsOf(
+    await new Response(Buffer.concat(parts), { headers: { 'content-type': type } }).formData(),
+  );
+  // What passed for a file and is a field has lost its value.
+  return pairs.some(([, value]) => value === STAND_IN) ? MALFORMED : fromPairs(pairs);
 }
 
 const fromPairs = (pairs: readonly Pair[]): RequestBody => ({
@@ -149,12 +156,12 @@ const fromPairs = (pairs: readonly Pair[]): RequestBody => ({
   values: (field) => valuesNamed(pairs, field),
 });
 
-async function fromFormData(form: FormData): Promise<RequestBody> {
+async function pairsOf(form: FormData): Promise<Pair[]> {
   const pairs: Pair[] = [];
   for (const [name, value] of form) {
     if (typeof value === 'string') pairs.push([name, value]);
     // Some servers take a file with no name for a field.
     else if (!value.name) pairs.push([name, await value.text()]);
   }
-  return fromPairs(pairs);
+  return pairs;
 }

@@ -9,7 +9,7 @@ const COLON = /\s*:/y;
 /** The top-level fields that are the one named, or may hold it. */
 export function fieldsLeadingTo(fields: readonly JsonField[], field: string): JsonField[] {
   const wanted = `${plainName(field)}.`;
-  return fields.filter(({ name }) => wanted.startsWith(`${plainName(name)}.`));
+  return fields.filter(({ name }) => wanted.startsWith(`${plainName(name, wanted.length)}.`));
 }
 
 /** For valid JSON. It reads the text, since `JSON.parse` keeps the last of a repeated key and some servers the first. */
@@ -39,7 +39,7 @@ function valuesInText(text: string, name: string, wanted: string): string[] {
         continue;
       }
       // Cut short, a long key still differs from the one wanted, and is not joined again for each item under it.
-      keys[keys.length - 1] = plainName(JSON.parse(source)).slice(0, wanted.length + 1);
+      keys[keys.length - 1] = plainName(JSON.parse(source), wanted.length + 1);
     }
     isWanted = keys.length <= maxDepth && keys.join('.') === wanted;
   }

@@ -10,6 +10,8 @@ const MAX_NAMES = 100_000;
 const MAX_NAME_BYTES = 2 * 1024 * 1024;
 const MAX_VALUES = 1_000_000;
 const MAX_DEPTH = 10_000;
+/** White space and numbers are not cut. This leaves room for the longest name. */
+const MAX_UNCUT_BYTES = 2 * MAX_NAME_BYTES;
 const VALUE_BYTES = 64;
 
 const TOO_MANY_NAMES = new Problem(
@@ -17,6 +19,7 @@ const TOO_MANY_NAMES = new Problem(
   `The body has over ${MAX_NAMES} field names, or over 2 MiB of them. Send fewer.`,
 );
 const TOO_MANY_VALUES = new Problem(413, `The body has over ${MAX_VALUES} values. Send fewer.`);
+const TOO_LONG_A_RUN = new Problem(413, 'The body has a number or a gap of over 4 MiB. Send it compact.');
 const TOO_DEEP = new Problem(413, `The body is nested over ${MAX_DEPTH} deep. Send it flatter.`);
 
 const [QUOTE, BACKSLASH, COLON, COMMA, OPEN_OBJECT, CLOSE_OBJECT, OPEN_LIST, CLOSE_LIST] = Buffer.from('"\\:,{}[]');
@@ -65,6 +68,7 @@ class JsonCutter {
     const piece = limit < bytes.length ? bytes.subarray(0, limit) : bytes;
     if (this.isInString && !this.#skipString(piece)) return undefined;
     while (this.at < bytes.length) {
+      if (this.at > limit + MAX_UNCUT_BYTES) return TOO_LONG_A_RUN;
       const byte = bytes[this.at++]!;
       if (byte === QUOTE) {
         if (this.#expectsName) {

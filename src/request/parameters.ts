@@ -6,17 +6,18 @@ import { percentDecoded } from './target.js';
 export type Pair = readonly [name: string, value: string];
 
 /** ASP.NET and Go ignore case, `a[b]` is `a.b` and `a[]` is `a` to qs and Rails, and PHP reads `a.b` as `a_b`. */
-export const plainName = (name: string): string =>
+export const plainName = (name: string, maxLength = Infinity): string =>
   name
     .replace(/\[\d*\]|\]/g, '')
     .replace(/^[\s[]+/, '')
+    .slice(0, maxLength)
     .toUpperCase()
     .replace(/[[ _]/g, '.');
 
 export function valuesNamed(pairs: Iterable<Pair>, name: string): string[] {
   const wanted = plainName(name);
   const values = new Set<string>();
-  for (const [each, value] of pairs) if (plainName(each) === wanted) values.add(value);
+  for (const [each, value] of pairs) if (plainName(each, wanted.length + 1) === wanted) values.add(value);
   return [...values];
 }
 

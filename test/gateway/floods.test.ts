@@ -5,6 +5,7 @@ import { gzipSync } from 'node:zlib';
 import { expect, onTestFinished, test } from 'vitest';
 import { rateLimit } from '../../src/adapters/fetch.js';
 import { loadRules } from '../../src/config/index.js';
+import { bodyOf } from '../../src/request/body.js';
 import { listen } from '../support/listen.js';
 import { eventually, scratchFolder, start } from '../support/processes.js';
 import { digest } from '../support/rules.js';
@@ -65,11 +66,26 @@ test('bodies at each bound pass, and those beyond it get 413', async () => {
     'a key of 1 MiB': [200, () => `{"user":"${'a'.repeat(MIB - 2)}"}`],
     'a longer key': [413, () => `{"user":"${'a'.repeat(MIB - 1)}"}`],
     'a form of 1 MiB': [200, () => prompt('a'.repeat(MIB - prompt('').length)), form],
+    'a gap of 4 MiB': [200, () => `{"a":${' '.repeat(4 * MIB)}1}`],
+    'a number of 49 MiB': [413, () => `{"a":${'1'.repeat(49 * MIB)}}`],
     'a longer form': [413, () => prompt('a'.repeat(MIB)), form],
   };
   for (const [name, [status, make, headers]] of Object.entries(bodies))
     expect([name, await post('ann', make(), headers)]).toEqual([name, status]);
 }, 60_000);
+
+test('a multipart form may have 1 MiB beside its files, and its fields are still found', async () => {
+  const read = (...parts) => {
+    const text = parts.map(([names, value]) => `--b\r\nContent-Disposition: form-data; ${names}\r\n\r\n${value}\r\n`);
+    const readBody = async () => ({ bytes: Buffer.from(`${text.join('')}--b--\r\n`) });
+    const header = (name) => (name === 'content-type' ? 'multipart/form-data; boundary="b"' : undefined);
+    return bodyOf({ readBody, header }, 50 * MIB, 'ann').then((body) => body.status ?? body.values('user'));
+  };
+  const file = ['name="f"; filename="a.wav"', 'a'.repeat(49 * MIB)];
+  expect(await read(['name="user"', 'ann'], file, ['name="user"', 'bob'])).toEqual(['ann', 'bob']);
+  expect(await read(file, ['name="note"', 'a'.repeat(MIB - 300)])).toEqual([]);
+  expect(await read(file, ['name="note"', 'a'.repeat(MIB)])).toBe(413);
+});
 
 test('of six stalled uploads of 43 MiB, only their sender is refused', async () => {
   const { open, post } = await startGateway();
