@@ -76,9 +76,9 @@ test('bodies at each bound pass, and those beyond it get 413', async () => {
 
 test('a multipart form may have 1 MiB beside its files, and its fields are still found', async () => {
   const read = (...parts) => {
-    const text = parts.map(([names, value]) => `--b\r\nContent-Disposition: form-data; ${names}\r\n\r\n${value}\r\n`);
-    const readBody = async () => ({ bytes: Buffer.from(`${text.join('')}--b--\r\n`) });
-    const header = (name) => (name === 'content-type' ? 'multipart/form-data; boundary="b"' : undefined);
+    const text = parts.map(([names, value]) => `--Xy7\r\nContent-Disposition: form-data; ${names}\r\n\r\n${value}\r\n`);
+    const readBody = async () => ({ bytes: Buffer.from(`${text.join('')}--Xy7--\r\n`) });
+    const header = (name) => (name === 'content-type' ? 'multipart/form-data; boundary="Xy7"' : undefined);
     return bodyOf({ readBody, header }, 50 * MIB, 'ann').then((body) => body.status ?? body.values('user'));
   };
   const file = ['name="f"; filename="a.wav"', 'a'.repeat(49 * MIB)];
