@@ -35,7 +35,7 @@ test('check warns where a rule cannot do its job', () => {
 
 test("explain gives a caller's place, and the customers' page keeps the tiers to itself", async () => {
   const { rules } = ruleSetOf(fileWith(SHARED));
-  const text = await explain(rules, factsOf('/', { identity: { id: 'acme', tier: 'PRO' } }));
+  const text = await explain(rules, factsOf(), { id: 'acme', tier: 'PRO' });
   expect(text).toContain('by client; first tier internal, then pro; weight 2.5 for tier pro');
   expect(text).toContain('client:acme, with weight 2.5 and priority 1');
   const page = customerPage(rules.config, 'Limits');
