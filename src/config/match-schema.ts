@@ -14,6 +14,8 @@ const valuesByName = (example: string, readName: (name: string) => string): z.Zo
     }),
   );
 
+const toolPattern = text.refine((name) => !name.includes(','), 'List several in brackets: [a, b].');
+
 /** A rule can ask more of a request than an upstream's route can. */
 export const ruleMatch: z.ZodType<Match> = match.extend({
   header: valuesByName('{ X-Mode: live }', readHeaderName)
@@ -22,9 +24,10 @@ export const ruleMatch: z.ZodType<Match> = match.extend({
   query: valuesByName('{ format: [csv, xlsx] }', readText)
     .optional()
     .describe('Each parameter must have one of its values. "*" means present.'),
+  tool: oneOrMany(toolPattern).optional().describe("Only MCP's calls of these tools count. A * stands for any text."),
 });
 
 export const exception: z.ZodType<Match> = ruleMatch.refine(
   (each) => Object.keys(each).length > 0,
-  'It would spare every request. Give it a path, method, host, header or query.',
+  'It would spare every request. Give it a path, method, host, header, query or tool.',
 );

@@ -34,6 +34,7 @@ const KEY_PARTS = [
   'client',
   'ip',
   'global',
+  'tool',
   'header:NAME',
   'param:NAME',
   'attr:NAME',
@@ -46,7 +47,8 @@ const MAX_BODY_BYTES = 128 * 1024 * 1024;
 const keyPart = field({ type: ['string', 'object'], examples: KEY_PARTS }, (value): KeyPart => {
   const [, word = '', partName] = /^([^:]*)(?::(.*))?$/s.exec(readTextWithColon(value))!;
   const kind = word.trim().toLowerCase();
-  if (partName === undefined && (kind === 'client' || kind === 'ip' || kind === 'global')) return { kind };
+  if (partName === undefined && (kind === 'client' || kind === 'ip' || kind === 'global' || kind === 'tool'))
+    return { kind };
   if (partName && kind === 'header') return { kind, name: readHeaderName(partName) };
   if (partName && (kind === 'param' || kind === 'attr') && /^ *[\w.-]+$/.test(partName))
     return { kind, name: partName.trim() };
@@ -145,12 +147,16 @@ const ruleKeys = z.strictObject({
   onStoreFailure: onStoreFailure.optional(),
 });
 
+const namesTools = ({ match, by }: z.output<typeof ruleKeys>): boolean =>
+  match.tool !== undefined || (by ?? []).some(({ kind }) => kind === 'tool');
+
 /** Keys that are each valid, but would together do something other than what they say. */
 function checkTogether(rule: z.output<typeof ruleKeys>, context: z.RefinementCtx): void {
   const report = (message: string, ...path: PropertyKey[]): void => context.addIssue({ code: 'custom', message, path });
   for (const key of ['maxWait', 'maxQueue', 'share'] as const) {
     if (rule[key] !== undefined && rule.action !== 'delay') report('Add action: delay, or remove it.', key);
   }
+  if (!namesTools(rule) && rule.except?.some(({ tool }) => tool)) report('Add tool: "*" to match.', 'except');
   const params = (rule.match.path ?? []).flatMap(parsePathPattern).map((step) => step.kind === 'one' && step.name);
   const checkParams = (by: readonly KeyPart[] = [], ...path: string[]): void => {
     for (const [i, part] of by.entries()) {
@@ -185,6 +191,7 @@ function ruleOf(keys: z.output<typeof ruleKeys>, context: z.RefinementCtx): Rule
     ...rest,
     by: by ?? [{ kind: 'client' }],
     ...(typeof cost === 'number' ? { cost } : { cost: flatCostOf(cost), metering: cost }),
+    ...(namesTools(keys) && { isForTools: true }),
     action,
     shadow,
     lease,

@@ -30,7 +30,7 @@ export type LimitObject =
   | ({ algorithm: 'adaptive-concurrency' } & AdaptiveConcurrencyOptions);
 
 type KeyPartText =
-  'client' | 'ip' | 'global' | `${'header' | 'param' | 'attr' | 'body' | 'query' | 'cookie'}:${string}`;
+  'client' | 'ip' | 'global' | 'tool' | `${'header' | 'param' | 'attr' | 'body' | 'query' | 'cookie'}:${string}`;
 
 interface MatchObject {
   path?: OneOrMany<string>;
@@ -38,6 +38,7 @@ interface MatchObject {
   host?: OneOrMany<string>;
   header?: ByName<OneOrMany<string>>;
   query?: ByName<OneOrMany<string>>;
+  tool?: OneOrMany<string>;
 }
 
 interface OverrideObject {

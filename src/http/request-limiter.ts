@@ -5,7 +5,7 @@ import { storedPartOf } from '../engine/adaptive/index.js';
 import type { Identity } from '../identity/identity.js';
 import type { Decision } from '../model/decision.js';
 import { parseAddress, TRUSTS_EVERYONE, TrustedProxies } from '../request/address.js';
-import type { RequestFacts } from '../request/facts.js';
+import type { RequestBody, RequestFacts } from '../request/facts.js';
 import { ABANDONED } from '../rules/admission.js';
 import { Demand, type RuleCharge } from '../rules/demand.js';
 import { enforce } from '../rules/enforce.js';
@@ -18,6 +18,7 @@ import { encoderFor, type ProblemEncoder, type Refusal } from './dialects.js';
 import { headerNamesOf, headerWriter } from './headers.js';
 import { limiterNameOf, safeName } from './labels.js';
 import { LLM_HEADER_NAMES, llmLimitHeaders } from './llm-headers.js';
+import { asToolFailure } from './mcp.js';
 import { EXPOSE_HEADERS } from './merge.js';
 import { type CommonOptions, optionalText, type RulesOptions } from './options.js';
 import { problemOf } from './refusal.js';
@@ -29,9 +30,8 @@ const WARNINGS = {
   forwarded:
     'A request came with forwarded headers, and no proxy is trusted, so it was counted by the address of its socket. ' +
     'If there is a proxy in front, all its clients share one count: list its address in trustedProxies.',
-  noAddress:
-    'A request had no address, so it shares one count with all such requests. ' +
-    'Behind a proxy on a Unix socket, add unix to trustedProxies. Otherwise give a key.',
+  noAddress: 'A request had no address, so it shares one count with all such requests.',
+  onSockets: 'Behind a proxy on a Unix socket, add unix to trustedProxies. Otherwise give a key.',
 };
 
 const SKIPPED = new Demand([], undefined, 'exempt');
@@ -98,7 +98,7 @@ export class RequestLimiter<Native> {
     // Otherwise hanging up would be a way round blocks and bans, and a way to pass for a proxy on a Unix socket.
     if (peerAddress === undefined && request.hasLostPeer) return this.#answer(facts, trail, SKIPPED, ABANDONED);
 
-    const doubt = isProxy ? undefined : this.#doubtAbout(facts, this.#hasOwnTrust || resolved !== undefined);
+    const doubt = isProxy ? undefined : this.#doubtAbout(request, facts, this.#hasOwnTrust || resolved !== undefined);
     const demand =
       this.#skip || this.#identify
         ? this.#askApplication(facts, native)
@@ -107,13 +107,16 @@ export class RequestLimiter<Native> {
     return this.#enforce(facts, trail, demand, doubt);
   }
 
-  refusalFor({ problem, decision, refusedBy }: Admission): Refusal {
-    return this.#encode(problem ?? problemOf(decision!, refusedBy, this.#rules.config?.currency), this.#contact);
+  refusalFor({ problem, decision, refusedBy }: Admission, body?: RequestBody): Refusal {
+    const why = problem ?? problemOf(decision!, refusedBy, this.#rules.config?.currency);
+    const refusal = this.#encode(why, this.#contact);
+    if (!refusedBy?.rule.isForTools) return refusal;
+    return asToolFailure(refusal, why, body?.json, why.detail === refusedBy.rule.message);
   }
 
   /** A warning, if the address is probably not the client's. */
-  #doubtAbout(facts: RequestFacts, knowsProxies: boolean): string | undefined {
-    if (facts.address === undefined) return WARNINGS.noAddress;
+  #doubtAbout(request: HttpRequest, facts: RequestFacts, knowsProxies: boolean): string | undefined {
+    if (facts.address === undefined) return `${WARNINGS.noAddress} ${request.addressRemedy ?? WARNINGS.onSockets}`;
     if (knowsProxies) return undefined;
     const forwarded = facts.header('x-forwarded-for') ?? facts.header('forwarded') ?? facts.header('x-real-ip');
     return forwarded ? WARNINGS.forwarded : undefined;
@@ -154,7 +157,7 @@ export class RequestLimiter<Native> {
     const { allowed, decision, flags, reservation, refusedBy, abandoned } = admission;
     if (trail) extend(trail, admission, charges);
     const headers = decision ? this.headersFor(reservation?.isTimed ? storedPartOf(decision) : decision) : [];
-    const refusal = allowed ? undefined : this.refusalFor(admission);
+    const refusal = allowed ? undefined : this.refusalFor(admission, body);
     const origin = (refusal || headers.length > 0) && this.#cors ? facts.header('origin') : undefined;
     if (origin !== undefined) {
       headers.push(EXPOSE_HEADERS, this.#exposed);

@@ -7,6 +7,8 @@ export interface HttpRequest extends Pick<RequestFacts, 'method' | 'target' | 'h
   readonly peerAddress: string | undefined;
   /** Whether there is no `peerAddress` only because the connection is dead. */
   readonly hasLostPeer: boolean;
+  /** What to do about a missing address, if that would not have come from a socket. */
+  readonly addressRemedy?: string | undefined;
   /** Only middleware has one. */
   readonly trail?: Trail;
   /** The client's address according to a framework that was told to trust a proxy. `trustedProxies` outranks it. */

@@ -42,7 +42,7 @@ function countingOf(by: readonly KeyPart[]): string {
   const each = by.flatMap((part) => {
     if ('name' in part)
       return PLACES[part.kind] ? `value of the ${code(part.name)} ${PLACES[part.kind]}` : code(part.name);
-    return { client: 'account', ip: 'IP address', global: [] }[part.kind];
+    return { client: 'account', ip: 'IP address', tool: 'tool', global: [] }[part.kind];
   });
   return each.length > 0 ? `counted for each ${each.join(' and ')}` : 'counted for all callers together';
 }

@@ -5,14 +5,15 @@ import { type KeyPart, labelOf, type Override, type Rule } from '../rules/rule.j
 
 type Quote = (text: string) => string;
 
-/** Such as `the header x-mode set to live`, one for each header and query parameter. */
-export function describeValues({ header = {}, query = {} }: Match, quote: Quote = String): string[] {
+/** Such as `the header x-mode set to live`, one for each header and query parameter, and for the tools. */
+export function describeValues({ header = {}, query = {}, tool }: Match, quote: Quote = String): string[] {
   const each = (kind: string, values: NonNullable<Match['header']>): string[] =>
     Object.entries(values).map(([name, wanted]) => {
       const value = wanted.includes('*') ? '' : ` set to ${wanted.map(quote).join(' or ')}`;
       return `the ${kind} ${quote(name)}${value}`;
     });
-  return [...each('header', header), ...each('query parameter', query)];
+  const tools = tool ? [`a call of the tool ${tool.map(quote).join(' or ')}`] : [];
+  return [...each('header', header), ...each('query parameter', query), ...tools];
 }
 
 /** Such as `POST /login on api.example.com`. */

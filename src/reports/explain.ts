@@ -1,6 +1,7 @@
 import type { Sharing } from '../engine/waiting/waiter.js';
 import type { Caller } from '../identity/clients.js';
 import type { Identity } from '../identity/identity.js';
+import { callsIn } from '../request/calls.js';
 import { surelyFits, valuesFit } from '../request/conditions.js';
 import type { RequestFacts } from '../request/facts.js';
 import { Matcher } from '../request/matcher.js';
@@ -46,6 +47,8 @@ function describeMeeting(compiled: CompiledRule, facts: RequestFacts, caller: Ca
   const plan = row('plan', override ? `the override for ${describeOverride(override)}` : own);
   if (!policy) return [heading, plan, row('limits', 'none')];
   const keys = compiled.keysFor(facts, caller, body);
+  const isForOthers = body !== undefined && !callsIn(body).some((call) => compiled.covers(facts, call));
+  if (isForOthers) return [`${rule.name} does not apply: the body calls none of its tools`];
   const sharing = compiled.sharingOf(facts, caller, body);
   const lacksValue = rule.by.some(({ kind }, i) => kind !== 'ip' && keys[0]!.split(' ')[i]!.startsWith('ip:'));
   return [
@@ -74,7 +77,7 @@ function describeMiss({ name, match, except }: Rule, facts: RequestFacts): strin
     for (const lacking of each.filter((one) => !valuesFit(one)(facts)))
       reasons.push(`it needs ${describeValues(lacking)[0]}`);
   }
-  const exception = except?.find((each) => surelyFits(each)(facts));
+  const exception = except?.find((each) => !each.tool && surelyFits(each)(facts));
   if (exception && reasons.length === 0) reasons.push(`it makes an exception for ${describeMatch(exception)}`);
   return `${name} does not apply: ${reasons.join(', and ')}`;
 }

@@ -6,4 +6,6 @@ export interface Match {
   /** By name, in lower case. Each must have one of its values, or be present if that is `*`. */
   readonly header?: Readonly<Record<string, readonly string[]>> | undefined;
   readonly query?: Readonly<Record<string, readonly string[]>> | undefined;
+  /** The names of MCP tools, in which `*` stands for any text. */
+  readonly tool?: readonly string[] | undefined;
 }

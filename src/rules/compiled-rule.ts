@@ -3,6 +3,7 @@ import type { Sharing } from '../engine/waiting/waiter.js';
 import { type Caller, type Clients, withoutBearer } from '../identity/clients.js';
 import { Policy } from '../model/policy.js';
 import { parseAddress } from '../request/address.js';
+import { toolMatcher, toolsOf } from '../request/calls.js';
 import { type Condition, surelyFits, valuesFit } from '../request/conditions.js';
 import type { RequestBody, RequestFacts } from '../request/facts.js';
 import type { Match } from '../request/match.js';
@@ -11,7 +12,7 @@ import { paramIn, parsePathPattern } from '../request/patterns.js';
 import { readingsOf } from '../request/target.js';
 import type { Clock } from '../stores/store.js';
 import type { RuleCharge } from './demand.js';
-import { addressKey, clientKey, digestKey, isSecretName, keyMaker, otherKey } from './keys.js';
+import { addressKey, clientKey, digestKey, isSecretName, keyMaker, otherKey, toolKey } from './keys.js';
 import { type Plan, Plans } from './plans.js';
 import { failurePolicyOf, type KeyPart, labelOf, type Rule, unitOf } from './rule.js';
 import type { RuleSettings } from './settings.js';
@@ -34,6 +35,8 @@ type PartReader<Value = string> = (facts: RequestFacts, caller: Caller, body: Re
 /** The most counts of one rule that a request may be charged to. `keysFor` stops at one more. */
 export const MAX_KEYS = 16;
 const DEFAULT_MAX_BODY_BYTES = 1024 * 1024;
+/** What a server of MCP's SDK takes. */
+const DEFAULT_MAX_TOOL_BYTES = 4 * 1024 * 1024;
 /** Room for images. */
 const DEFAULT_MAX_PROMPT_BYTES = 50 * 1024 * 1024;
 
@@ -48,11 +51,15 @@ export class CompiledRule {
   readonly countsCallers: boolean;
   /** 0 if it needs no body. */
   readonly maxBodyBytes: number;
+  /** Whether each call of a batch has a key of its own. */
+  readonly readsCalls: boolean;
   readonly #context: RuleContext;
   readonly #parts: readonly PartReader[];
   readonly #shareParts: readonly PartReader[] | undefined;
   readonly #valuesFit: Condition;
   readonly #exceptions: readonly Condition[];
+  readonly #isTool: (name: string) => boolean;
+  readonly #toolExceptions: readonly { fits: Condition; isTool: (name: string) => boolean }[];
 
   constructor(rule: Rule, context: RuleContext) {
     const { name: scope, limits, ban, lease, notify } = rule;
@@ -78,14 +85,23 @@ export class CompiledRule {
     this.#parts = rule.by.map((part) => this.#readerOf(part));
     this.#shareParts = rule.share?.by.map((part) => this.#readerOf(part));
     this.#valuesFit = valuesFit(rule.match);
-    this.#exceptions = (rule.except ?? []).map(surelyFits);
+    this.#exceptions = (rule.except ?? []).filter(({ tool }) => !tool).map(surelyFits);
+    this.#isTool = toolMatcher(rule.match.tool?.map((pattern) => pattern.toLowerCase()) ?? ['*']);
+    this.#toolExceptions = (rule.except ?? []).flatMap((each) =>
+      each.tool ? { fits: surelyFits(each), isTool: toolMatcher(each.tool) } : [],
+    );
+    this.readsCalls = rule.isForTools ?? rule.by.some(({ kind }) => kind === 'body');
     const readsPrompt = unitOf(rule) !== 'requests';
-    const usualMax = readsPrompt ? DEFAULT_MAX_PROMPT_BYTES : DEFAULT_MAX_BODY_BYTES;
+    const usualMax = readsPrompt
+      ? DEFAULT_MAX_PROMPT_BYTES
+      : rule.isForTools
+        ? DEFAULT_MAX_TOOL_BYTES
+        : DEFAULT_MAX_BODY_BYTES;
     this.maxBodyBytes =
-      readsPrompt || [...rule.by, ...(rule.share?.by ?? [])].some(({ kind }) => kind === 'body')
+      readsPrompt || this.readsCalls || rule.share?.by.some(({ kind }) => kind === 'body' || kind === 'tool')
         ? (rule.maxBodyBytes ?? usualMax)
         : 0;
-    this.countsCallers = rule.by.every((part) => !('name' in part) || this.#holdsApiKey(part));
+    this.countsCallers = rule.by.every((part) => ('name' in part ? this.#holdsApiKey(part) : part.kind !== 'tool'));
     this.plans = new Plans(this.policy, rule.overrides);
   }
 
@@ -104,6 +120,14 @@ export class CompiledRule {
   /** Whether it applies to a request whose path, method and host fit. */
   appliesTo(facts: RequestFacts): boolean {
     return this.#valuesFit(facts) && !this.#exceptions.some((fits) => fits(facts));
+  }
+
+  /** Whether it applies to one call of such a request. As with paths, a match ignores case and an exception does not. */
+  covers(facts: RequestFacts, call: RequestBody | undefined): boolean {
+    if (!this.rule.isForTools) return true;
+    const tools = call ? toolsOf(call) : [];
+    if (!tools.some((name) => this.#isTool(name.toLowerCase()))) return false;
+    return !this.#toolExceptions.some(({ fits, isTool }) => tools.every(isTool) && fits(facts));
   }
 
   /** Nearly always one. Where a value is repeated or can be read in several ways, the server may act on any of them. */
@@ -144,6 +168,7 @@ export class CompiledRule {
     const part = by[0]!;
     if (by.length > 1) return otherKey(id ?? value);
     if (part.kind === 'global') return 'global';
+    if (part.kind === 'tool') return toolKey(value);
     if ('name' in part) return this.#keyMakerOf(part)(this.#holdsApiKey(part) ? value : (id ?? value));
     if (id === undefined) return this.keyForAddress(parseAddress(value));
     return part.kind === 'client' ? clientKey(id) : otherKey(id);
@@ -164,6 +189,8 @@ export class CompiledRule {
   #readerOf(part: KeyPart): PartReader {
     if (!('name' in part)) {
       if (part.kind === 'client') return (_, { id }) => (id === undefined ? [] : [clientKey(id)]);
+      if (part.kind === 'tool')
+        return (_facts, _caller, body) => [...new Set(body && toolsOf(body))].slice(0, MAX_KEYS + 1).map(toolKey);
       return () => (part.kind === 'global' ? ['global'] : []);
     }
     const { config, clients } = this.#context;

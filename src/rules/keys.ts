@@ -24,6 +24,8 @@ export function keyMaker(label: string, separator: string, isSecret = false): (v
 
 export const addressKey = keyMaker('ip', ':');
 export const clientKey = keyMaker('client', ':');
+const namedToolKey = keyMaker('tool', ':');
+export const toolKey = (name: string): string => namedToolKey(name.toLowerCase());
 /** For a key that is given whole, and is none of the kinds that its rule counts by. */
 export const otherKey = keyMaker('key', ':');
 
@@ -54,7 +56,7 @@ export function clientIn(key: string): string | undefined {
 export function ownerInWords(key: string): string {
   const inWords = (part: string): string => {
     const [, name, value] = /^(?:\w+:(?=[^=#]*[=#]))?([^:=#]*)(?:[:=](.*))?/.exec(
-      part.replace(/^(ip|client|key):/, '$1='),
+      part.replace(/^(ip|client|key|tool):/, '$1='),
     )!;
     if (part === 'global') return 'everyone together';
     const label = name === 'ip' ? 'address' : name!;
@@ -66,4 +68,4 @@ export function ownerInWords(key: string): string {
 export const holdsAddress = (key: string): boolean => /(?:^| )ip[:#]/.test(key);
 
 export const looksLikeKey = (text: string): boolean =>
-  /^(?:global(?: |$)|(?:ip|client|key|header|param|attr|body|query|cookie)[:#])/.test(text);
+  /^(?:global(?: |$)|(?:ip|client|key|tool|header|param|attr|body|query|cookie)[:#])/.test(text);

@@ -13,6 +13,7 @@ import { Matcher } from '../request/matcher.js';
 import { Problem } from '../request/problem.js';
 import { isTooAmbiguous } from '../request/target.js';
 import type { Store } from '../stores/store.js';
+import { countCalls, TOO_MANY_VALUES } from './batches.js';
 import { bodyFor } from './bodies.js';
 import { needsKnownCaller, needsWholeOwner, upstreamGuard } from './callers.js';
 import { CompiledRule, MAX_KEYS } from './compiled-rule.js';
@@ -35,7 +36,6 @@ export interface RuleSetOptions {
   readonly sources?: IdentitySources | undefined;
 }
 
-const TOO_MANY_VALUES = new Problem(400, `The request repeats a field too often. Send at most ${MAX_KEYS} values.`);
 const UNKNOWN = new Problem(401, 'Send a valid API key or token.');
 const UNCHECKED = new Problem(503, 'The API key or token cannot be checked at the moment.');
 
@@ -203,12 +203,13 @@ export class RuleSet {
   ): Demand {
     const charges: RuleCharge[] = [];
     for (const compiled of matched) {
-      const keys = compiled.keysFor(facts, caller, body);
-      if (keys.length > MAX_KEYS && canRefuse(compiled) && compiled.planFor(caller).policy)
-        return new Demand([], caller, TOO_MANY_VALUES);
+      const calls = compiled.readsCalls ? countCalls(compiled, facts, caller, body) : undefined;
+      const keys = calls ? [...calls.byKey.keys()] : compiled.keysFor(facts, caller, body);
+      const problem = keys.length > MAX_KEYS ? TOO_MANY_VALUES : calls?.problem;
+      if (problem && canRefuse(compiled) && compiled.planFor(caller).policy) return new Demand([], caller, problem);
       const sharing = compiled.sharingOf(facts, caller, body);
       for (const key of keys) {
-        const charge = compiled.chargeOn(key, caller);
+        const charge = compiled.chargeOn(key, caller, compiled.rule.cost * (calls?.byKey.get(key) ?? 1));
         if (charge) charges.push(sharing ? { ...charge, sharing } : charge);
       }
     }

@@ -10,7 +10,7 @@ export type Action = 'reject' | 'stale' | 'delay' | 'flag';
 
 /** One part of a rule's `by`. A header's name is in lower case. */
 export type KeyPart =
-  | { readonly kind: 'client' | 'ip' | 'global' }
+  | { readonly kind: 'client' | 'ip' | 'global' | 'tool' }
   | { readonly kind: 'header' | 'param' | 'attr' | 'body' | 'query' | 'cookie'; readonly name: string };
 
 /** As the file spells it. */
@@ -26,6 +26,8 @@ export interface Terms {
   readonly action: Action;
   readonly shadow: boolean;
   readonly message?: string | undefined;
+  /** Whether it counts only MCP's tool calls, and refuses as MCP does. */
+  readonly isForTools?: boolean;
   readonly countStatuses?: ReadonlySet<number> | undefined;
   readonly metering?: Metering | undefined;
   readonly maxWaitMs: number;

@@ -187,7 +187,7 @@ test('sluicegate/fetch warns of a missing address only once one is needed', asyn
   await handler(new Request('http://a.test', { headers: { 'x-user': 'ada', 'x-forwarded-for': '192.0.2.1' } }));
   expect(warnings).toEqual([]);
   await handler(new Request('http://a.test'));
-  expect(warnings).toEqual([expect.stringContaining('had no address')]);
+  expect(warnings).toEqual([expect.stringMatching(/had no address.*the option `address`/)]);
 });
 
 test.each(['draft-6', 'draft-7'])("%s gives a concurrency limit's policy its w", async (headers) => {

@@ -2,6 +2,7 @@ import { ArgumentError, optionalFunction } from '../../common/arguments.js';
 import { type Warn, warner } from '../../common/warnings.js';
 import type { Refusal } from '../../http/dialects.js';
 import { LimiterRule } from '../../http/limiter-rule.js';
+import { TOOL_REFUSAL_STATUS } from '../../http/mcp.js';
 import { RequestLimiter, type RuleSource } from '../../http/request-limiter.js';
 import type { Answer } from '../../http/types.js';
 import { type ResolvedOptions, type RespondOption, type RouteOptions, withSource } from './options.js';
@@ -31,7 +32,8 @@ export class Middleware<Request> extends RequestLimiter<Request> {
     const { status, body, type: ownType } = refusal!;
     const typed = (type: string, body: string): OwnRefusal => ({ status, headers: ['content-type', type], body });
     const { respond } = this;
-    const own = decision && (await respond?.(request, decision));
+    // An MCP client would wait for ever for a reply in any other form.
+    const own = status === TOOL_REFUSAL_STATUS ? undefined : decision && (await respond?.(request, decision));
     if (own === undefined || own === null || isSender(own)) return typed(ownType, body);
     if (typeof own === 'string') return typed('text/plain; charset=utf-8', own);
     if (!isResponse(own)) return typed('application/json; charset=utf-8', JSON.stringify(own));

@@ -43,6 +43,10 @@ export class WebRequest implements HttpRequest {
     return this.header('host') ?? new URL(this.request.url).host;
   }
 
+  get addressRemedy(): string | undefined {
+    return this.isGiven ? 'Have the option `address` return one IP address for every request.' : undefined;
+  }
+
   // An address that was read from a header is already the client's, so there is nothing to warn about. The other
   // headers may well disagree: Next.js adds an X-Forwarded-For of its own.
   resolveAddress(): string | undefined {

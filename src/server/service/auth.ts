@@ -3,6 +3,7 @@ import { andThen, type MaybePromise } from '../../common/promises.js';
 import type { Warn } from '../../common/warnings.js';
 import type { Config } from '../../config/config.js';
 import { FLAG_HEADER } from '../../http/flag.js';
+import { TOOL_REFUSAL_STATUS } from '../../http/mcp.js';
 import { NodeRequest, sendRefusal } from '../../http/node.js';
 import type { Answer } from '../../http/types.js';
 import type { BodySource } from '../../request/facts.js';
@@ -14,7 +15,7 @@ import type { Runtime } from '../runtime.js';
 const STATUS_HEADER = 'x-sluicegate-status';
 
 const NO_BODY =
-  'The proxy did not pass a body on to /v1/auth, so a rule by body: counted by address. ' +
+  'The proxy did not pass a body on to /v1/auth, so a rule by body: counted by address, and one for a tool counted nothing. ' +
   "Set Traefik's forwardBody, or use the gateway.";
 
 /** The request that a proxy is asking about. */
@@ -78,7 +79,10 @@ export class AuthRoute {
   }
 
   #send(response: ServerResponse, answer: Answer, refusesWith403: boolean): undefined {
-    const { refusal, flag, reservation } = answer;
+    const { flag, reservation } = answer;
+    // A proxy would take that status for a yes.
+    const refusal =
+      answer.refusal?.status === TOOL_REFUSAL_STATUS ? { ...answer.refusal, status: 429 } : answer.refusal;
     if (reservation) {
       void reservation.end(undefined);
       this.#warnOfUnseenResponses();
