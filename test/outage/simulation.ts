@@ -41,7 +41,7 @@ export async function simulate(seed: number) {
   const stepMs = 2 + below(20);
   const story = [];
   let losses = 0;
-  /** Whether a loss came before every instance had had time to recover from the last fault. */
+  /** Whether a loss and another fault came too close for every instance to catch up in between. */
   let isCompounded = false;
   let isRecovered = true;
   const at = (ms, act) => server.time.after(ms, act);
@@ -57,9 +57,9 @@ export async function simulate(seed: number) {
     isRecovered ||= start - from >= BEAT_MS;
     if (fault === 'empty' || fault === 'rollback') {
       at(start, () => server.restart(snapshot));
-      isCompounded ||= !isRecovered;
       losses++;
     }
+    isCompounded ||= losses > 0 && !isRecovered;
     isRecovered = false;
     at(end, () => struck.map(({ store }) => store.set('up')));
     story.push(`${fault} ${start}-${end}`);

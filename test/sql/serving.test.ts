@@ -43,7 +43,7 @@ describeWith(['postgres'], 'a server on PostgreSQL', () => {
   it('keeps counts in the table that is named, and shows no password when it is refused', async () => {
     const postgres = forTest(await startPostgres());
     await expectCountsToOutliveARestart(`{ url: "${postgres.url.replace('postgres', 'postgresql')}", table: counts }`);
-    expect(await postgres.query("SELECT FROM counts WHERE key <> 'sluicegate::probe'")).toHaveLength(1);
+    expect(await postgres.query("SELECT FROM counts WHERE key NOT LIKE 'sluicegate::%'")).toHaveLength(1);
 
     for (const url of [postgres.url.replace(PASSWORD, 'hunter2'), `${postgres.url}?password=hunter2`]) {
       const server = forTest(await startServer(rulesOn(url).replace('10s', '50ms')));

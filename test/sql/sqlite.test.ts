@@ -74,7 +74,7 @@ describe.each(Object.entries(DRIVERS))("on the user's %s", (_, Driver) => {
     expect(new Set(decisions.map(({ source }) => source))).toEqual(new Set(['fallback']));
     expect(events[0].error.message).toBe('SQLite: database or disk is full');
     database.exec('PRAGMA max_page_count = 1000');
-    expect(await used('a')).toBe(1);
+    expect(await used('a')).toBe(3);
   });
 });
 
@@ -133,7 +133,8 @@ it('moves an expiry seldom, and never leaves it too early or over ten minutes la
     ...PATIENT,
     limits: tokenBucket({ capacity: 100, refill: '1/4m' }),
   });
-  const minutes = () => (database.prepare('SELECT expires_at FROM sluicegate').pluck().get() - now) / 60_000;
+  const minutes = () =>
+    (database.prepare("SELECT expires_at FROM sluicegate WHERE key = 'sluicegate:api:a'").pluck().get() - now) / 60_000;
   expect(await inTurn(5, () => limiter.consume('a').then(minutes))).toEqual([4, 18, 18, 18, 30]);
   await limiter.block('a', '1d');
   await limiter.unblock('a');
@@ -146,7 +147,7 @@ it('removes expired rows, and no others', async () => {
   const brief = watched(store, { ...PATIENT, name: 'brief', limits: '1/s' }).limiter;
   await watched(store, PATIENT).limiter.consume('lasting');
   expect(admitted(await atOnce(1800, (i) => brief.consume(`${i}`)))).toBe(1800);
-  const keys = () => database.prepare('SELECT key FROM sluicegate').pluck().all();
+  const keys = () => database.prepare("SELECT key FROM sluicegate WHERE key NOT LIKE 'sluicegate::%'").pluck().all();
   await eventually(() => keys().length === 1);
   expect(keys()).toEqual(['sluicegate:api:lasting']);
 });
