@@ -72,10 +72,11 @@ export class Evidence {
       const header = headerOf(part);
       const isMissing = header
         ? lacksHeader(header)
-        : part.kind === 'attr' ||
+        : (part.kind === 'attr' && this.#formats.some(({ hasAttrs }) => !hasAttrs)) ||
           (part.kind === 'body' && (part.name !== 'model' || lacksCosts)) ||
           (part.kind === 'query' && lacksQueries);
-      if (isMissing) lacks(labelOf(part), 'requests were counted by address');
+      if (isMissing)
+        lacks(labelOf(part), `requests were counted by ${part.kind === 'attr' ? 'client or ' : ''}address`);
       if (part.kind === 'client' && idHeadersOf(this.#config.clients).length > 0 && this.#lacksIds()) {
         lacks('client ids', 'requests were counted by address');
       }

@@ -80,7 +80,9 @@ export async function replay(
     overLimit: sum(overLimit),
     clients: simulation.callers.all.size,
     clientsAffected: simulation.callers.affected,
-    rules: [...simulation.tallies.values()].map((tally) => tally.report(from, to, evidence.missingFor(tally.rule))),
+    rules: [...simulation.tallies.values()].map((tally) =>
+      tally.report(from, to, evidence.missingFor(tally.rule), config.currency),
+    ),
     timeline: { ...timeline, overLimit },
     skipped,
     notes,

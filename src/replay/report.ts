@@ -81,6 +81,8 @@ export interface LimitReport {
   readonly quota: number;
   /** The unit is left out for requests. Money is in millionths. */
   readonly unit?: Unit | undefined;
+  /** For money, if the file names it. */
+  readonly currency?: string | undefined;
   readonly windowMs: number;
   /** If so, `smallest` is what only a part of the period needed. */
   readonly outlastsLog: boolean;

@@ -103,7 +103,7 @@ export class RuleTally {
     if (refusals) refusals.name ??= readableKey(key, this.rule.by, naming);
   }
 
-  report(from: number, to: number, missing: readonly MissingField[]): RuleReport {
+  report(from: number, to: number, missing: readonly MissingField[], currency: string | undefined): RuleReport {
     const { name, action, shadow } = this.rule;
     const clients = [...this.clients.byKey.values()];
     const refusedClients = clients.filter(({ refusals }) => refusals);
@@ -123,9 +123,10 @@ export class RuleTally {
       clientsRefused: refusedClients.length,
       missing: [...missing, ...this.#missingCosts()],
       hardestHit: refusedClients.slice(0, this.#context.top).map(clientReport),
-      limits: [...this.#limits].map(([meter, { peaks, comparison }]) =>
-        limitReport(meter, peaks, comparison, to - from),
-      ),
+      limits: [...this.#limits].map(([meter, { peaks, comparison }]) => ({
+        ...limitReport(meter, peaks, comparison, to - from),
+        currency: meter.unit === 'money' ? currency : undefined,
+      })),
       timeline,
     };
   }

@@ -161,9 +161,24 @@ test("a log of release 0.2.0 is charged what each call came to, and its refusals
 
 test('the report labels money and tokens', async () => {
   const rules = [...budget(5), { name: 'tokens', cost: { tokens: 'output' }, limits: '90000/min' }];
-  const text = renderText(await replayed(rules, (await live(rules, [{}])).log));
+  const { log } = await live(rules, [{}]);
+  expect(renderText(await replayed(rules, log, { currency: 'USD' }))).toMatch(
+    /\$5\.00 per .*\$5\.00( +\$0\.030\d+){3}/,
+  );
+  const text = renderText(await replayed(rules, log));
   expect(text).toContain("Amounts are money, in the currency of the rule's prices.");
   expect(text).toMatch(/90,000 tokens( +2,000 tokens){3}/);
+});
+
+test("the gateway's log has each client's team, and tells a preflight from any other OPTIONS", async () => {
+  const rules = [{ name: 'teams', by: 'attr:team', limits: exactly(1) }];
+  const stranger = { client: 'nobody', method: 'OPTIONS' };
+  const calls = [...CLIENTS.map((client) => ({ client })), stranger, stranger].map((call, at) => ({ ...call, at }));
+  const { refusals, log } = await live(rules, calls);
+  const report = await replayed(rules, log, { clients: {} });
+  expect(refusals).toEqual({ refused: 2, over: { teams: { 'attr:team=red': 1, 'ip:127.0.0.1': 1 } } });
+  expect([refusalsIn(report), report.rules[0].missing]).toEqual([refusals, []]);
+  expect(readFileSync(log, 'utf8')).not.toContain('hidden');
 });
 
 describe('delay', () => {

@@ -9,7 +9,13 @@ import { startServer } from '../support/server.js';
 import { fileOf, rulesOf, T0 } from './samples.js';
 
 export const CLIENTS = ['ada', 'bo', 'cy'];
-const clients = { keys: CLIENTS.map((id) => ({ id, sha256: digest(id) })) };
+const clients = {
+  keys: CLIENTS.map((id) => ({
+    id,
+    sha256: digest(id),
+    attrs: { team: id === 'cy' ? 'blue' : 'red', token: 'hidden' },
+  })),
+};
 
 /** `at`, `ms` and `patience` are milliseconds: when it is sent, how long the provider takes, and when its client leaves. */
 const USUAL_CALL = { at: 0, client: 'ada', model: 'large', max: 2000, ms: 1000, status: 200, input: 10, output: 50 };

@@ -1,3 +1,4 @@
+import { isMapping } from '../../common/arguments.js';
 import { DAY_MS } from '../../common/units.js';
 import { asBytes } from './escapes.js';
 import type { Fate, ParsedLine, Unreadable } from './parsed-line.js';
@@ -28,7 +29,10 @@ export interface Fields {
   readonly cost?: ParsedLine['cost'];
   /** Null says that the request reached the server. By default, status 429 is taken for a limiter's refusal. */
   readonly fate?: Fate | null;
-  readonly identity?: { readonly id: unknown; readonly tier: unknown; readonly region: unknown } | undefined;
+  readonly identity?:
+    | { readonly id: unknown; readonly tier: unknown; readonly region: unknown; readonly attrs?: unknown }
+    | undefined;
+  readonly isPreflight?: unknown;
   readonly hasAllHeaders?: boolean;
   readonly header?: (name: string) => unknown;
 }
@@ -110,8 +114,14 @@ export function parsedLineOf(format: LogFormat, values: LineValues): ParsedLine 
     target: decode(request.target),
     host: textOf(fields.host),
     status,
-    identity: identity && { id: labelOf(identity.id), tier: labelOf(identity.tier), region: labelOf(identity.region) },
+    identity: identity && {
+      id: labelOf(identity.id),
+      tier: labelOf(identity.tier),
+      region: labelOf(identity.region),
+      attrs: labelsOf(identity.attrs),
+    },
     cost: fields.cost,
+    isPreflight: typeof fields.isPreflight === 'boolean' ? fields.isPreflight : undefined,
     fate: fate ?? undefined,
     hasAllHeaders: fields.hasAllHeaders ?? false,
     header: (name) => headerOf(header?.(name), decode),
@@ -121,6 +131,11 @@ export function parsedLineOf(format: LogFormat, values: LineValues): ParsedLine 
 export const fateOf = (status: number | undefined): Fate | undefined => (status === 429 ? 'refused' : undefined);
 
 const labelOf = (value: unknown): string | undefined => (typeof value === 'number' ? String(value) : textOf(value));
+
+const labelsOf = (values: unknown): Record<string, string | undefined> | undefined =>
+  isMapping(values)
+    ? Object.fromEntries(Object.entries(values).map(([name, value]) => [name, labelOf(value)]))
+    : undefined;
 
 /** Many servers stamp a request when it ends, and a limiter meets it when it arrives. */
 function arrivalOf({ start, end, durationMs = 0 }: Fields, hasWholeSeconds: boolean): number {

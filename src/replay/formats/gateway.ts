@@ -23,9 +23,10 @@ export const GATEWAY = {
       path: line.path,
       host: line.host,
       status: line.status,
-      identity: { id: line.client, tier: line.tier, region: line.region },
+      identity: { id: line.client, tier: line.tier, region: line.region, attrs: line.attrs },
       cost: loggedCostIn(line),
       fate,
+      isPreflight: line.preflight,
     };
   },
   decode: (text: string): string => text,

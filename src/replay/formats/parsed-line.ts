@@ -22,6 +22,8 @@ export interface ParsedLine {
   /** What the server knew of the client. */
   readonly identity?: LoggedIdentity | undefined;
   readonly cost?: LoggedCost | undefined;
+  /** Undefined unless the server said whether it was a CORS preflight. */
+  readonly isPreflight?: boolean | undefined;
   readonly fate?: Fate | undefined;
   /** Whether a header that the line lacks is one that the request lacked. */
   readonly hasAllHeaders?: boolean;
@@ -41,6 +43,7 @@ export interface LoggedIdentity {
   readonly id: string | undefined;
   readonly tier: string | undefined;
   readonly region: string | undefined;
+  readonly attrs?: Readonly<Record<string, string | undefined>> | undefined;
 }
 
 /** What the gateway learnt of a request's cost. */

@@ -88,6 +88,7 @@ export class Coverage {
   alreadyRefused = 0;
   hasFractions = false;
   hasIdentities = false;
+  hasAttrs = false;
   hasCosts = false;
   hasQueries = false;
   hasAllHeaders = false;
@@ -122,7 +123,7 @@ export class RequestBuilder {
       host,
       this.#clientOf(parsed, peer, viaTrustedProxy, coverage),
       viaTrustedProxy,
-      method === 'OPTIONS' && this.#isPreflight(parsed, coverage),
+      method === 'OPTIONS' && (parsed.isPreflight ?? this.#isPreflight(parsed, coverage)),
       parsed.identity,
       this.#headersOf(parsed, coverage),
       parsed.cost,
@@ -147,6 +148,7 @@ export class RequestBuilder {
     coverage.hasQueries ||= parsed.target.includes('?');
     coverage.hasCosts ||= parsed.cost !== undefined;
     coverage.hasIdentities ||= parsed.identity !== undefined;
+    coverage.hasAttrs ||= parsed.identity?.attrs !== undefined;
     coverage.hasAllHeaders ||= parsed.hasAllHeaders === true;
     return coverage;
   }

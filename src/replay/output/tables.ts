@@ -1,4 +1,4 @@
-import { formatAmount, type Unit } from '../../common/amounts.js';
+import { formatAmount, inCurrency } from '../../common/amounts.js';
 import { count, counted, moment, percentage, roughDuration } from '../../common/text.js';
 import { formatDuration } from '../../common/units.js';
 import type { AlgorithmReport, LimitReport, ReplayReport, RuleReport } from '../report.js';
@@ -62,12 +62,18 @@ function hardestHit(rule: RuleReport): ReportTable {
   };
 }
 
-const amount = (units: number, unit?: Unit): string =>
-  unit === 'money' ? formatAmount(units, unit) : unit === 'tokens' ? counted(units, 'token') : count(units);
+const amount = (units: number, { unit, currency }: LimitReport): string =>
+  unit === 'money'
+    ? inCurrency(formatAmount(units, unit), currency)
+    : unit === 'tokens'
+      ? counted(units, 'token')
+      : count(units);
 
-/** A sentence, since a bare amount of money would pass for a count. */
+/** With no currency, an amount of money would pass for a count. */
 const moneyNote = (limits: readonly LimitReport[]): string[] =>
-  limits.some(({ unit }) => unit === 'money') ? ["Amounts are money, in the currency of the rule's prices."] : [];
+  limits.some(({ unit, currency }) => unit === 'money' && !currency)
+    ? ["Amounts are money, in the currency of the rule's prices."]
+    : [];
 
 function smallestLimits({ limits }: RuleReport, warnings: readonly string[]): ReportTable {
   return {
@@ -75,10 +81,12 @@ function smallestLimits({ limits }: RuleReport, warnings: readonly string[]): Re
     caption: moneyNote(limits)[0],
     warnings,
     head: ['Limit', 'Clients', 'Now', '99%', '99.9%', 'All'],
-    rows: limits.map(({ description, clients, quota, unit, smallest: { p99, p999, all } }) => [
-      description,
-      count(clients),
-      ...[quota, p99, p999, all].map((units) => amount(units, unit)),
+    rows: limits.map((limit) => [
+      inCurrency(limit.description, limit.currency),
+      count(limit.clients),
+      ...[limit.quota, limit.smallest.p99, limit.smallest.p999, limit.smallest.all].map((units) =>
+        amount(units, limit),
+      ),
     ]),
   };
 }
@@ -90,25 +98,23 @@ const COMPARISON_LEGEND = {
   'Worst burst': "the most that one client got through in any stretch of the window's length.",
 };
 
-function comparison(
-  { comparison = [], description, quota, unit, windowMs }: LimitReport,
-  rule: RuleReport,
-): ReportTable {
+function comparison(limit: LimitReport, rule: RuleReport): ReportTable {
+  const { comparison = [], description, quota, currency, windowMs } = limit;
   const isBucket = comparison.some(({ isOwn, algorithm }) => isOwn && algorithm === 'token-bucket');
   const window = isBucket
     ? `${roughDuration(windowMs)}, the time that the bucket takes to fill`
     : formatDuration(windowMs);
   return {
-    title: `Algorithms compared for ${description}`,
+    title: `Algorithms compared for ${inCurrency(description, currency)}`,
     caption:
-      `Each allows ${amount(quota, unit)} in ${window}. Each takes this limit alone, with no other limit, rule, ban, ` +
+      `Each allows ${amount(quota, limit)} in ${window}. Each takes this limit alone, with no other limit, rule, ban, ` +
       `delay or reservation, so its figures can differ from the rule's ${count(rule.refused)} refused.`,
     head: ['Algorithm', 'Refused', 'Clients refused', 'Looser', 'Stricter', 'Differs', 'Worst burst'],
     rows: comparison.map((score) => [
       algorithmOf(score),
       ...[score.refused, score.clientsRefused, score.looser, score.stricter].map(count),
       percentage(score.looser + score.stricter, score.requests),
-      amount(score.worstBurst, unit),
+      amount(score.worstBurst, limit),
     ]),
     legend: COMPARISON_LEGEND,
   };

@@ -4,6 +4,7 @@ import type { DestinationStream } from 'pino';
 import type { Config } from '../../config/config.js';
 import type { Bill } from '../../costs/bill.js';
 import type { Answer } from '../../http/types.js';
+import { isSecretName } from '../../rules/keys.js';
 import { createLogger, type Logger, logDestination } from '../log.js';
 import type { Runtime } from '../runtime.js';
 
@@ -53,7 +54,7 @@ export class AccessLog {
     const refused = answer.refusal && true;
     const waitedMs = this.#runtime.store.now() - start || undefined;
     // A request that meets no rule must cause no lookup.
-    const { id: client, tier, region } = answer.caller ?? this.#runtime.rules.clients.recall(facts);
+    const { id: client, tier, region, attrs } = answer.caller ?? this.#runtime.rules.clients.recall(facts);
     return (status, settled) => {
       const line = {
         start,
@@ -67,6 +68,8 @@ export class AccessLog {
         client,
         tier,
         region,
+        attrs: attrs && Object.fromEntries(Object.entries(attrs).filter(([name]) => !isSecretName(name))),
+        preflight: facts.method === 'OPTIONS' ? facts.isPreflight === true : undefined,
         traceId: TRACEPARENT.exec(facts.header('traceparent') ?? '')?.[1],
         refused,
         refusedBy: refusedBy?.rule.name,
