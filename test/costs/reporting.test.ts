@@ -112,10 +112,10 @@ test('the access log has the settled cost, and replay charges it under other lim
   ];
   const report = await replay(fileWith(`rules: [${rules}]`), [log]);
   expect(report.rules).toMatchObject([
-    { refused: 1, missing: [], limits: [{ smallest: { all: 3150 } }] },
-    { refused: 2, missing: [], limits: [{ smallest: { all: 4400 } }] },
+    { refused: 3, missing: [], limits: [{ smallest: { all: 5160 } }] },
+    { refused: 2, missing: [], limits: [{ smallest: { all: 8410 } }] },
   ]);
-  expect(tablesOf(report.rules[1])[1].rows[0].slice(2)).toEqual(['0.003', '0.0044', '0.0044', '0.0044']);
+  expect(tablesOf(report.rules[1])[1].rows[0].slice(2)).toEqual(['0.003', '0.00841', '0.00841', '0.00841']);
 });
 
 test('examples/team-gateway runs as its README says', async () => {

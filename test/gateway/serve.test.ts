@@ -148,7 +148,7 @@ rules: [{ name: api, match: { path: /api/** }, limits: 1/min }]`;
     };
     expect(requestsIn(gateway.logs)).toEqual([
       { ...common, path: '/api/items', start: START, durationMs: 25, status: 200 },
-      { ...common, path: '/api/items', start: START + 25, durationMs: 0, status: 429, refusedBy: 'api' },
+      { ...common, path: '/api/items', start: START + 25, durationMs: 0, status: 429, refused: true, refusedBy: 'api' },
       { ...common, path: '/free', start: START + 25, durationMs: 25, status: 200 },
     ]);
     expect(JSON.stringify(gateway.logs)).not.toContain(KEY);
