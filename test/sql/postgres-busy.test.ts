@@ -30,7 +30,7 @@ describeWith(['postgres', 'pgbouncer'], 'a busy PostgreSQL is not down', () => {
   const open = (options = {}) => forTest(postgresStore({ url: postgres.url, ...options }));
 
   it.each(['directly', 'through PgBouncer'])('16 instances on one key, 20 ms away, connected %s', async (way) => {
-    const { port } = way === 'directly' ? postgres : forTest(await startPgBouncer(postgres.port));
+    const { port } = way === 'directly' ? postgres : forTest(await startPgBouncer(postgres.port, 40));
     const relay = Object.assign(forTest(await startRelay(port)), { delayMs: 20 });
     const instances = Array.from({ length: 16 }, () => watched(open({ url: urlAt(relay.port), prefix: way })));
     const decisions = await Promise.all(

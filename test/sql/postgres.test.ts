@@ -14,6 +14,9 @@ import { eventually, ROOT, scratchFolder } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
 import { expectExactRace } from './shared.js';
 
+/** The rows under no limiter's name are the engine's own. */
+const IS_COUNT = "key NOT LIKE 'sluicegate::%'";
+
 describeWith(['postgres', 'pgbouncer'], 'the PostgreSQL store', () => {
   let postgres;
   let bouncer;
@@ -30,7 +33,8 @@ describeWith(['postgres', 'pgbouncer'], 'the PostgreSQL store', () => {
   const fleet = useFleet(4);
 
   const open = (options = {}) => forTest(postgresStore({ url: postgres.url, ...options }));
-  const keysIn = async (table) => (await postgres.query(`SELECT key FROM ${table} ORDER BY key`)).map(({ key }) => key);
+  const keysIn = async (table) =>
+    (await postgres.query(`SELECT key FROM ${table} WHERE ${IS_COUNT} ORDER BY key`)).map(({ key }) => key);
   function poolFor(settings) {
     const pool = new pg.Pool({ connectionString: postgres.url, ...settings });
     onTestFinished(() => pool.end());
@@ -83,7 +87,7 @@ describeWith(['postgres', 'pgbouncer'], 'the PostgreSQL store', () => {
       limiter.consume('refused', 101),
       atOnce(100, (i) => limiter.consume(`${i}`)),
     ]);
-    const counts = 'SELECT count(*)::int AS rows, count(DISTINCT xmin::text)::int AS transactions FROM batched';
+    const counts = `SELECT count(*)::int AS rows, count(DISTINCT xmin::text)::int AS transactions FROM batched WHERE ${IS_COUNT}`;
     expect(await postgres.query(counts)).toEqual([{ rows: 100, transactions: 1 }]);
   });
 
@@ -149,7 +153,7 @@ describeWith(['postgres', 'pgbouncer'], 'the PostgreSQL store', () => {
     const limit = fixedWindow({ limit: 5, window: '1s' });
     const now = Date.UTC(2100, 0) + 250;
     await watched(open({ table: 'layout', clock: () => now }), { ...PATIENT, limits: limit }).limiter.consume("o'é 1");
-    const [{ key, value, expires_at }] = await postgres.query('SELECT * FROM layout');
+    const [{ key, value, expires_at }] = await postgres.query(`SELECT * FROM layout WHERE ${IS_COUNT}`);
     expect([key, Number(expires_at), value.length, value[0]]).toEqual([
       'sluicegate:api:o%27%C3%A9%201',
       now + 750,

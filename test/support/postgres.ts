@@ -80,8 +80,8 @@ async function serve(as, settings: string[]) {
   return postgres;
 }
 
-/** A real PgBouncer in transaction mode, with fewer connections to the server than a store makes to it. */
-export async function startPgBouncer(postgresPort: number) {
+/** A real PgBouncer in transaction mode, by default with fewer connections to the server than a store makes to it. */
+export async function startPgBouncer(postgresPort: number, poolSize = 2) {
   const port = await freePort();
   const as = unprivilegedFolder();
   const settings = `[databases]
@@ -93,7 +93,7 @@ unix_socket_dir =
 auth_type = scram-sha-256
 auth_file = users.txt
 pool_mode = transaction
-default_pool_size = 2
+default_pool_size = ${poolSize}
 `;
   writeFileSync(join(as.cwd, 'pgbouncer.ini'), settings);
   writeFileSync(join(as.cwd, 'users.txt'), `"app" "${PASSWORD}"\n`);
