@@ -72,22 +72,30 @@ for (const [name, setUp] of Object.entries(SETUPS)) {
     afterAll(() => Promise.all([...setup.relays, setup.server].map((each) => each.stop())));
 
     it.each([
-      ['closed', 'frozen', atOnce],
-      ['reset', 'frozen', atOnce],
-      ['reset', 'frozen', inTurn],
-      ['dropped', 'frozen', atOnce],
-      ['dropped', 'idle', inTurn],
-    ])('is no outage when it was %s while the process was %s (%#)', async (fate, state, calling) => {
-      const { limiter, events } = watched(forTest(setup.open(`${fate}-${state}-${calling.name}:`)), { timeoutMs: 500 });
+      ['closed', atOnce],
+      ['reset', atOnce],
+      ['reset', inTurn],
+      ['dropped', atOnce],
+      ['dropped', inTurn],
+    ])('is no outage when it was %s while the process was frozen (%#)', async (fate, calling) => {
+      const { limiter, changes } = watched(forTest(setup.open(`${fate}-${calling.name}:`)), { timeoutMs: 500 });
       // Enough at once for a pool to open several connections.
       await atOnce(400, (i) => limiter.consume(`${i}`));
       for (const relay of setup.relays) relay[{ closed: 'cut', reset: 'forget', dropped: 'silence' }[fate]]();
-      if (state === 'frozen') freezeFor(150);
-      else await pause(1050);
+      freezeFor(150);
 
       const decisions = await calling(24, (i) => limiter.consume(`${i}`));
       expect(decisions.map(({ source, remaining }) => `${source} ${remaining}`)).toEqual(Array(24).fill('store 98'));
-      expect(events).toEqual([]);
+      expect(changes()).toEqual([]);
+    });
+
+    // With no limiter, whose heartbeat would keep the connection in use.
+    it('is no outage when it was dropped in a second of quiet', async () => {
+      const store = forTest(setup.open('quiet:'));
+      await eventually(() => store.check(500));
+      for (const relay of setup.relays) relay.silence();
+      await pause(1050);
+      expect(await store.check(500)).toBe(true);
     });
   });
 }

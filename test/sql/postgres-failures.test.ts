@@ -71,7 +71,7 @@ describeWith(['postgres', 'pgbouncer'], 'the PostgreSQL store, when things fail'
     await fleet.finish();
   });
 
-  it("falls back while the user's pool is exhausted, and does not charge those calls later", async () => {
+  it("falls back while the user's pool is exhausted, and writes those calls back once", async () => {
     const pool = new pg.Pool({ connectionString: postgres.url, max: 1 });
     onTestFinished(() => pool.end());
     const { limiter, used, changes } = watched(forTest(postgresStore({ pool })), { timeoutMs: 50 });
@@ -82,7 +82,7 @@ describeWith(['postgres', 'pgbouncer'], 'the PostgreSQL store, when things fail'
     );
     expect(changes().at(-1)).toBe('store-down');
     client.release();
-    expect(await used('starved')).toBe(0);
+    expect(await used('starved')).toBe(5);
   });
 
   it.each([
@@ -113,9 +113,9 @@ describeWith(['postgres', 'pgbouncer'], 'the PostgreSQL store, when things fail'
     expect((await limiter.consume('early')).source).toBe('fallback');
     expect(events[0].error.message).toMatch(/^PostgreSQL: connect ECONNREFUSED/);
     await postgres.start();
-    expect(await used('early')).toBe(0);
+    expect(await used('early')).toBe(1);
     await postgres.stop('SIGINT');
     await postgres.start();
-    expect(await used('early')).toBe(0);
+    expect(await used('early')).toBe(1);
   });
 });

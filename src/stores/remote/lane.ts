@@ -23,6 +23,8 @@ const FIRST_CONNECTION_MS = 1000;
 /** However patient the calls are, a dead connection is replaced within seconds. */
 const MAX_PROBE_TIMEOUT_MS = 2000;
 
+const isUpkeep = ({ calls }: CallBatch): boolean => calls.every(({ charges }) => charges[0]!.policy.scope === '');
+
 /** The way to one server, or to one Cluster slot: it batches calls, keeps their deadlines, and fails fast. */
 export class Lane {
   readonly #transport: Transport;
@@ -106,8 +108,7 @@ export class Lane {
   // A burst waits here, where no deadline runs, and not in the server's socket.
   #flush(isTick = false): void {
     const { maxBatchWork, waitsToFill } = this.#transport;
-    if (this.#inFlight.length === 0 && this.#queue.length > 0) this.#tryConnection();
-    if (this.#trial) return;
+    if (this.#queue.length > 0 && this.#awaitsTrial()) return;
     if (this.#inFlight.length === 0 && this.#queue.length === 1) this.#breakLockstep();
     while (this.#queue.length > 0 && this.#hasRoom && this.#transport.link.state === 'ready') {
       // A part-filled batch waits a tick at most, so that a frozen server costs a call one timeout and not two.
@@ -125,11 +126,16 @@ export class Lane {
   }
 
   // A call that was written to a dead connection cannot be sent again, since it may have run. So a ping goes first.
-  #tryConnection(): void {
+  #awaitsTrial(): boolean {
     const { link } = this.#transport;
-    if (!link.renew || !hasPausedSince(this.#usedAt) || link.state !== 'ready') return;
+    if (this.#trial) return true;
+    if (!link.renew || !this.#inFlight.every(isUpkeep) || !hasPausedSince(this.#usedAt) || link.state !== 'ready')
+      return false;
+    // A freeze may have caught the engine's own batch in flight. The ping follows it.
+    if (this.#inFlight.length > 0) return true;
     this.#trial = this.#pingBatch('reset', this.#queue[0]!.shortestTimeoutMs);
     this.#send(this.#trial);
+    return true;
   }
 
   #pingBatch(operation: 'block' | 'reset', timeoutMs: number): CallBatch {
