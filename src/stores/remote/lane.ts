@@ -208,6 +208,8 @@ export class Lane {
 
   // A probe writes, since a server that is full or read-only still answers reads.
   #probe(): void {
+    // A probe would go down with the connection that the ping is trying, and open the breaker.
+    if (this.#trial) return;
     if (this.#probeBatch && this.#inFlight.includes(this.#probeBatch)) return;
     if (this.#transport.link.state !== 'ready') {
       this.#connect();
