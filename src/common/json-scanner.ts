@@ -2,6 +2,14 @@ const MAX_NAME_LENGTH = 256;
 const MAX_VALUE_LENGTH = 1024 * 1024;
 const LETTER_U = 0x75;
 
+function nextIn(piece: string, char: string, start: number): number {
+  const at = piece.indexOf(char, start);
+  return at < 0 ? piece.length : at;
+}
+
+/** An escape stands for one character. `at` is the place after its backslash. */
+const excessAt = (piece: string, at: number): number => (piece.charCodeAt(at) === LETTER_U ? 5 : 1);
+
 export interface JsonQuery {
   /** The fields that lead to the object whose fields are wanted. */
   readonly parents: readonly string[];
@@ -59,21 +67,15 @@ export class JsonScanner {
 
   /** Gives the place of the closing quote, or the piece's length if the string goes on. */
   #readString(piece: string, from: number): number {
-    const next = (char: string, start: number): number => {
-      const at = piece.indexOf(char, start);
-      return at < 0 ? piece.length : at;
-    };
-    // An escape stands for one character.
-    const excessAt = (at: number): number => (piece.charCodeAt(at) === LETTER_U ? 5 : 1);
-    let excess = this.#isEscaped && from < piece.length ? excessAt(from) : 0;
+    let excess = this.#isEscaped && from < piece.length ? excessAt(piece, from) : 0;
     let at = from + Number(this.#isEscaped);
-    let end = next('"', at);
-    if (this.#backslash < at) this.#backslash = next('\\', at);
+    let end = nextIn(piece, '"', at);
+    if (this.#backslash < at) this.#backslash = nextIn(piece, '\\', at);
     while (this.#backslash < end) {
       at = this.#backslash + 2;
-      if (at <= piece.length) excess += excessAt(at - 1);
-      if (at > end) end = next('"', at);
-      this.#backslash = next('\\', at);
+      if (at <= piece.length) excess += excessAt(piece, at - 1);
+      if (at > end) end = nextIn(piece, '"', at);
+      this.#backslash = nextIn(piece, '\\', at);
     }
     this.#isEscaped = at > piece.length;
     this.#isInString = end === piece.length;

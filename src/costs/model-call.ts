@@ -158,7 +158,7 @@ function callIn(body: RequestBody, format: Format | undefined, target: string): 
     caching,
     searches,
     wantsAudio: wantsAudio || undefined,
-    namedOutput: Math.max(output.namedOutput, ...fallbacks.map((each) => countIn(each.max_tokens) ?? 0)),
+    namedOutput: fallbacks.reduce((most, each) => Math.max(most, countIn(each.max_tokens) ?? 0), output.namedOutput),
     isBounded: output.isBounded,
     isBackground: isBackground || undefined,
     isStreamed: json.stream === true || undefined,

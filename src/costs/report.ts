@@ -100,15 +100,11 @@ export class Report implements AnswerProgress {
 
   billFor(call: ModelCall | undefined, { hasFailed, hasTimedOut, durationMs }: Delivery): Bill {
     const reported = readUsage(this.usage) ?? { input: undefined, output: undefined };
-    const usage = servedBy(
-      { ...reported, searches: reported.searches ?? (this.searches || undefined) },
-      this.model,
-      this.tier,
-    );
+    const usage = servedBy(reported, this.model, this.tier, this.searches);
     const isWhole = usage.input !== undefined && (usage.output !== undefined || call?.choices === 0);
     const isComplete = this.isFinal || (this.hasEnded && (this.isAtRest || this.#scanners !== undefined));
     if (isWhole && (isComplete || this.hasEnded))
-      return { ending: 'reported', usage: { ...usage, output: usage.output ?? 0 } };
+      return { ending: 'reported', usage: usage.output === undefined ? { ...usage, output: 0 } : usage };
     this.#countUnread();
     const seen = { ...usage, output: Math.max(usage.output ?? 0, Math.ceil(this.output)) };
     const reasoning = Math.ceil((Math.max(0, durationMs) * REASONING_PER_SECOND) / 1000);

@@ -22,12 +22,29 @@ export function readEvent(event: Json, progress: AnswerProgress): void {
   for (const format of FORMATS) format.readEvent?.(event, progress);
 }
 
-/** Adds what an answer says beside its usage. */
-export const servedBy = (usage: TokenUsage, model: string | undefined, tier: string | undefined): TokenUsage => ({
-  ...usage,
-  model: usage.model ?? model,
-  tier: usage.tier ?? tier?.toLowerCase(),
-});
+/** Adds what an answer says beside its usage. It builds the usage anew, since spreading one is slow. */
+export function servedBy(
+  usage: TokenUsage,
+  model: string | undefined,
+  tier: string | undefined,
+  searches = 0,
+): TokenUsage {
+  const { input, cachedInput, cacheWrite, cacheWrite1h, audioInput, output, audioOutput, passes, speed } = usage;
+  return {
+    input,
+    cachedInput,
+    cacheWrite,
+    cacheWrite1h,
+    audioInput,
+    output,
+    audioOutput,
+    passes,
+    model: usage.model ?? model,
+    tier: usage.tier ?? tier?.toLowerCase(),
+    speed,
+    searches: usage.searches ?? (searches || undefined),
+  };
+}
 
 /** For a usage that the application vouches for, so one with no word of output had none. Undefined if it is unsound. */
 export function givenUsage(given: Json, model?: string, tier?: string): TokenUsage | undefined {
