@@ -68,6 +68,7 @@ function valueIn(cell: string | undefined, column: string): string | undefined {
   // ="007" is how exports keep Excel from dropping the zeros.
   const value = cell?.trim().replace(/^="(.*)"$/, '$1') ?? '';
   if (value.includes('\uFFFD')) refuse('Save the file as UTF-8.', `The ${column} is not UTF-8 text`);
+  if (/\p{Cc}/u.test(value)) refuse('Remove it.', `The ${column} holds a line break or another control character`);
   if (SPREADSHEET_ERROR.test(value))
     refuse('Mend the cell, and export it again.', `The ${column} is a spreadsheet's error`);
   if ((column === 'id' || column.startsWith('attr:')) && REFORMATTED_NUMBER.test(value))

@@ -78,6 +78,7 @@ test.each([
       ":9: The tier is a spreadsheet's error",
     ],
   ],
+  [`id,sha256\nacme\0,${A}`, [':2: The id holds a line break or another control character']],
   [Buffer.from(CLEAN, 'latin1'), [':2: The id is not UTF-8 text']],
   [`id,sha256\na,${A}\n"b,${B}\nc,${digest('c')}\n`, [':3: The row that starts here']],
 ])('the mistakes in %j have their lines, and quote no value', async (csv, starts) => {
