@@ -66,11 +66,12 @@ export function rateLimit<Base extends Request = Request, Known extends unknown[
       const flagged = withFlag(native, answer.flag) as Base & { rateLimit?: Decision };
       if (flagged !== native) attachTrail(flagged, request.trail);
       if (answer.decision) flagged.rateLimit = answer.decision;
+      const unfinished = new Unfinished(() => waitUntil ?? waitUntilIn(rest));
       if (answer.refusal) {
+        if (answer.givingBack && !unfinished.offer(answer.givingBack)) await answer.givingBack;
         const own = await middleware.ownRefusal(answer, flagged);
         return asRefusal(new Response(own.body, { status: own.status }), answer, own);
       }
-      const unfinished = new Unfinished(() => waitUntil ?? waitUntilIn(rest));
       request.trail.keepAlive = unfinished.add;
       running.set(flagged, { handler, trail: request.trail });
       try {

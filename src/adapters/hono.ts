@@ -77,12 +77,13 @@ export function rateLimit<E extends Env = AnyEnv>(options: RateLimitOptions<E>):
     context.req.raw = withFlag(context.req.raw, answer.flag);
     if (answer.decision) (context as Context).set('rateLimit', answer.decision);
     keepExposed(context, 'header', answer.headers);
+    const unfinished = new Unfinished(() => waitUntil ?? ((work) => context.executionCtx.waitUntil(work)));
     if (answer.refusal) {
+      if (!outgoing && answer.givingBack && !unfinished.offer(answer.givingBack)) await answer.givingBack;
       context.status(answer.refusal.status as StatusCode);
       const own = await middleware.ownRefusal(answer, context);
       return replace(context, asRefusal(context.newResponse(own.body, own.status as StatusCode), answer, own));
     }
-    const unfinished = new Unfinished(() => waitUntil ?? ((work) => context.executionCtx.waitUntil(work)));
     if (!outgoing) request.trail.keepAlive = unfinished.add;
     try {
       await next();

@@ -3,7 +3,7 @@ import { chargesOf, type Decision } from '../model/decision.js';
 import { Problem } from '../request/problem.js';
 import type { RuleCharge } from '../rules/demand.js';
 import { whyNeverFits } from '../rules/estimates.js';
-import { ownerInWords } from '../rules/keys.js';
+import { ownerInWords } from '../rules/owner-in-words.js';
 import { waitMsOf } from './headers.js';
 import { labelsOf } from './labels.js';
 import { seconds } from './seconds.js';

@@ -154,7 +154,7 @@ export class RequestLimiter<Native> {
     { charges, caller, body, call }: Demand,
     admission: Admission,
   ): Answer {
-    const { allowed, decision, flags, reservation, refusedBy, abandoned } = admission;
+    const { allowed, decision, flags, reservation, givingBack, refusedBy, abandoned } = admission;
     if (trail) extend(trail, admission, charges);
     const headers = decision ? this.headersFor(reservation?.isTimed ? storedPartOf(decision) : decision) : [];
     const refusal = allowed ? undefined : this.refusalFor(admission, body);
@@ -165,7 +165,20 @@ export class RequestLimiter<Native> {
     }
     const flag =
       flags.length > 0 ? flags.map((name) => safeName(name || limiterNameOf(decision!))).join(', ') : undefined;
-    return { facts, caller, body, call, refusal, headers, decision, flag, reservation, refusedBy, abandoned };
+    return {
+      facts,
+      caller,
+      body,
+      call,
+      refusal,
+      headers,
+      decision,
+      flag,
+      reservation,
+      givingBack,
+      refusedBy,
+      abandoned,
+    };
   }
 
   /** A refusal never reaches the application's own CORS handling, so a page could not otherwise read it. */

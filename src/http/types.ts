@@ -34,6 +34,8 @@ export interface Answer {
   readonly flag: string | undefined;
   /** If there is one, end it when the response ends or the client leaves. */
   readonly reservation: Reservation<RuleCharge> | undefined;
+  /** What a refused request still has on its way to the store. */
+  readonly givingBack: Promise<void> | undefined;
   readonly refusedBy: RuleCharge | undefined;
   /** The client has left, and was charged nothing. */
   readonly abandoned: boolean;

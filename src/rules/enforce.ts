@@ -129,9 +129,10 @@ function enforceInGroups(
   const join = ([main, ...flagged]: [Admission, ...Decision[]]): Admission => {
     const others = [...flagged, ...shadows];
     const decisions = [...main.decisions, ...others];
-    if (main.abandoned) void reserve(engine, charges, others).cancel();
-    else if (!main.allowed) void reserve(engine, charges, others).end(429);
-    if (!main.allowed) return { ...main, decisions };
+    if (!main.allowed) {
+      const admitted = reserve(engine, charges, others);
+      return { ...main, decisions, givingBack: main.abandoned ? admitted.cancel() : admitted.end(429) };
+    }
     const isOpen = main.reservation || charges.some(staysOpen) || flagged.some(mayHoldSlots);
     return {
       ...main,

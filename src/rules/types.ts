@@ -42,6 +42,8 @@ export interface Admission {
   readonly flags: readonly string[];
   /** The client left while it was delayed or before its address was read, and was charged nothing. */
   readonly abandoned: boolean;
+  /** After a refusal, resolves once shadow and `flag` rules have given back their slots and refunds. */
+  readonly givingBack?: Promise<void>;
   /** Undefined if nothing remains to be done. */
   readonly reservation: Reservation<RuleCharge> | undefined;
 }

@@ -60,6 +60,18 @@ describe.each(Object.entries(HOSTS))('%s', (_, serve) => {
     expect(await frozenUse('global')).toBe(7);
   });
 
+  test("a flag rule's slot is free before another rule's refusal", async () => {
+    const limits = concurrency({ limit: 1 });
+    const { data, frozenUse } = instance(limits);
+    const both = [
+      { name: 'api', by: 'global', action: 'flag', limits },
+      { name: 'closed', limits: '0/h' },
+    ];
+    const rules = await loadRules({ rules: both }, { store: mapStore(data) });
+    const { status } = await serve({ rules, address: () => '203.0.113.7' }, () => new Response('ok'))(request());
+    expect([status, await frozenUse('global')]).toEqual([429, 0]);
+  });
+
   test.each(['context', 'option'])('the response does not wait for what the waitUntil of the %s takes', async (way) => {
     const { options, frozenUse } = instance('5/h');
     const work = [];

@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { accountOf } from '../../src/accounts/account.js';
 import { parseConfig } from '../../src/config/read.js';
 import { customerPage } from '../../src/reports/customer-page.js';
-import { ownerInWords } from '../../src/rules/keys.js';
+import { ownerInWords } from '../../src/rules/owner-in-words.js';
 import { digest, mistakesIn } from '../support/rules.js';
 import { CHAT, startTeam } from './setup.js';
 import { PRICED } from './usages.js';
