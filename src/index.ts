@@ -15,14 +15,21 @@ export type { Duration } from './common/units.js';
 export { type HeaderOptions, headersFor } from './http/headers-for.js';
 export { consumeAll, createLimiter } from './limiter/limiter.js';
 export type {
+  BlockedKey,
   CallOptions,
+  GrantOptions,
+  KeyPeriod,
+  LimitChoice,
   Limiter,
   LimiterCall,
   LimiterOptions,
   MemoryLimiter,
+  OverrideOptions,
   ReleaseOptions,
+  ReportOptions,
   WaitCallOptions,
 } from './limiter/types.js';
+export type { GrantBalance, Period } from './model/books/statement.js';
 export type { Decision } from './model/decision.js';
 export { StoreError, type StoreErrorCode } from './model/outcome.js';
 export type { ThresholdEvent } from './model/thresholds.js';

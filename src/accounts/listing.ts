@@ -1,96 +1,154 @@
+// Lists across clients. Each reads the store a page at a time, and rejects if it fails or cannot list its keys.
+
+import type { Unit } from '../common/amounts.js';
 import { show } from '../common/arguments.js';
+import { withoutAdaptive } from '../engine/adaptive/index.js';
+import { blockOf, type Reading, type SurveyOptions, survey, viewsOf } from '../engine/survey.js';
+import { historyIn } from '../model/books/statement.js';
 import { boundedKey } from '../model/keys.js';
+import { StoreError } from '../model/outcome.js';
+import type { Policy } from '../model/policy.js';
 import type { RuleCharge } from '../rules/demand.js';
 import { clientIn } from '../rules/keys.js';
+import type { BlockedClient, RulePeriod } from '../rules/public-types.js';
 import type { Rule } from '../rules/rule.js';
 import type { RuleSet } from '../rules/rule-set.js';
-import { accountOf, countsUnder, suggestRule } from './account.js';
+import { type Account, accountOf, countsUnder, suggestRule } from './account.js';
+import { countAt, withOtherPlans } from './plans.js';
 import { type ListedUsage, Ranking } from './ranking.js';
-import { readUsage, rowOf } from './usage.js';
-
-/** The keys that are read at once: a few batches, so that the store's other callers never wait behind many. */
-const PAGE_SIZE = 192;
+import { enforcedUsage, rowOf } from './usage.js';
 
 const ASSUMED =
   "The store holds counts, not plans. Where a client's plan comes from outside the rules file, " +
   'what it has used is exact, but the limit shown is the one that the file gives a client without a tier.';
-
 const UNNAMED_IN_MEMCACHED =
   'Memcached cannot list the keys of a rule with several parts in `by`, or keys that are not ASCII. Any such are left out.';
 const WITHOUT_LISTING = 'If the store is up and cannot list its keys, ask about one client with --client and --rule.';
+/** The most keys of one client that are found under the rules that count by more than the client. */
+const MAX_KEYS_FOUND = 1000;
 
-export interface UsageQuery {
+export interface ListQuery extends SurveyOptions {
   readonly rule?: string | undefined;
   /** A client id, an address or a key. */
   readonly client?: string | undefined;
-  readonly top?: number | undefined;
-  /** Hears how many keys have been read. */
-  readonly onProgress?: ((keys: number) => void) | undefined;
 }
 
-/** What is in use, heaviest first. Rejects if the store fails, or cannot list its keys. */
-export async function listUsage(rules: RuleSet, query: UsageQuery): Promise<{ rows: ListedUsage[]; notes: string[] }> {
-  const hasOutsidePlans = rulesWithOutsidePlans(rules);
-  const ranking = new Ranking(query.top ?? Infinity);
-  const unnamed = new Set<string>();
-  let page: RuleCharge[] = [];
-  let keys = 0;
-  const rowsOf = async (count: RuleCharge): Promise<ListedUsage[]> => {
-    const id = clientIn(count.key);
-    const isUnlisted = id !== undefined && rules.config.clients.keys.withId(id) === undefined;
-    const isPlanAssumed = isUnlisted && hasOutsidePlans.has(count.rule.name);
-    const inUse = (await readUsage(rules, count)).filter(([{ used }]) => used > 0);
-    return inUse.map(([usage, limit]) => ({ ...rowOf(count, usage, limit), limitId: limit.id, isPlanAssumed }));
-  };
-  const readPage = async (): Promise<void> => {
-    for (const rows of await Promise.all(page.map(rowsOf))) ranking.add(rows);
-    keys += page.length;
-    page = [];
-    query.onProgress?.(keys);
-  };
-  for await (const count of countsFor(rules, query)) {
-    // A key that was stored as its digest cannot be asked for by name.
-    if (boundedKey(count.key) !== count.key) unnamed.add(count.key);
-    else if (page.push(count) === PAGE_SIZE) await readPage();
-  }
-  await readPage();
+export interface UsageQuery extends ListQuery {
+  readonly top?: number | undefined;
+}
 
+export interface PeriodQuery extends ListQuery {
+  /** A time within the period, or `previous` for the one before each key's open one. Default: now. */
+  readonly at?: number | 'previous' | undefined;
+  /** The limit's name. */
+  readonly name?: string | undefined;
+}
+
+/** A count, with the policy that it is read under. */
+type Asked = RuleCharge & { readonly count: RuleCharge };
+
+/** What is in use, heaviest first. */
+export async function listUsage(rules: RuleSet, query: UsageQuery): Promise<{ rows: ListedUsage[]; notes: string[] }> {
+  const ranking = new Ranking(query.top ?? Infinity);
+  const stored = new WeakMap<Policy, Policy | undefined>();
+  const viewOf = (policy: Policy): Policy | undefined => {
+    if (!stored.has(policy)) stored.set(policy, withoutAdaptive([{ policy, key: '', cost: 1 }])[0]?.policy);
+    return stored.get(policy);
+  };
+  for await (const { charge, statuses } of readings(rules, query, viewOf)) {
+    const rows = charge.policy.limits.flatMap((limit, i) => {
+      if (statuses[i]!.used === 0) return [];
+      const row = rowOf(charge, enforcedUsage(rules, charge.count, statuses[i]!, limit), limit);
+      return { ...row, limitId: limit.id, isPlanAssumed: row.isPlanAssumed ?? false };
+    });
+    ranking.add(rows);
+  }
   const rows = ranking.rows();
   const notes = rows.some(({ isPlanAssumed }) => isPlanAssumed) ? [ASSUMED] : [];
-  if (unnamed.size > 0)
-    notes.push(`Keys over 128 characters are stored as digests. Left out for that: ${unnamed.size}.`);
+  const digests = new Set(rows.map(({ key }) => key).filter((key) => boundedKey(key) !== key));
+  if (digests.size > 0) notes.push(`Keys over 128 characters are stored, and shown, as digests: ${digests.size}.`);
   if (rules.store.kind === 'memcached') notes.push(UNNAMED_IN_MEMCACHED);
   return { rows, notes };
 }
 
-function rulesWithOutsidePlans({ rules, config: { clients, ignored } }: RuleSet): Set<string> {
-  const hasLookup = ignored.has('clients.lookup') || clients.lookup !== undefined;
-  const hearsTiers = ignored.has('clients.jwt') || (clients.jwt ?? clients.tierHeader ?? clients.regionHeader);
-  const isOutside = ({ overrides }: Rule) => hasLookup || (hearsTiers && overrides.some(({ client }) => !client));
-  return new Set(rules.filter(isOutside).map(({ name }) => name));
+/** What each key used of each calendar quota in one period, in no order. */
+export async function* listPeriods(
+  rules: RuleSet,
+  query: PeriodQuery,
+): AsyncGenerator<RulePeriod & { readonly unit: Unit }> {
+  const { at, name } = query;
+  for await (const { charge, statuses } of readings(rules, query, (policy) => viewsOf(policy).quotas)) {
+    for (const [i, limit] of charge.policy.limits.entries()) {
+      const status = statuses[i]!;
+      if ((name ?? limit.name) !== limit.name || !(status.books?.latest || status.books?.closed.length)) continue;
+      const history = historyIn(status, limit);
+      const time = at === 'previous' ? history[0]!.start - 1 : (at ?? status.seenAt);
+      const period = history.find(({ start, end, used }) => used > 0 && start <= time && time < end);
+      const { rule, key } = charge;
+      if (period) yield { rule: rule.name, key, client: clientIn(key), ...period, unit: limit.unit };
+    }
+  }
 }
 
-async function* countsFor(rules: RuleSet, { rule: name, client }: UsageQuery): AsyncGenerator<RuleCharge> {
+/** Who is blocked or banned, in no order. */
+export async function* listBlocked(rules: RuleSet, query: ListQuery = {}): AsyncGenerator<BlockedClient> {
+  for await (const reading of readings(rules, query, (policy) => viewsOf(policy).guard)) {
+    const block = blockOf(reading);
+    if (block) yield { rule: reading.charge.rule.name, key: reading.charge.key, ...block };
+  }
+}
+
+/**
+ * Adds the keys that the store has for the client under rules that count by more than it, such as `[ip, query:user]`.
+ * That takes a search of the whole store, so it is made only if there is such a rule.
+ */
+export async function withStoredKeys(
+  rules: RuleSet,
+  account: Account,
+  client: string,
+  name?: unknown,
+): Promise<Account> {
+  const counts = [...account.counts];
+  const isWanted = searchFor(rules, name, client, account);
+  if (!isWanted || rules.store.kind === 'durable-object') return account;
+  for await (const [scope, key] of rules.engine.store.records()) {
+    const isNew = isWanted(scope, key) && !counts.some((count) => count.key === key && count.rule.name === scope);
+    if (isNew && counts.push(countAt(rules, scope, key)!) >= MAX_KEYS_FOUND) break;
+  }
+  return { ...account, counts };
+}
+
+/** Undefined if there is nothing to search for. One client's key is known, unless a rule counts by more than the client. */
+function searchFor(rules: RuleSet, name: unknown, client?: string, account?: Account) {
+  const isSearched = (rule: Rule): boolean => (name ?? rule.name) === rule.name && (!account || rule.by.length > 1);
+  const scopes = new Set(rules.rules.filter(isSearched).map((rule) => rule.name));
+  const isOwn = (key: string) => !account || key.split(' ').some((part) => part === client || part === account.owner);
+  return scopes.size > 0 ? (scope: string, key: string): boolean => scopes.has(scope) && isOwn(key) : undefined;
+}
+
+async function* readings(
+  rules: RuleSet,
+  query: ListQuery,
+  viewOf: (policy: Policy) => Policy | undefined,
+): AsyncGenerator<Reading<Asked>> {
+  const { rule: name, client } = query;
   if (name !== undefined && !rules.rule(name))
     throw new Error(`There is no rule named ${show(name)}. ${suggestRule(rules, name)}`);
+  const asked = (count: RuleCharge): Asked | undefined => {
+    const policy = viewOf(withOtherPlans(rules, count.policy));
+    return policy && { rule: count.rule, policy, key: count.key, cost: 1, count };
+  };
   const account = client === undefined ? undefined : accountOf(rules, client);
-  if (account) yield* countsUnder(account, name);
-  // One client's key is known without a search, unless a rule counts by more than the client.
-  const isSearched = (rule: Rule): boolean => (name ?? rule.name) === rule.name && (!account || rule.by.length > 1);
-  if (!rules.rules.some(isSearched)) return;
-
-  const isWanted = (key: string) =>
-    !account || key.split(' ').some((part) => part === client || part === account.owner);
+  for (const charge of account ? countsUnder(account, name).flatMap((count) => asked(count) ?? []) : []) {
+    yield { charge, statuses: await rules.engine.read(charge.policy, charge.key) };
+  }
+  const isWanted = searchFor(rules, name, client, account);
+  if (!isWanted) return;
+  const chargeOn = (scope: string, key: string) =>
+    isWanted(scope, key) ? asked(countAt(rules, scope, key)!) : undefined;
   try {
-    for await (const [scope, key] of rules.engine.store.records()) {
-      const compiled = rules.compiled.get(scope);
-      if (!compiled || !isSearched(compiled.rule) || !isWanted(key)) continue;
-      const id = clientIn(key);
-      // A client that has become unlimited may still owe for what it used.
-      const { policy = compiled.policy } = compiled.planFor(id === undefined ? {} : rules.clients.named(id));
-      yield { rule: compiled.rule, policy, key, cost: 1 };
-    }
+    for await (const page of survey(rules.engine.store, chargeOn, query)) yield* page;
   } catch (cause) {
-    throw new Error(`${(cause as Error).message}\n${WITHOUT_LISTING}`, { cause });
+    throw cause instanceof StoreError ? new StoreError(`${cause.message}\n${WITHOUT_LISTING}`, cause) : cause;
   }
 }

@@ -1,16 +1,14 @@
-import { underAnyCalendar } from '../algorithms/calendar-quota.js';
 import type { Meter } from '../algorithms/limit.js';
+import type { StampedStatus } from '../algorithms/status.js';
 import type { Unit } from '../common/amounts.js';
 import type { ClientPlan } from '../identity/identity.js';
+import { type BlockInForce, blockIn } from '../model/books/statement.js';
 import type { DecisionSource } from '../model/decision.js';
-import type { Policy } from '../model/policy.js';
-import { type Usage, usageOf } from '../model/usage.js';
+import { recordedLimitOf, type Usage, usageOf } from '../model/usage.js';
 import type { RuleCharge } from '../rules/demand.js';
 import type { RuleUsage } from '../rules/public-types.js';
 import type { RuleSet } from '../rules/rule-set.js';
-
-// A store holds counts, not plans, and a key may be in a tier or a region that only its requests tell. So a reading
-// has each limit of the plan that is known here, and then each limit of another plan of which something is in use.
+import { isListed, isOwn, mayHaveOutsidePlan, shown, withOtherPlans } from './plans.js';
 
 /** What one key has used of one limit. */
 export interface UsageRow extends RuleUsage {
@@ -22,6 +20,8 @@ export interface Standing {
   readonly rule: string;
   readonly key: string;
   readonly blocked: boolean;
+  /** While it is blocked: until when, and why. */
+  readonly block: BlockInForce | undefined;
   /** While it is blocked: the time until the block has ended and the limits have room. */
   readonly retryAfterMs: number | undefined;
   /** `fallback` means that the store did not answer. */
@@ -35,52 +35,67 @@ export interface Standings {
   readonly usage: UsageRow[];
 }
 
-const widened = new WeakMap<Policy, Policy>();
+type KnownUsage = Usage & Pick<RuleUsage, 'isPlanAssumed'>;
 
-function withOtherPlans(rules: RuleSet, policy: Policy): Policy {
-  const rule = rules.rule(policy.scope);
-  if (rule && !widened.has(policy)) {
-    const limits = new Map<number, Meter>();
-    const plans = [policy, rule, ...rule.overrides.filter(({ client }) => !client)];
-    for (const limit of plans.flatMap((plan) => plan.limits)) if (!limits.has(limit.id)) limits.set(limit.id, limit);
-    widened.set(policy, policy.with({ limits: [...limits.values()].map(underAnyCalendar) }));
-  }
-  return widened.get(policy) ?? policy;
+/** With the limit that was enforced, or else a mark that it is assumed. */
+export function enforcedUsage(rules: RuleSet, count: RuleCharge, status: StampedStatus, limit: Meter): KnownUsage {
+  const usage = usageOf(status, isListed(rules, count.key) && isOwn(count, limit));
+  const isAssumed = recordedLimitOf(status) === undefined && mayHaveOutsidePlan(rules, count);
+  return isAssumed ? { ...usage, isPlanAssumed: true } : usage;
 }
 
-/** Pairs figures that were read under `read` with their limits, and leaves out the unused limits of other plans. */
-function shown<Figures extends { used: number }>(count: RuleCharge, read: Policy, figures: readonly Figures[]) {
-  const pairs = figures.map((each, i): [Figures, Meter] => [each, read.limits[i]!]);
-  return pairs.filter(([{ used }], i) => used > 0 || i < count.policy.limits.length);
-}
-
-export function rowOf({ rule, key }: RuleCharge, usage: Usage, { unit }: Meter): UsageRow {
+export function rowOf({ rule, key }: RuleCharge, usage: KnownUsage, { unit }: Meter): UsageRow {
   return { rule: rule.name, key, ...usage, unit };
 }
 
 /** Rejects if the store fails. If the application has `told` the key's plan, no other is read. */
-export async function readUsage(rules: RuleSet, count: RuleCharge, told: ClientPlan = {}): Promise<[Usage, Meter][]> {
-  const policy = (told.tier ?? told.region ?? told.limits) ? count.policy : withOtherPlans(rules, count.policy);
-  return shown(count, policy, await rules.engine.usage(policy, count.key));
+export async function readUsage(
+  rules: RuleSet,
+  count: RuleCharge,
+  told: ClientPlan = {},
+): Promise<[KnownUsage, Meter][]> {
+  const isTold = (told.tier ?? told.region ?? told.limits) !== undefined;
+  const policy = isTold ? count.policy : withOtherPlans(rules, count.policy);
+  return shown(count, policy, await rules.engine.read(policy, count.key)).map(([status, limit]) => [
+    isTold ? usageOf(status, true) : enforcedUsage(rules, count, status, limit),
+    limit,
+  ]);
 }
 
 /** The same usage, with blocks. If the store fails, it gives what this process goes by meanwhile. */
 export async function readStandings(rules: RuleSet, counts: readonly RuleCharge[]): Promise<Standings> {
   async function read(count: RuleCharge): Promise<[Standing, UsageRow[]]> {
     const policy = withOtherPlans(rules, count.policy);
-    const { reason, retryAfterMs, source, limits } = await rules.engine.peek([{ ...count, policy }]);
+    const { reason, source, limits } = await rules.engine.peek([{ ...count, policy }]);
     const pairs = shown(count, policy, limits);
+    const usage = pairs.map(([status, limit]) => rowOf(count, enforcedUsage(rules, count, status, limit), limit));
+    const blocked = reason === 'blocked';
+    // A wait that was worked out under another limit than the key's says nothing.
+    const waits = pairs.map(([status], i) =>
+      status.limit === usage[i]!.limit ? status.retryAfterMs : status.blockedUntil - status.seenAt,
+    );
     const standing = {
       rule: count.rule.name,
       key: count.key,
-      blocked: reason === 'blocked',
-      retryAfterMs: reason === 'blocked' ? retryAfterMs : undefined,
+      blocked,
+      block: limits.map(blockIn).find(Boolean),
+      retryAfterMs: blocked ? Math.max(...waits) : undefined,
       source,
-      limits: pairs.map(([{ name, limit, remaining, resetAfterMs }, meter]) => {
-        return { name, description: meter.describe(), limit, remaining, resetAfterMs };
+      limits: pairs.map(([status, meter], i) => {
+        const { name, limit, remaining } = usage[i]!;
+        const description = (
+          limit === meter.quota || meter.algorithm === 'adaptive-concurrency' ? meter : meter.withQuota(limit)
+        ).describe();
+        return {
+          name,
+          description,
+          limit,
+          remaining: limit === status.limit || blocked ? status.remaining : remaining,
+          resetAfterMs: status.resetAfterMs,
+        };
       }),
     };
-    return [standing, pairs.map(([status, limit]) => rowOf(count, usageOf(status), limit))];
+    return [standing, usage];
   }
   const all = await Promise.all(counts.map(read));
   return { rules: all.map(([standing]) => standing), usage: all.flatMap(([, rows]) => rows) };

@@ -16,6 +16,8 @@ export interface CalendarQuotaOptions {
   startDay?: number;
   /** Units that are admitted and counted beyond the limit, with `remaining` at 0. Default: 0. */
   overage?: number | 'unlimited';
+  /** How many closed periods stay for `history` and `report`, from 0 to 400. Default: 1. */
+  keep?: number;
   name?: string;
 }
 
@@ -24,16 +26,37 @@ const NOMINAL_DAYS: Record<CalendarUnit, number> = { day: 1, week: 7, month: 30 
 /** A change of calendar may cut a period short by this part of it, as a nearby time zone does. */
 export const LEEWAY_PARTS = 20;
 
+export const MAX_KEEP = 400;
+
+// A count's fifth number holds the terms of its last charge: the limit × TERMS_BASE, plus the period's length in
+// quarter hours, or 0 if that is not known. So any instance can bill it, for eight bytes.
+export const TERMS = 4;
+export const TERMS_BASE = 8192;
+export const QUARTER_HOUR_MS = 900_000;
+
+export const termsOf = (limit: number, start: number, end: number): number =>
+  limit * TERMS_BASE + (start > 0 ? Math.min(TERMS_BASE - 1, Math.round((end - start) / QUARTER_HOUR_MS)) : 0);
+
+/** -1 for a count that has no terms. */
+export const limitIn = (state: State): number => (state[TERMS] ? Math.floor(state[TERMS] / TERMS_BASE) : -1);
+
+/** 0 if it is not known. */
+export function startIn(state: State): number {
+  const quarters = (state[TERMS] ?? 0) % TERMS_BASE;
+  return quarters > 0 ? state[END] - quarters * QUARTER_HOUR_MS : 0;
+}
+
 /** A quota that starts again with each calendar day, week or month. */
 export function calendarQuota(options: CalendarQuotaOptions): Limit {
-  checkOptions('calendarQuota', options, ['limit', 'per', 'timeZone', 'startDay', 'overage', 'name']);
+  checkOptions('calendarQuota', options, ['limit', 'per', 'timeZone', 'startDay', 'overage', 'keep', 'name']);
   const quota = wholeNumber('limit', options.limit, 0);
   const per = oneOf('per', options.per, ['day', 'week', 'month']);
   if (options.startDay !== undefined && per !== 'month') {
     throw new ArgumentError('startDay', options.startDay, 'It is a day of the month. Count per month, or remove it.');
   }
   const calendar = Calendar.of(per, options.timeZone ?? 'UTC', wholeNumber('startDay', options.startDay ?? 1, 1, 31));
-  return new CalendarQuota(options.name, quota, checkedOverage(options.overage ?? 0), calendar);
+  const keep = wholeNumber('keep', options.keep ?? 1, 0, MAX_KEEP);
+  return new CalendarQuota(options.name, quota, { overage: checkedOverage(options.overage ?? 0), keep, calendar });
 }
 
 function checkedOverage(value: unknown): number | 'unlimited' {
@@ -42,11 +65,22 @@ function checkedOverage(value: unknown): number | 'unlimited' {
   throw new ArgumentError('overage', value, 'Use a whole number of units beyond the limit, or unlimited.');
 }
 
+interface QuotaSettings {
+  readonly overage: number | 'unlimited';
+  readonly keep: number;
+  readonly calendar: Calendar;
+}
+
 class CalendarQuota extends ResettingCounter {
   readonly #calendar: Calendar;
   readonly #overage: number | 'unlimited';
+  readonly #settings: QuotaSettings;
+  /** Those of the period in which `admitInPlace` last ran. */
+  #end = 0;
+  #terms = 0;
 
-  constructor(name: string | undefined, quota: number, overage: number | 'unlimited', calendar: Calendar) {
+  constructor(name: string | undefined, quota: number, settings: QuotaSettings) {
+    const { overage, keep, calendar } = settings;
     const { unit, timeZone, startDay } = calendar;
     super({
       algorithm: 'calendar-quota',
@@ -55,10 +89,13 @@ class CalendarQuota extends ResettingCounter {
       quota,
       allowance: overage === 'unlimited' ? CEILING : quota + overage,
       windowMs: NOMINAL_DAYS[unit] * DAY_MS,
-      settings: startDay === 1 && overage === 0 ? timeZone : `${timeZone} ${startDay} ${overage}`,
+      settings:
+        (startDay === 1 && overage === 0 ? timeZone : `${timeZone} ${startDay} ${overage}`) +
+        (keep === 1 ? '' : ` keep ${keep}`),
     });
     this.#calendar = calendar;
     this.#overage = overage;
+    this.#settings = settings;
   }
 
   endOfPeriod(time: number): number {
@@ -84,17 +121,35 @@ class CalendarQuota extends ResettingCounter {
     return mark;
   }
 
-  // Until the count has ended in every calendar.
+  // Until the count has ended in every calendar, and is no longer among the closed periods that stay.
   override keepUntil(_state: State, emptyAt: number): number {
-    return emptyAt > 0 ? emptyAt + this.windowMs + this.windowMs / LEEWAY_PARTS : 0;
+    return emptyAt > 0 ? emptyAt + Math.max(1, this.keep) * (this.windowMs + this.windowMs / LEEWAY_PARTS) : 0;
   }
 
-  override admitInPlace(cells: Float64Array, offset: number, now: number, units: number): StampedStatus | undefined {
-    return cells[offset + END] === this.endOfPeriod(now) ? super.admitInPlace(cells, offset, now, units) : undefined;
+  override admitInPlace(
+    cells: Float64Array,
+    offset: number,
+    now: number,
+    units: number,
+    terms?: number,
+  ): StampedStatus | undefined {
+    const end = this.endOfPeriod(now);
+    if (end !== this.#end) [this.#end, this.#terms] = [end, termsOf(this.quota, this.startOfPeriod(now), end)];
+    return cells[offset + END] === end && terms === this.#terms
+      ? super.admitInPlace(cells, offset, now, units)
+      : undefined;
+  }
+
+  override get keep(): number {
+    return this.#settings.keep;
+  }
+
+  protected resize(quota: number): Meter {
+    return new (this.constructor as typeof CalendarQuota)(this.name, quota, this.#settings);
   }
 
   get underAnyCalendar(): Meter {
-    return Object.assign(new StoredQuota(this.name, this.quota, this.#overage, this.#calendar), { unit: this.unit });
+    return Object.assign(new StoredQuota(this.name, this.quota, this.#settings), { unit: this.unit });
   }
 
   override get luaForm(): string {
@@ -113,6 +168,8 @@ class CalendarQuota extends ResettingCounter {
       timeZone,
       startDay: per === 'month' ? startDay : undefined,
       overage: this.#overage,
+      // Receipts carry these, and an earlier release would refuse the option.
+      ...(this.keep !== 1 && { keep: this.keep }),
     };
   }
 

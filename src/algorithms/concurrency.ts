@@ -1,6 +1,6 @@
 import { checkOptions, wholeNumber } from '../common/arguments.js';
 import { DAY_MS, type Duration, parseDuration } from '../common/units.js';
-import type { Limit } from './limit.js';
+import type { Limit, Meter } from './limit.js';
 import { SlidingLog } from './sliding-log.js';
 
 export interface ConcurrencyOptions {
@@ -30,6 +30,10 @@ export class Concurrency extends SlidingLog {
 
   override get isHeld(): boolean {
     return true;
+  }
+
+  protected override resize(quota: number): Meter {
+    return new Concurrency('concurrency', { name: this.name, period: '', quota, windowMs: this.windowMs });
   }
 
   override get options(): object {

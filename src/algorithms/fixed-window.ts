@@ -11,7 +11,7 @@ export function fixedWindow(options: WindowOptions): Limit {
 
 // COUNT units were charged between SINCE and TIME, in a window that lasts until END.
 export const TIME = 0;
-const COUNT = 1;
+export const COUNT = 1;
 export const END = 2;
 export const SINCE = 3;
 
@@ -80,6 +80,10 @@ class FixedWindow extends ResettingCounter {
 
   override startOfPeriod(time: number): number {
     return alignedStart(time, this.windowMs);
+  }
+
+  protected resize(quota: number): Meter {
+    return new FixedWindow({ name: this.name, period: '', quota, windowMs: this.windowMs });
   }
 
   luaArguments(): number[] {

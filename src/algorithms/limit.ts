@@ -1,5 +1,6 @@
 import { formatAmount, type Unit } from '../common/amounts.js';
 import { checkedName } from '../common/arguments.js';
+import { BoundedMap } from '../common/bounded-map.js';
 import { hash48 } from '../common/hash.js';
 import type { Stamp, StampedStatus } from './status.js';
 
@@ -34,6 +35,8 @@ export function emptyState(): State {
   return state;
 }
 
+const MAX_RESIZED = 1024;
+
 interface MeterOptions {
   readonly algorithm: AlgorithmName;
   readonly name: string | undefined;
@@ -66,6 +69,7 @@ export abstract class Meter implements Limit {
   readonly signature: string;
   /** It changes only how amounts are worded. */
   unit: Unit = 'requests';
+  #resized: BoundedMap<number, Meter> | undefined;
 
   protected constructor(options: MeterOptions) {
     const { algorithm, name, period, count, quota, allowance = quota, windowMs, settings = '' } = options;
@@ -93,9 +97,33 @@ export abstract class Meter implements Limit {
   /**
    * A shortcut for the usual call: `used`, `charge` and `freeAt` in one step, on a state of four numbers at `offset`.
    * The state must then be kept until it resets. If the units do not fit, or anything is unusual, it changes
-   * nothing and gives undefined.
+   * nothing and gives undefined. A calendar quota's state has a fifth number, which is only read.
    */
-  admitInPlace(_cells: Float64Array, _offset: number, _now: number, _units: number): StampedStatus | undefined {
+  admitInPlace(
+    _cells: Float64Array,
+    _offset: number,
+    _now: number,
+    _units: number,
+    _fifth?: number,
+  ): StampedStatus | undefined {
+    return undefined;
+  }
+
+  /** The limit with an override's amount, on the same count. */
+  withQuota(quota: number): Meter {
+    const { id, name, unit } = this;
+    this.#resized ??= new BoundedMap(MAX_RESIZED);
+    return (
+      this.#resized.get(quota) ??
+      this.#resized.getOrMake(quota, () => Object.assign(this.resize(quota), { id, name, unit }))
+    );
+  }
+
+  /** A new limit of the same kind and period. */
+  protected abstract resize(quota: number): Meter;
+
+  /** How many closed periods are kept. Undefined for any limit but a calendar quota. */
+  get keep(): number | undefined {
     return undefined;
   }
 

@@ -17,10 +17,12 @@ export interface LuaForm {
   readonly charge: string;
   /** Gives back up to `units` of `charged`, which were stamped with `at` and `mark`. It may set `keepUntil`. */
   readonly giveBack: string;
+  /** Changes the settings that follow from the limit's amount, for an override to `quota`. */
+  readonly resize?: string;
   /** For a state that can grow: the same steps for when it has just four numbers. */
   readonly short?: Pick<LuaForm, 'numbers' | 'used' | 'charge'> & {
-    /** Whether they also take a longer state, whose other numbers are packed in the string `tail`. */
-    readonly takesTail?: boolean;
+    /** Lua for whether they also take a longer state, of `length`. Its other numbers are packed in the string `tail`. */
+    readonly takesTail?: string;
   };
   /** Whether the state has a list of entries, which the store keeps apart. */
   readonly hasEntries?: boolean;

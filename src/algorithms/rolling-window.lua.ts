@@ -1,5 +1,5 @@
 import { FIRST, type LuaForm } from './lua-form.js';
-import { MAX_ENTRIES } from './rolling-window.js';
+import { GRAINS, MAX_ENTRIES } from './rolling-window.js';
 
 /** Adds to the newest entry the calls that may join it, and leaves in `left` the units of the others. */
 const JOIN = `
@@ -67,6 +67,7 @@ export const ROLLING_WINDOW_LUA: LuaForm = {
     for i = ${FIRST + 2}, ${FIRST + 3} do state[i] = state[i] or 0 end
   end
   keepUntil = state.time + limit.windowMs`,
+  resize: `limit.grain = math.max(1, math.ceil(quota / ${GRAINS}))`,
   giveBack: `
   local chargedTo = math.min(mark > 0 and at - mark + 1 or at, state.time)
   if chargedTo > now - limit.windowMs then
@@ -84,7 +85,7 @@ export const ROLLING_WINDOW_LUA: LuaForm = {
   // \`a\` bytes of the tail are still in the window. It leaves a refund's empty entry, and a full log, to the general form.
   short: {
     numbers: ['time', 'count', 'olderTime', 'olderCount'],
-    takesTail: true,
+    takesTail: 'length % 2 == 0',
     used: `
     local goneBy = now - limit.windowMs
     a = 0

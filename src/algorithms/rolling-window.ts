@@ -27,7 +27,7 @@ export function withOwnCounts(limits: Meter[]): Meter[] {
 }
 
 /** A grain is this part of the limit. */
-const GRAINS = 20;
+export const GRAINS = 20;
 /** Any two neighbours hold a grain, so the newest `2 × GRAINS` entries alone fill the limit. */
 export const MAX_ENTRIES: number = 2 * GRAINS + 2;
 
@@ -123,6 +123,10 @@ export class RollingWindow extends Meter {
 
   override get maxStateLength(): number {
     return 2 * (MAX_ENTRIES + 1);
+  }
+
+  protected resize(quota: number): Meter {
+    return new RollingWindow({ name: this.name, period: '', quota, windowMs: this.windowMs }, this.#isApart);
   }
 
   get luaForm(): string {

@@ -83,6 +83,10 @@ export class SlidingLog extends Meter {
     return ENTRIES + 4 * Math.min(this.quota, this.windowMs);
   }
 
+  protected resize(quota: number): Meter {
+    return new SlidingLog('sliding-log', { name: this.name, period: '', quota, windowMs: this.windowMs });
+  }
+
   get luaForm(): string {
     return 'log';
   }

@@ -106,6 +106,10 @@ export class SlidingWindow extends Meter {
     return 2 * (this.windowMs / this.#segmentMs + 1);
   }
 
+  protected resize(quota: number): Meter {
+    return new SlidingWindow({ name: this.name, period: '', quota, windowMs: this.windowMs }, this.segments);
+  }
+
   get luaForm(): string {
     return 'sliding';
   }

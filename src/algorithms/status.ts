@@ -1,3 +1,5 @@
+import type { Books } from './books.js';
+
 /** Where a charge landed, which is all that giving it back needs. */
 export interface Stamp {
   readonly at: number;
@@ -6,16 +8,16 @@ export interface Stamp {
 }
 
 /** What a status copies from its limit. */
-type NamedQuota = { readonly name: string; readonly quota: number };
+export type NamedQuota = { readonly name: string; readonly quota: number };
 
 /** How one limit stands after a call. */
 export interface LimitStatus {
   readonly name: string;
   /** Whether this limit had room. */
   readonly allowed: boolean;
-  /** The quota. */
+  /** The quota, or the key's override of it. */
   readonly limit: number;
-  /** The whole units available after this call, never below 0. */
+  /** The whole units available after this call, with any credit, and never below 0. */
   readonly remaining: number;
   /** 0 if there was room. Else the fewest milliseconds until there is, or `Infinity` if the cost can never fit. */
   readonly retryAfterMs: number;
@@ -50,9 +52,19 @@ export class StampedStatus implements LimitStatus {
     return this.#at < 0 ? undefined : { at: this.#at, mark: this.#mark };
   }
 
+  /** The limit, and what the key's grants add to it in this period. */
+  get capacity(): number {
+    return this.limit;
+  }
+
+  /** So that a status can stand for its limit, as it was enforced. */
+  get quota(): number {
+    return this.limit;
+  }
+
   /** The units in use, which may pass the limit. Known once the store has charged or peeked. */
   get used(): number {
-    return this.limit - this.remaining;
+    return this.capacity - this.remaining;
   }
 
   /** When the whole quota is back, by the store's clock. Known once the store has charged or peeked. */
@@ -83,13 +95,26 @@ export class StampedStatus implements LimitStatus {
     return 0;
   }
 
+  /** Whether that block is a ban. */
+  get isBanned(): boolean {
+    return false;
+  }
+
+  /** Undefined if there are none, or a shortcut did not read them. */
+  get books(): Books | undefined {
+    return undefined;
+  }
+
   /** A copy for when these do not follow from the other figures. */
   withUsage(limit: NamedQuota, details: StatusDetails): StampedStatus {
     return new UsageStatus(limit, this, details);
   }
 }
 
-export type StatusDetails = Pick<StampedStatus, 'used' | 'resetAt' | 'wholeAt' | 'seenAt' | 'isFirst' | 'blockedUntil'>;
+export type StatusDetails = Pick<
+  StampedStatus,
+  'used' | 'resetAt' | 'wholeAt' | 'seenAt' | 'isFirst' | 'blockedUntil' | 'isBanned' | 'capacity' | 'books'
+>;
 
 // These are classes apart, so that the usual status has fewer fields to fill.
 
@@ -97,6 +122,20 @@ export type StatusDetails = Pick<StampedStatus, 'used' | 'resetAt' | 'wholeAt' |
 export class FirstStatus extends StampedStatus {
   override get isFirst(): boolean {
     return true;
+  }
+}
+
+/** The status of a charge by a key that has credit. */
+export class CreditedStatus extends StampedStatus {
+  readonly #capacity: number;
+
+  constructor(limit: NamedQuota, capacity: number, used: number, resetAfterMs: number, at: number) {
+    super(limit, capacity - used, 0, resetAfterMs, at, 0);
+    this.#capacity = capacity;
+  }
+
+  override get capacity(): number {
+    return this.#capacity;
   }
 }
 
@@ -155,5 +194,17 @@ class UsageStatus extends DatedStatus {
 
   override get blockedUntil(): number {
     return this.#details.blockedUntil;
+  }
+
+  override get isBanned(): boolean {
+    return this.#details.isBanned;
+  }
+
+  override get capacity(): number {
+    return this.#details.capacity;
+  }
+
+  override get books(): Books | undefined {
+    return this.#details.books;
   }
 }

@@ -26,6 +26,10 @@ export class Tally extends Meter {
     return state[SUM] > target ? state[TIME] + this.windowMs : 0;
   }
 
+  protected resize(): Meter {
+    return this;
+  }
+
   get luaForm(): string {
     return 'tally';
   }

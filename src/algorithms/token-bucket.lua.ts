@@ -27,6 +27,12 @@ export const TOKEN_BUCKET_LUA: LuaForm = {
   if state.returned > 0 and fullIn < limit.fillMs then fullIn = limit.fillMs end
   keepUntil, longestLife = now + fullIn, limit.fillMs`,
 
+  resize: `
+  if quota > 0 and limit.capacity > 0 then
+    limit.partsPerMs = math.max(1, (mulDiv(limit.partsPerMs, quota, limit.capacity)))
+  end
+  local fillMs, rest = mulDiv(quota, limit.partsPerUnit, limit.partsPerMs)
+  limit.capacity, limit.fillMs = quota, quota == 0 and limit.partsPerUnit / 1000 or rest > 0 and fillMs + 1 or fillMs`,
   giveBack: `
   local ahead = math.max(0, math.min(mark - state.returned, limit.capacity - charged))
   local wholePaid, partsPaid = mulDiv(now - math.min(at, state.time), limit.partsPerMs, limit.partsPerUnit)

@@ -117,6 +117,15 @@ class TokenBucket extends Meter {
     return Infinity;
   }
 
+  // The refill changes in proportion, so the bucket takes as long to fill.
+  protected resize(quota: number): Meter {
+    const thousandths = quota > 0 && this.quota > 0 ? mulDiv(this.#partsPerMs, quota, 0, this.quota) : this.#partsPerMs;
+    return new TokenBucket(this.name, quota, {
+      thousandths: Math.max(1, thousandths),
+      periodMs: this.#partsPerUnit / 1000,
+    });
+  }
+
   get luaForm(): string {
     return 'bucket';
   }

@@ -16,9 +16,13 @@ import { warningsAboutSettings } from './warnings.js';
 export { type ActualCost, settle } from '../http/settle.js';
 export type { Identity, KeyLookup } from '../identity/identity.js';
 export type {
+  BlockedClient,
   LoadRulesOptions,
   RuleChoice,
+  RuleGrant,
+  RuleLimitChoice,
   RuleOutcomeEvent,
+  RulePeriod,
   Rules,
   RulesEvent,
   RuleUsage,

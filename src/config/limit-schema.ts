@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { adaptiveConcurrency } from '../algorithms/adaptive/index.js';
-import { calendarQuota } from '../algorithms/calendar-quota.js';
+import { calendarQuota, MAX_KEEP } from '../algorithms/calendar-quota.js';
 import { concurrency } from '../algorithms/concurrency.js';
 import { limitFrom } from '../algorithms/descriptions.js';
 import { fixedWindow } from '../algorithms/fixed-window.js';
@@ -91,6 +91,7 @@ function makersIn(unit: Unit): Record<AlgorithmName, ReturnType<typeof form>> {
         timeZone: text.optional().describe('An IANA name. Default: UTC.'),
         startDay: wholeNumber(1, 31).optional().describe('The day on which a month begins. Default: 1.'),
         overage: overage.optional().describe('Units admitted and counted beyond the limit, or unlimited.'),
+        keep: wholeNumber(0, MAX_KEEP).optional().describe('How many closed periods stay, to bill from. Default: 1.'),
       },
       calendarQuota,
     ),

@@ -1,13 +1,13 @@
 import type { Ending } from '../algorithms/adaptive/controller.js';
+import type { StampedStatus } from '../algorithms/status.js';
 import { andThen, type MaybePromise } from '../common/promises.js';
 import type { Charge } from '../model/charge.js';
 import type { EngineDecision } from '../model/decision.js';
 import { type Outcome, StoreError } from '../model/outcome.js';
 import type { Policy } from '../model/policy.js';
-import { takesThresholds } from '../model/thresholds.js';
 import { adjustmentFor, type Settlement, type Ticket, UNDO } from '../model/ticket.js';
-import { type Usage, usageOf } from '../model/usage.js';
 import { type Backend, backendOf, isLocal, type LocalBackend, type Store } from '../stores/store.js';
+import { Accounting } from './accounting.js';
 import { AdaptiveLimits, hasAdaptive, withoutAdaptive } from './adaptive/index.js';
 import { withoutRepeats } from './repeats.js';
 import { type Correction, Reservation, type Settler } from './reservation.js';
@@ -24,6 +24,7 @@ const engines = new WeakMap<Store, Engine>();
 /** Turns charges into one decision. Everything that limits goes through it. There is one for each store. */
 export class Engine implements Settler {
   readonly store: Backend;
+  readonly accounting: Accounting;
   readonly adaptive: AdaptiveLimits;
   readonly waitingRoom: WaitingRoom;
   readonly thresholds: ThresholdWatch;
@@ -46,6 +47,11 @@ export class Engine implements Settler {
       ({ ticket, charge }) => void this.settleTicket(ticket!, charge.policy, UNDO),
       (decision) => this.#followLateWrite(decision),
     );
+    this.accounting = new Accounting(store, async (charge) => {
+      const decision = await this.#access.administer('amend', charge);
+      this.waitingRoom.wakeFor([charge]);
+      return decision;
+    });
     this.thresholds = new ThresholdWatch(store);
     this.adaptive = new AdaptiveLimits(now, (charges) => this.waitingRoom.wakeFor(charges));
     this.waitingRoom = new WaitingRoom({
@@ -80,14 +86,14 @@ export class Engine implements Settler {
     return (await this.#ask('peek', withoutRepeats(charges))).answers(charges);
   }
 
-  /** Rejects if the store fails, since what this process counted meanwhile is not what the key has used. */
-  async usage(policy: Policy, key: string): Promise<Usage[]> {
+  /** How the key stands under each limit. Rejects if the store fails, since what this process counted meanwhile is not what the key has used. */
+  async read(policy: Policy, key: string): Promise<readonly StampedStatus[]> {
     const { limits } = await this.adaptive.peek([{ policy, key, cost: 1 }], async (stored) => {
       const outcome = await this.#access.run('peek', stored);
       if (outcome instanceof StoreError) throw outcome;
       return outcome;
     });
-    return limits.map(usageOf);
+    return limits;
   }
 
   /** Holds the call until it is admitted, or refuses it if that would take too long. Rejects if it is aborted. */
@@ -139,13 +145,13 @@ export class Engine implements Settler {
   }
 
   /** A duration of 0 lifts the block. Rejects if the store fails. */
-  block(policy: Policy, key: string, durationMs: number): Promise<void> {
-    return this.#administer('block', policy, key, durationMs);
+  async block(policy: Policy, key: string, durationMs: number): Promise<void> {
+    await this.#administer('block', policy, key, durationMs);
   }
 
-  /** Clears the key's counts and its block. Rejects if the store fails. */
-  reset(policy: Policy, key: string): Promise<void> {
-    return this.#administer('reset', policy, key, 0);
+  /** Clears the key's counts and its block, and says whether some were under other limits. Rejects if the store fails. */
+  async reset(policy: Policy, key: string): Promise<boolean> {
+    return (await this.#administer('reset', policy, key, 0))?.limits[0]?.isFirst === false;
   }
 
   #consumeDistinct(charges: readonly Charge[]): EngineDecision | Promise<EngineDecision> {
@@ -161,10 +167,15 @@ export class Engine implements Settler {
     return this.#access.ask(operation, charges);
   }
 
-  async #administer(operation: 'block' | 'reset', policy: Policy, key: string, cost: number): Promise<void> {
+  async #administer(
+    operation: 'block' | 'reset',
+    policy: Policy,
+    key: string,
+    cost: number,
+  ): Promise<EngineDecision | undefined> {
     this.adaptive.administer(operation, { policy, key, cost });
     const [charge] = withoutAdaptive([{ policy, key, cost }]);
-    if (charge) await this.#access.administer(operation, charge);
+    return charge && this.#access.administer(operation, charge);
   }
 
   #consumeAndFollowUp(charges: readonly Charge[]): MaybePromise<EngineDecision> {
@@ -176,16 +187,9 @@ export class Engine implements Settler {
     });
   }
 
-  #followLateWrite({ charges, storedResults }: EngineDecision): void {
-    this.waitingRoom.wakeFor(charges);
-    for (const { charge, limits } of storedResults) {
-      for (const [i, limit] of charge.policy.limits.entries()) {
-        const { used, resetAt } = limits[i]!;
-        const { take } = charge.adjustments![i]!;
-        if (charge.policy.thresholds && takesThresholds(limit) && take > 0)
-          void this.thresholds.report(charge, { limit, quota: limit.quota, used, resetAt }, take);
-      }
-    }
+  #followLateWrite(decision: EngineDecision): void {
+    this.waitingRoom.wakeFor(decision.charges);
+    this.thresholds.written(decision);
   }
 
   readonly #isOpen = (charge: Charge): boolean => charge.isReservation === true && !this.#closed.has(charge);

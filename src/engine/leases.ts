@@ -29,6 +29,8 @@ class LeaseAccount {
   isClosed = false;
   /** What the store last said was left. Unknown again each second. */
   remaining = Infinity;
+  /** The least of its limits, with any override and credit that the store last showed. */
+  capacity: number;
   calls = 0;
   units = 0;
   unitsLastSecond = 0;
@@ -36,7 +38,9 @@ class LeaseAccount {
   constructor(
     readonly policy: Policy,
     public secondStartedAt: number,
-  ) {}
+  ) {
+    this.capacity = Math.min(...policy.limits.map((limit) => limit.quota));
+  }
 }
 
 interface Channel {
@@ -73,7 +77,13 @@ export class Leases {
     return decision;
   }
 
-  /** For a key that this process blocks or resets. */
+  /** Learns from a call that the store decided how much the key may have. */
+  note({ charges, limits }: EngineDecision): void {
+    const account = this.#accounts.get(charges[0]!);
+    if (account) account.capacity = Math.min(...limits.map(({ capacity }) => capacity));
+  }
+
+  /** For a key that this process blocks, resets or amends. */
   revoke(charge: Charge): void {
     const account = this.#accounts.get(charge);
     if (!account) return;
@@ -129,8 +139,8 @@ export class Leases {
     if (account.fetch || this.#isClosing || (account.calls < BUSY_CALLS && account.unitsLastSecond === 0)) return;
     const target = Math.min(policy.lease, Math.max(account.units, account.unitsLastSecond) / 2);
     if (account.held > target / 2) return;
-    const quota = Math.min(...policy.limits.map((limit) => limit.quota));
-    const units = Math.floor(Math.min(target - account.held, account.remaining / 2, quota / 2) / cost) * cost;
+    const units =
+      Math.floor(Math.min(target - account.held, account.remaining / 2, account.capacity / 2) / cost) * cost;
     if (units < 2 * cost || this.#holders.size >= MAX_HOLDERS) return;
 
     this.#hold(account);
@@ -190,11 +200,11 @@ function lifeOf({ charges, limits }: EngineDecision): number {
 
 function admit(charges: readonly Charge[], { blocks, held }: LeaseAccount, block: Block, now: number): EngineDecision {
   const newest = blocks[blocks.length - 1]!;
-  const statuses = charges[0]!.policy.limits.map((limit, i) => {
-    const { used, resetAfterMs, wholeAt } = newest.decision.limits[i]!;
-    const remaining = Math.max(0, limit.quota - Math.max(0, used - held));
+  const statuses = newest.decision.limits.map((status, i) => {
+    const { used, capacity, resetAfterMs, wholeAt } = status;
+    const remaining = Math.max(0, capacity - Math.max(0, used - held));
     const resetMs = Math.max(0, resetAfterMs - (now - newest.askedAt));
-    return new DatedStatus(limit, remaining, 0, resetMs, wholeAt, block.decision.limits[i]!.stamp);
+    return new DatedStatus(status, remaining, 0, resetMs, wholeAt, block.decision.limits[i]!.stamp);
   });
   return new EngineDecision(charges, statuses, undefined, 'lease');
 }

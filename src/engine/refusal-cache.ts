@@ -101,9 +101,9 @@ export class RefusalCache {
 
 function repeat(refusal: KnownRefusal, charges: readonly Charge[], now: number): EngineDecision {
   const aged = (ms: number): number => Math.max(0, ms - (now - refusal.receivedAt));
-  const statuses = EngineDecision.readEach(charges, (meter, i) => {
-    const { remaining, retryAfterMs, resetAfterMs, wholeAt } = refusal.decision.limits[i]!;
-    return new DatedStatus(meter, remaining, aged(retryAfterMs), aged(resetAfterMs), wholeAt);
+  const statuses = refusal.decision.limits.map((status) => {
+    const { remaining, retryAfterMs, resetAfterMs, wholeAt } = status;
+    return new DatedStatus(status, remaining, aged(retryAfterMs), aged(resetAfterMs), wholeAt);
   });
   return new EngineDecision(charges, statuses, refusal.decision.reason, 'cache');
 }

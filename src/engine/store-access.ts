@@ -24,7 +24,7 @@ export class StoreAccess {
     onInterruption: () => this.#continuity?.interrupt(),
     onClosing: () => this.#close(),
   };
-  /** Goes up with each block and reset, which may overtake a refusal that takes several steps. */
+  /** Goes up with each block, reset and amendment, which may overtake a refusal that takes several steps. */
   #administrations = 0;
 
   /**
@@ -85,12 +85,13 @@ export class StoreAccess {
   }
 
   /** Rejects if the store fails. */
-  async administer(operation: 'block' | 'reset', charge: Charge): Promise<void> {
+  async administer(operation: 'block' | 'reset' | 'amend', charge: Charge): Promise<EngineDecision> {
     this.#administrations++;
     this.#leases.revoke(charge);
     const outcome = await this.#change(operation, [charge]);
     if (outcome instanceof StoreError) throw outcome;
     this.#continuity?.noteChange(operation, charge);
+    return outcome;
   }
 
   #consumeInStore(charges: readonly Charge[], askedAt: number): Promise<EngineDecision> {
@@ -98,6 +99,7 @@ export class StoreAccess {
     return new Promise((resolve) => {
       this.#runner.run('consume', charges, (outcome) => {
         if (outcome instanceof StoreError) return resolve(this.#consumeWithout(charges, outcome));
+        if (charges.length === 1 && charges[0]!.policy.lease > 0) this.#leases.note(outcome);
         if (outcome.allowed) this.#refusals.forget(charges);
         else if (administrations === this.#administrations)
           this.#refusals.remember(outcome, askedAt, this.#store.now());

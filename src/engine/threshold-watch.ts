@@ -69,9 +69,10 @@ export class ThresholdWatch {
           const status = whole.limits[next++]!;
           if (!isWatched(charge, limit)) continue;
           const units = charge.isReservation ? 0 : charge.cost;
-          if (whole.allowed) reports.push(this.report(charge, spendingOf(limit, limit.quota, status, open), units));
+          if (whole.allowed)
+            reports.push(this.#report(charge, spendingOf(limit, status.capacity, status, open), units));
           else if (whole.reason === 'limit' && whole.source === 'store' && !status.allowed)
-            reports.push(this.#refused(charge, limit));
+            reports.push(this.#refused(charge, limit, status.capacity));
         }
       }
       return andThen(whenAll(reports), () => decision);
@@ -96,17 +97,35 @@ export class ThresholdWatch {
       const { quota = limit.quota } = ticket.limits.find(({ id }) => id === limit.id)!;
       const { take, giveBack } = change.adjustments![i]!;
       if (!isWatched(change, limit)) return undefined;
-      return this.report(change, spendingOf(limit, quota, outcome.limits[i]!, open), closed + take - giveBack);
+      return this.#report(change, spendingOf(limit, quota, outcome.limits[i]!, open), closed + take - giveBack);
     });
     await whenAll(reports);
     return true;
+  }
+
+  /** Reports what an `adjust` has reached that waited for the store through an outage. */
+  written({ storedResults }: EngineDecision): void {
+    for (const { charge, limits } of storedResults) {
+      const { thresholds } = charge.policy;
+      for (const [i, limit] of charge.policy.limits.entries()) {
+        const spending = spendingOf(limit, limit.quota, limits[i]!, 0);
+        if (!isWatched(charge, limit) || spending.used < levelOf(spending.quota, thresholds!.percents[0]!)) continue;
+        if (!thresholds!.onPassed) void this.#report(charge, spending, charge.adjustments![i]!.take);
+        // Under a rule, some of the count may be reserved.
+        else
+          void andThen(
+            this.#read(charge, spending, 0),
+            (read) => read && this.#report(charge, { ...spending, used: read.used }, 0),
+          );
+      }
+    }
   }
 
   /**
    * Reports the thresholds that `units` more took a count across. The store changes a count atomically, so each
    * threshold lies within the units of exactly one call, in whichever process.
    */
-  report(charge: Charge, spending: Spending, units: number): MaybePromise<unknown> {
+  #report(charge: Charge, spending: Spending, units: number): MaybePromise<unknown> {
     const thresholds = charge.policy.thresholds!;
     const heard: MaybePromise<void>[] = [];
     for (const percent of thresholds.percents) {
@@ -130,24 +149,24 @@ export class ThresholdWatch {
     const reading = await this.#read(charge, period, 0);
     if (reading?.resetAt !== period.resetAt) return;
     const thresholds = charge.policy.thresholds!;
-    this.report(charge, reading, 0);
+    this.#report(charge, reading, 0);
     if (reading.timesFull > 0 && thresholds.percents.includes(100))
       thresholds.onPassed?.(eventOf(thresholds, charge.key, reading, 100));
   }
 
-  #refused(charge: Charge, limit: Meter): MaybePromise<void> {
+  #refused(charge: Charge, limit: Meter, quota: number): MaybePromise<void> {
     const thresholds = charge.policy.thresholds!;
-    const id = `${limit.quota} ${countId(charge, limit)}`;
+    const id = `${quota} ${countId(charge, limit)}`;
     const now = this.#store.now();
     if (now < (this.#refusals.get(id) ?? 0)) return;
     this.#refusals.set(id, Math.min(now + RECHECK_REFUSALS_MS, limit.endOfPeriod(now)!));
-    const heard = andThen(this.#read(charge, { limit, quota: limit.quota }, 1), (reading) => {
+    const heard = andThen(this.#read(charge, { limit, quota }, 1), (reading) => {
       if (!reading) return void this.#refusals.delete(id);
-      this.report(charge, reading, 0);
+      this.#report(charge, reading, 0);
       if (!thresholds.percents.includes(100)) return;
       const event = eventOf(thresholds, charge.key, reading, 100);
       // Under a rule, the call that filled the period leaves no mark, and its own figure is the one to send.
-      const isNews = reading.timesFull === 1 && !(thresholds.onPassed && reading.used >= levelOf(limit.quota, 100));
+      const isNews = reading.timesFull === 1 && !(thresholds.onPassed && reading.used >= levelOf(reading.quota, 100));
       return isNews ? this.#inOrder(true, () => thresholds.onCross(event)) : thresholds.onPassed?.(event);
     });
     // No request waits for a webhook.
@@ -209,9 +228,15 @@ const sharesRecordWith =
 const isWatched = ({ policy, isLocal }: Charge, limit: Meter): boolean =>
   policy.thresholds !== undefined && !isLocal && takesThresholds(limit);
 
-const spendingOf = (limit: Meter, quota: number, { used, resetAt }: StampedStatus, open: number): Spending => ({
+/** Thresholds are percentages of all that the key may use, so its override and its credit outrank `quota`. */
+const spendingOf = (
+  limit: Meter,
+  quota: number,
+  { used, resetAt, capacity, books }: StampedStatus,
+  open: number,
+): Spending => ({
   limit,
-  quota,
+  quota: books?.entitlement && capacity !== limit.quota ? capacity : quota,
   used: Math.max(0, used - open),
   resetAt,
 });

@@ -1,6 +1,8 @@
+import { isAdaptive } from '../algorithms/adaptive/index.js';
 import type { Meter } from '../algorithms/limit.js';
 import type { LimitStatus } from '../algorithms/status.js';
 import type { Unit } from '../common/amounts.js';
+import { BoundedMap } from '../common/bounded-map.js';
 import { chargesOf, type Decision } from '../model/decision.js';
 import type { Policy } from '../model/policy.js';
 import { seconds } from './seconds.js';
@@ -65,16 +67,22 @@ function labelOfStatus({ name: plainName, limit: quota }: LimitStatus): Label {
   return { name, quota, window: '', isHeld: false, policy: `${name};q=${quota}`, description: `${quota}` };
 }
 
+/** An adaptive limit's status has what it has found for now. */
+const isOverridden = (limit: Meter, status: LimitStatus): boolean => status.limit !== limit.quota && !isAdaptive(limit);
+
 const joined = (each: readonly Label[]): Labels => ({ each, policy: each.map((label) => label.policy).join(', ') });
 
-function labelsOfAll(policies: readonly Policy[]): Labels {
+/** With `statuses`, each limit has the amount that its status gives. */
+function labelsOfAll(policies: readonly Policy[], statuses?: readonly LimitStatus[]): Labels {
   const taken = new Set<string>();
+  let next = 0;
   const each = policies.flatMap((policy) =>
     policy.limits.map((limit) => {
       const name = nameOf(policy, limit);
       const distinct = taken.has(name) ? `${name}-${taken.size + 1}` : name;
       taken.add(distinct);
-      return labelOf(limit, distinct);
+      const status = statuses?.[next++];
+      return labelOf(status && isOverridden(limit, status) ? limit.withQuota(status.limit) : limit, distinct);
     }),
   );
   return joined(each);
@@ -83,12 +91,15 @@ function labelsOfAll(policies: readonly Policy[]): Labels {
 /** A path of policies leads to the labels of that very list. It lives no longer than they do. */
 interface Known {
   labels?: Labels;
+  /** By the amounts. */
+  overridden?: BoundedMap<string, Labels>;
   next?: WeakMap<Policy, Known>;
 }
 
 const root: Known = {};
 /** The decision service may be sent any list of rules, and there are too many such lists to keep. */
 const MAX_REMEMBERED_LENGTH = 4;
+const MAX_OVERRIDES_REMEMBERED = 256;
 
 export function labelsOf(decision: Decision): Labels {
   const charges = chargesOf(decision);
@@ -104,5 +115,22 @@ export function labelsOf(decision: Decision): Labels {
     known = next;
   }
   known.labels ??= labelsOfAll(charges.map(({ policy }) => policy));
+  const { limits } = decision;
+  for (let i = 0, next = 0; i < charges.length; i++) {
+    for (const limit of charges[i]!.policy.limits) {
+      const status = limits[next++];
+      if (status && isOverridden(limit, status))
+        return overriddenLabels(
+          known,
+          charges.map(({ policy }) => policy),
+          limits,
+        );
+    }
+  }
   return known.labels;
+}
+
+function overriddenLabels(known: Known, policies: readonly Policy[], statuses: readonly LimitStatus[]): Labels {
+  known.overridden ??= new BoundedMap(MAX_OVERRIDES_REMEMBERED);
+  return known.overridden.getOrMake(statuses.map(({ limit }) => limit).join(), () => labelsOfAll(policies, statuses));
 }

@@ -3,23 +3,32 @@ import { type Limits, parseLimits } from '../algorithms/parse-limits.js';
 import { ArgumentError, checkedName, checkOptions, oneOf, optionalFunction, wholeNumber } from '../common/arguments.js';
 import { andThen, type MaybePromise } from '../common/promises.js';
 import { type Duration, MAX_PERIOD_MS, parseDuration } from '../common/units.js';
+import { type Holding, limitFor } from '../engine/accounting.js';
 import { Engine } from '../engine/engine.js';
 import { monitoring } from '../engine/monitor.js';
 import { Reservation } from '../engine/reservation.js';
+import { blockOf, checkedTime, historyOf, periodsAt, type Reading, survey, viewsOf } from '../engine/survey.js';
+import { type GrantBalance, grantsIn, type Period } from '../model/books/statement.js';
 import type { Charge } from '../model/charge.js';
 import { type Decision, EngineDecision } from '../model/decision.js';
 import { Policy } from '../model/policy.js';
-import type { Usage } from '../model/usage.js';
+import { type Usage, usageOf } from '../model/usage.js';
 import { type MemoryStore, memoryStore } from '../stores/memory/index.js';
 import { callHook, type Observer } from '../stores/observers.js';
 import { thresholdsFrom } from './threshold-options.js';
 import type {
+  BlockedKey,
   CallOptions,
+  GrantOptions,
+  KeyPeriod,
+  LimitChoice,
   Limiter,
   LimiterCall,
   LimiterOptions,
   MemoryLimiter,
+  OverrideOptions,
   ReleaseOptions,
+  ReportOptions,
   WaitCallOptions,
 } from './types.js';
 import { checkedWaitOptions } from './wait-options.js';
@@ -34,11 +43,13 @@ export const LIMITER_OPTIONS: readonly string[] = [
   ...['onEvent', 'onDecision', 'onBatch', 'onThreshold'],
 ];
 const CALL_OPTIONS = ['cost', 'limits'];
+const CHOICE_OPTIONS = ['name', 'limits'];
 const WAIT_OPTIONS = [...CALL_OPTIONS, 'maxWaitMs', 'maxQueue', 'signal', 'share', 'weight', 'priority'];
 
 const METHODS = [
   ...(['consume', 'consumeSync', 'peek', 'wait', 'settle', 'refund', 'release'] as const),
   ...(['usage', 'block', 'unblock', 'reset'] as const),
+  ...(['grant', 'revoke', 'grants', 'override', 'history', 'report', 'blocked'] as const),
 ];
 
 let unnamedLimiters = 0;
@@ -152,8 +163,9 @@ export class EngineLimiter implements MemoryLimiter {
     return this.engine.peek([this.chargeFor(key, cost)]);
   }
 
-  async usage(key: string, options: Pick<CallOptions, 'limits'> = {}): Promise<Usage[]> {
-    return this.engine.usage(this.#chargeWith(key, options, ['limits']).policy, key);
+  async usage(key: string, options: LimitChoice = {}): Promise<Usage[]> {
+    const statuses = await this.engine.read(this.#chosen(options), checkedKey(key));
+    return statuses.map((status) => usageOf(status, options.limits !== undefined));
   }
 
   async wait(key: string, cost?: number | WaitCallOptions): Promise<Decision> {
@@ -194,6 +206,45 @@ export class EngineLimiter implements MemoryLimiter {
     await this.engine.reset(this.policy, checkedKey(key));
   }
 
+  async grant(key: string, units: number, options: GrantOptions): Promise<boolean> {
+    const holding = this.#holding('grant', key, options, ['id', 'for']);
+    return this.engine.accounting.grant(holding, units, options.id, options.for);
+  }
+
+  async revoke(key: string, id: string, options: LimitChoice = {}): Promise<number> {
+    return this.engine.accounting.revoke(this.#holding('grant', key, options), id);
+  }
+
+  async grants(key: string, options: LimitChoice = {}): Promise<GrantBalance[]> {
+    return (await this.engine.read(this.#quotas(options), checkedKey(key))).flatMap(grantsIn);
+  }
+
+  async override(key: string, limit: number | null, options: OverrideOptions = {}): Promise<void> {
+    await this.engine.accounting.override(this.#holding('override', key, options, ['for']), limit, options.for);
+  }
+
+  async history(key: string, options: LimitChoice = {}): Promise<Period[]> {
+    const charge = { policy: this.#quotas(options), key: checkedKey(key), cost: 1 };
+    return historyOf({ charge, statuses: await this.engine.read(charge.policy, key) });
+  }
+
+  async *report(options: ReportOptions = {}): AsyncGenerator<KeyPeriod> {
+    const [policy, at] = [this.#quotas(options, ['at']), checkedTime(options.at)];
+    for await (const page of this.#survey(policy)) {
+      for (const reading of page)
+        for (const period of periodsAt(reading, at)) yield { key: reading.charge.key, ...period };
+    }
+  }
+
+  async *blocked(): AsyncGenerator<BlockedKey> {
+    for await (const page of this.#survey(viewsOf(this.policy).guard)) {
+      for (const reading of page) {
+        const block = blockOf(reading);
+        if (block) yield { key: reading.charge.key, ...block };
+      }
+    }
+  }
+
   chargeFor(key: string, call?: number | CallOptions, known: readonly string[] = CALL_OPTIONS): Charge {
     if (typeof call === 'object' && call !== null) return this.#chargeWith(key, call, known);
     checkHasLimits(this.policy);
@@ -229,6 +280,38 @@ export class EngineLimiter implements MemoryLimiter {
     const policy = limits === undefined ? this.policy : this.policy.with({ limits: this.#parse(limits) });
     checkHasLimits(policy);
     return { policy, key: checkedKey(key), cost: checkedCost(cost) };
+  }
+
+  /** The policy on the limits that the options choose. */
+  #chosen(options: LimitChoice, more: readonly string[] = []): Policy {
+    const { policy } = this.#chargeWith('', options, [...CHOICE_OPTIONS, ...more]);
+    if (options.name === undefined) return policy;
+    const name = oneOf(
+      'name',
+      options.name,
+      policy.limits.map((limit) => limit.name),
+    );
+    return policy.with({ limits: policy.limits.filter((limit) => limit.name === name) });
+  }
+
+  #quotas(options: LimitChoice, more?: readonly string[]): Policy {
+    const policy = this.#chosen(options, more);
+    const { quotas } = viewsOf(policy);
+    if (quotas.limits.length > 0) return quotas;
+    throw new ArgumentError(
+      'limits',
+      policy.limits.map(({ name }) => name).join(', '),
+      'Only a calendarQuota has periods and grants.',
+    );
+  }
+
+  #holding(change: 'grant' | 'override', key: string, options: LimitChoice, more?: readonly string[]): Holding {
+    const policy = this.#chosen(options, more);
+    return { policy, key: checkedKey(key), limit: limitFor(change, policy.limits, options.name) };
+  }
+
+  #survey(policy: Policy): AsyncGenerator<Reading[]> {
+    return survey(this.engine.store, (scope, key) => (scope === policy.scope ? { policy, key, cost: 1 } : undefined));
   }
 
   #decide(charge: Charge): MaybePromise<EngineDecision> {

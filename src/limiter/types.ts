@@ -1,5 +1,6 @@
 import type { Limits } from '../algorithms/parse-limits.js';
 import type { Duration } from '../common/units.js';
+import type { BlockInForce, GrantBalance, Period } from '../model/books/statement.js';
 import type { Decision } from '../model/decision.js';
 import type { StoreFailurePolicy } from '../model/policy.js';
 import type { ThresholdEvent } from '../model/thresholds.js';
@@ -59,13 +60,43 @@ export interface ReleaseOptions {
   failed?: boolean;
 }
 
+export interface LimitChoice {
+  /** The limit's name, where there are several. */
+  name?: string | undefined;
+  /** Replaces the limiter's own limits, as in a call. */
+  limits?: Limits;
+}
+
+export interface OverrideOptions extends LimitChoice {
+  /** Default: it never ends. */
+  for?: Duration | undefined;
+}
+
+export interface GrantOptions extends OverrideOptions {
+  /** Such as the payment's. It is granted once, and remembered for at least 30 days. */
+  id: string;
+}
+
+export interface ReportOptions extends LimitChoice {
+  /** A time within the period, in epoch milliseconds. Default: now. */
+  at?: number | Date | undefined;
+}
+
+export interface KeyPeriod extends Period {
+  readonly key: string;
+}
+
+export interface BlockedKey extends BlockInForce {
+  readonly key: string;
+}
+
 export interface Limiter {
   /** Decides and charges. A refusal is a result, and only a wrong argument rejects. */
   consume(key: string, cost?: number | CallOptions): Promise<Decision>;
   /** Asks the store without charging. */
   peek(key: string, cost?: number | CallOptions): Promise<Decision>;
   /** What the key has used of each limit. It charges nothing, and rejects if the store fails. */
-  usage(key: string, options?: Pick<CallOptions, 'limits'>): Promise<Usage[]>;
+  usage(key: string, options?: LimitChoice): Promise<Usage[]>;
   /** Resolves when the call is admitted, in its turn, or with a refusal if the wait would be too long. */
   wait(key: string, cost?: number | WaitCallOptions): Promise<Decision>;
   /** Charges or gives back the difference, once per decision. It never refuses: debt lengthens later waits. */
@@ -78,8 +109,22 @@ export interface Limiter {
   block(key: string, duration: Duration): Promise<void>;
   /** Rejects if the store fails. */
   unblock(key: string): Promise<void>;
-  /** Clears the key's counts and its block. Rejects if the store fails. */
+  /** Clears the key's counts and its block, and keeps its grants, overrides and history. Rejects if the store fails. */
   reset(key: string): Promise<void>;
+  /** Adds credit to a calendar quota. False if that id has been granted. Like those below, it rejects if the store fails. */
+  grant(key: string, units: number, options: GrantOptions): Promise<boolean>;
+  /** Takes back what is left of a grant, and says how much that was. */
+  revoke(key: string, id: string, options?: LimitChoice): Promise<number>;
+  /** The key's grants that are live or ended in the last 32 days, in the order in which they are spent. */
+  grants(key: string, options?: LimitChoice): Promise<GrantBalance[]>;
+  /** Gives the key its own amount for a limit, whatever its plan. `null` lifts it. */
+  override(key: string, limit: number | null, options?: OverrideOptions): Promise<void>;
+  /** The open period of each calendar quota, and the closed ones that were used and are kept. Newest first. */
+  history(key: string, options?: LimitChoice): Promise<Period[]>;
+  /** Every key that used a calendar quota in the period that holds `at`, in no order. */
+  report(options?: ReportOptions): AsyncIterable<KeyPeriod>;
+  /** Every key that is blocked or banned, in no order. */
+  blocked(): AsyncIterable<BlockedKey>;
 }
 
 /** A limiter on the memory store. */

@@ -1,41 +1,38 @@
 import type { Meter, State } from '../algorithms/limit.js';
-import { DatedStatus, FirstStatus, StampedStatus } from '../algorithms/status.js';
+import { FirstStatus, StampedStatus } from '../algorithms/status.js';
+import { ENTITLEMENT_OFFSET } from './books/format.js';
+import { Bookkeeper } from './books/keeper.js';
+import { mayBeInUse, survivorsOf } from './books/reset.js';
 import { type Charge, type Operation, recordId, type Span } from './charge.js';
 import { EngineDecision } from './decision.js';
-import { GUARD_ID, type Ledger } from './ledger.js';
+import { report, timeFor, usedAt, waitUntil, wasWritten } from './figures.js';
+import { GUARD_ID, guardOf, type Ledger, type StoredCount } from './ledger.js';
 import type { Ban } from './policy.js';
-import { backdate, restore, takeTurn, tick, WRITERS_ID } from './recovery.js';
-
-export { GUARD_ID, type Ledger };
+import { backdate, restore, takeTurn, tick } from './recovery.js';
 
 /** What the operations mean. `redis/operations.lua.ts` makes the same changes inside Redis. */
 export function apply(ledger: Ledger, operation: Operation, charges: readonly Charge[], now: number): EngineDecision {
   if (operation === 'consume' && hasRoom(ledger, charges, now)) return admit(ledger, charges, now);
   if (operation === 'adjust') return adjust(ledger, charges, now);
   if (operation === 'block' || operation === 'reset') return administer(ledger, operation, charges, now);
+  if (operation === 'amend') return amend(ledger, charges, now);
   const isRefusal = operation === 'consume' || operation === 'refuse';
   if (isRefusal) strikeOffenders(ledger, charges, now);
   if (operation === 'restore') restore(ledger, charges[0]!, now);
   return report(ledger, charges, now, isRefusal);
 }
 
-/** Stored time never moves back. */
-const timeFor = (state: State, now: number): number => Math.max(state[0], now);
-
-const waitUntil = (time: number, state: State, now: number): number => (time > timeFor(state, now) ? time - now : 0);
-
-const usedAt = (limit: Meter, state: State, now: number): number => limit.used(state, timeFor(state, now));
-
-/** When the whole quota is back. A period that nobody has used ends at its usual time. */
-function resetTimeOf(limit: Meter, state: State, now: number): number {
-  const waitMs = waitUntil(limit.freeAt(state, 0), state, now);
-  return waitMs > 0 ? now + waitMs : (limit.endOfPeriod(now) ?? now);
+function roomUnder(ledger: Ledger, plan: Meter, now: number): number {
+  if (!ledger.find(plan.id + ENTITLEMENT_OFFSET)) return plan.allowance - usedAt(plan, ledger.read(plan.id), now);
+  const keeper = new Bookkeeper(ledger, plan, now);
+  const { limit } = keeper;
+  return keeper.roomUnder(limit, usedAt(limit, ledger.read(plan.id), now));
 }
 
 function fits(ledger: Ledger, { policy: { limits }, cost }: Charge, now: number): boolean {
   for (let i = 0; i < limits.length; i++) {
-    const limit = limits[i]!;
-    if (limit.allowance - usedAt(limit, ledger.read(limit.id), now) < limit.unitsFor(cost)) return false;
+    const units = limits[i]!.unitsFor(cost);
+    if (roomUnder(ledger, limits[i]!, now) < units) return false;
   }
   return true;
 }
@@ -48,13 +45,11 @@ function hasRoom(ledger: Ledger, charges: readonly Charge[], now: number): boole
   return true;
 }
 
-/** A count that was refunded in full is dropped, but the refund leaves a trace. */
-const wasWritten = (ledger: Ledger): boolean => ledger.read(WRITERS_ID)[0] > 0;
-
 /** Takes the units, if any, and stores the state. */
 function commit(
   ledger: Ledger,
   limit: Meter,
+  keeper: Bookkeeper | undefined,
   state: State,
   now: number,
   units: number,
@@ -63,18 +58,27 @@ function commit(
 ): StampedStatus {
   const at = timeFor(state, now);
   const wasEmpty = state[0] === 0;
-  const mark = units > 0 ? limit.charge(state, at, units) : 0;
-  if (late && units > 0) backdate(limit, state, late);
+  let mark = 0;
+  if (units > 0) {
+    keeper?.closeIfOver(state);
+    mark = limit.charge(state, at, units);
+    if (late) backdate(limit, state, late);
+    keeper?.noteCharge(state);
+  }
+  keeper?.save(state, late?.since ?? now);
   const used = limit.used(state, at);
   const emptyAt = limit.freeAt(state, 0);
-  const remaining = Math.max(0, limit.quota - used);
+  const capacity = keeper ? keeper.capacityAt(used) : limit.quota;
+  const remaining = Math.max(0, capacity - used);
   const resetMs = waitUntil(emptyAt, state, now);
+  // Without a charge, the limit at hand may not be the one that the count was made under.
+  const books = keeper?.booksOf(state, units === 0);
   ledger.write(limit.id, state, limit.keepUntil(state, emptyAt) || keepUntil);
   const isFirst = wasEmpty && !wasWritten(ledger);
   const status = isFirst
     ? new FirstStatus(limit, remaining, 0, resetMs, at, mark)
     : new StampedStatus(limit, remaining, 0, resetMs, at, mark);
-  if (used <= limit.quota && at === now) return status;
+  if (used <= limit.quota && at === now && !books) return status;
   return status.withUsage(limit, {
     used,
     resetAt: emptyAt,
@@ -82,6 +86,9 @@ function commit(
     seenAt: at,
     isFirst,
     blockedUntil: 0,
+    isBanned: false,
+    capacity,
+    books,
   });
 }
 
@@ -94,8 +101,9 @@ function admit(ledger: Ledger, charges: readonly Charge[], now: number): EngineD
     const { limits } = charge.policy;
     ledger.select(charge);
     for (let j = 0; j < limits.length; j++) {
-      const limit = limits[j]!;
-      statuses[next++] = commit(ledger, limit, ledger.read(limit.id), now, limit.unitsFor(charge.cost));
+      const keeper = Bookkeeper.of(ledger, limits[j]!, now);
+      const limit = keeper ? keeper.limit : limits[j]!;
+      statuses[next++] = commit(ledger, limit, keeper, ledger.read(limit.id), now, limit.unitsFor(charge.cost));
     }
   }
   return new EngineDecision(charges, statuses, undefined);
@@ -107,52 +115,32 @@ function adjust(ledger: Ledger, charges: readonly Charge[], now: number): Engine
   const isDue = !serial || takeTurn(ledger, serial, now);
   const statuses = charges.flatMap((charge) => {
     ledger.select(charge);
-    return charge.policy.limits.map((limit, i) => {
+    return charge.policy.limits.map((plan, i) => {
       const { giveBack, take, stamp, late } = charge.adjustments![i]!;
+      const keeper = Bookkeeper.of(ledger, plan, now);
+      const limit = keeper ? keeper.limit : plan;
       const state = ledger.read(limit.id);
-      if (!isDue) return commit(ledger, limit, state, now, 0);
+      if (!isDue) return commit(ledger, limit, keeper, state, now, 0);
+      const isTooLate = late && now >= late.until;
+      if (giveBack + take > 0) keeper?.closeIfOver(state);
+      if (giveBack > 0) keeper?.refundClosed(state, giveBack, stamp.at);
+      if (take > 0 && isTooLate) keeper?.addLate(take, late);
       if (giveBack > 0 && serial) tick(limit, state, timeFor(state, now));
       if (giveBack > 0) limit.giveBack(state, timeFor(state, now), giveBack, limit.unitsFor(charge.cost), stamp);
       // A counter that is refunded in full still has its time to keep.
       const keepUntil = serial && limit.isCounter && state[0] > 0 ? now + serial.keepMs : 0;
-      return commit(ledger, limit, state, now, late && now >= late.until ? 0 : take, late, keepUntil);
+      return commit(ledger, limit, keeper, state, now, isTooLate ? 0 : take, late, keepUntil);
     });
   });
   return new EngineDecision(charges, statuses, undefined);
 }
 
-/** The figures of a call that charges nothing. */
-function report(ledger: Ledger, charges: readonly Charge[], now: number, isRefusal: boolean): EngineDecision {
-  const statuses: StampedStatus[] = [];
-  let reason: 'limit' | 'blocked' | undefined;
-  for (const charge of charges) {
-    const { limits } = charge.policy;
-    ledger.select(charge);
-    const blockedMs = Math.max(0, ledger.read(GUARD_ID)[0] - now);
-    for (const limit of limits) {
-      const state = ledger.read(limit.id);
-      const room = limit.allowance - limit.unitsFor(charge.cost);
-      const retryMs = Math.max(blockedMs, room < 0 ? Infinity : waitUntil(limit.freeAt(state, room), state, now));
-      const resetMs = Math.max(blockedMs, waitUntil(limit.freeAt(state, 0), state, now));
-      const used = usedAt(limit, state, now);
-      const remaining = blockedMs > 0 ? 0 : Math.max(0, limit.quota - used);
-      const status = new DatedStatus(limit, remaining, retryMs, resetMs, now + resetMs);
-      if (isRefusal && blockedMs === 0 && used <= limit.quota && state[0] <= now) statuses.push(status);
-      else {
-        const resetAt = resetTimeOf(limit, state, now);
-        const seenAt = timeFor(state, now);
-        const isFirst = state[0] === 0 && !wasWritten(ledger);
-        const blockedUntil = blockedMs && now + blockedMs;
-        statuses.push(
-          status.withUsage(limit, { used, resetAt, wholeAt: now + resetMs, seenAt, isFirst, blockedUntil }),
-        );
-      }
-      if (retryMs > 0) reason ??= 'limit';
-      if (retryMs > 0 && isRefusal) ledger.noteRefusal();
-    }
-    if (blockedMs > 0) reason = 'blocked';
-  }
-  return new EngineDecision(charges, statuses, reason);
+function amend(ledger: Ledger, charges: readonly Charge[], now: number): EngineDecision {
+  const { policy, amendments } = charges[0]!;
+  ledger.select(charges[0]!);
+  const previous = new Bookkeeper(ledger, policy.limits[0]!, now).entitlement;
+  new Bookkeeper(ledger, policy.limits[0]!, now).amend(amendments![0]!);
+  return report(ledger, charges, now, false, previous);
 }
 
 function administer(
@@ -161,17 +149,35 @@ function administer(
   charges: readonly Charge[],
   now: number,
 ): EngineDecision {
+  let hadCounts = operation === 'block';
   for (const charge of charges) {
     ledger.select(charge);
-    if (operation === 'reset') ledger.clear();
-    else block(ledger, now, charge.cost);
+    if (operation === 'reset') hadCounts = reset(ledger, charge, now) || hadCounts;
+    else block(ledger, now, charge.cost, false);
   }
-  return EngineDecision.untouched(charges, 'store');
+  if (hadCounts) return EngineDecision.untouched(charges, 'store');
+  return new EngineDecision(
+    charges,
+    EngineDecision.readEach(charges, (limit) => new FirstStatus(limit, limit.quota, 0, 0)),
+    undefined,
+  );
 }
 
-function block(ledger: Ledger, now: number, forMs: number): void {
+/** Says whether anything was in use under a limit that the charge does not name. */
+function reset(ledger: Ledger, charge: Charge, now: number): boolean {
+  const counts = ledger.counts();
+  const isNamed = ({ id }: StoredCount): boolean => charge.policy.limits.some((limit) => limit.id === id);
+  const hadOthers = counts.some((count) => !isNamed(count) && mayBeInUse(count, now));
+  const survivors = survivorsOf(counts, now);
+  ledger.clear();
+  ledger.select(charge);
+  for (const { id, state, keepUntil } of survivors) ledger.write(id, state, keepUntil);
+  return hadOthers;
+}
+
+function block(ledger: Ledger, now: number, forMs: number, isBan: boolean): void {
   const until = forMs > 0 ? now + forMs : 0;
-  ledger.write(GUARD_ID, [until, 0, 0, 0], until);
+  ledger.write(GUARD_ID, guardOf(until, isBan), until);
 }
 
 /** A refusal is one strike against each record that had no room, however many of the call's charges name it. */
@@ -188,7 +194,7 @@ function strikeOffenders(ledger: Ledger, charges: readonly Charge[], now: number
 }
 
 function strike(ledger: Ledger, { after, withinMs, forMs }: Ban, now: number): void {
-  const strikes = ledger.read(GUARD_ID).filter((lapsesAt, i) => i > 0 && lapsesAt > now);
-  if (strikes.length + 1 >= after) block(ledger, now, forMs);
+  const strikes = ledger.read(GUARD_ID).filter((lapsesAt, i) => i > 2 && lapsesAt > now);
+  if (strikes.length + 1 >= after) block(ledger, now, forMs, true);
   else ledger.write(GUARD_ID, [0, 0, 0, now + withinMs, ...strikes], now + withinMs);
 }

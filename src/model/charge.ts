@@ -1,3 +1,4 @@
+import type { Entitlement, PeriodCount } from '../algorithms/books.js';
 import type { Meter } from '../algorithms/limit.js';
 import type { Stamp } from '../algorithms/status.js';
 import type { Policy } from './policy.js';
@@ -16,6 +17,8 @@ export interface Charge {
   readonly adjustments?: readonly Adjustment[];
   /** For `adjust`, on the first charge of a call on one record. */
   readonly serial?: Serial | undefined;
+  /** For `amend` and `restore`: one for each of the policy's limits. */
+  readonly amendments?: readonly Amendment[];
   /** For `restore`. */
   readonly recollection?: Recollection;
   /** The charge was counted in this process while the store was failing, and so is adjusted here too. */
@@ -47,12 +50,22 @@ export interface Serial {
   readonly keepMs: number;
 }
 
+/** What to merge into one limit's books. */
+export interface Amendment {
+  readonly entitlement: Entitlement | undefined;
+  readonly periods: readonly PeriodCount[];
+  /** When the store showed these. It is 0 for a new change, whose times count from when the store makes it. */
+  readonly seenAt: number;
+}
+
+export const NO_AMENDMENT: Amendment = { entitlement: undefined, periods: [], seenAt: 0 };
+
 /** What an instance last saw of a record that the store may have lost. Times are the store's. */
 export interface Recollection {
   /** One for each of the policy's limits. */
   readonly counts: readonly (Span & { readonly used: number; readonly seenAt: number })[];
   /** `seenAt` is 0 if nothing is known of one. */
-  readonly block: { readonly until: number; readonly seenAt: number };
+  readonly block: { readonly until: number; readonly isBan: boolean; readonly seenAt: number };
   /** When the instance last knew that nothing was lost. */
   readonly soundAt: number;
   /** Whether the store has nothing from before then. */
@@ -65,10 +78,11 @@ export interface Recollection {
  * - `refuse` is `consume` for a call that was already refused elsewhere.
  * - `adjust` applies each charge's adjustments.
  * - `block` shuts each key out for `cost` milliseconds. 0 lifts a block.
- * - `reset` deletes each record.
+ * - `reset` deletes each record, but for its books. Its statuses are `isFirst` if no other limit's count was there.
+ * - `amend` merges a change into the books of one limit, and answers as `peek` does.
  * - `restore` puts back what is remembered of one record, and answers as `peek` does.
  */
-export type Operation = 'consume' | 'peek' | 'refuse' | 'adjust' | 'block' | 'reset' | 'restore';
+export type Operation = 'consume' | 'peek' | 'refuse' | 'adjust' | 'block' | 'reset' | 'amend' | 'restore';
 
 /** Names a charge's record within a process. */
 export function recordId({ policy: { scope }, key }: Charge): string {

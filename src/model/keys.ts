@@ -1,5 +1,5 @@
 import { sha256 } from '@noble/hashes/sha2.js';
-import { bytesToHex, utf8ToBytes } from '@noble/hashes/utils.js';
+import { bytesToHex, randomBytes, utf8ToBytes } from '@noble/hashes/utils.js';
 
 const MAX_KEY_LENGTH = 128;
 const DIGEST_MARK = '#';
@@ -10,9 +10,21 @@ export function digestOf(key: string): string {
   return DIGEST_MARK + bytesToHex(sha256(utf8ToBytes(JSON.stringify(key))));
 }
 
+/** Random, so that no client can send a key that starts with it. A Worker may draw none until it has a request. */
+let aliasMark: string | undefined;
+
+/** A key for the record that is stored under this digest. Each `salt` gives another. */
+export function aliasOf(digest: string, salt: number): string {
+  aliasMark ??= DIGEST_MARK + bytesToHex(randomBytes(16));
+  return `${aliasMark}${salt}${digest}`;
+}
+
+const storedAs = (key: string): string =>
+  aliasMark !== undefined && key.startsWith(aliasMark) ? key.slice(key.lastIndexOf(DIGEST_MARK)) : digestOf(key);
+
 /** The key itself, or its digest if it is long or could be mistaken for a digest. */
 export function boundedKey(key: string): string {
-  return key.length > MAX_KEY_LENGTH || key.charCodeAt(0) === DIGEST_CODE ? digestOf(key) : key;
+  return key.length > MAX_KEY_LENGTH || key.charCodeAt(0) === DIGEST_CODE ? storedAs(key) : key;
 }
 
 /** A bounded key that also survives being sent as UTF-8. */

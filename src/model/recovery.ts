@@ -2,8 +2,9 @@
 // any other, which a record has only while it needs them. `redis/recovery.lua.ts` makes the same changes inside Redis.
 import { END, SINCE, TIME } from '../algorithms/fixed-window.js';
 import type { Meter, State } from '../algorithms/limit.js';
-import type { Charge, Recollection, Serial, Span } from './charge.js';
-import { GUARD_ID, type Ledger } from './ledger.js';
+import { Bookkeeper } from './books/keeper.js';
+import { type Charge, NO_AMENDMENT, type Recollection, type Serial, type Span } from './charge.js';
+import { GUARD_ID, guardOf, type Ledger } from './ledger.js';
 
 /** Added to the id of a count or of the guard, it gives that of its baseline. No limit's id is higher. */
 export const BASELINE_OFFSET: number = 2 ** 49;
@@ -51,11 +52,13 @@ const ENDS = 3;
 
 /** Puts back what an instance remembers of one record. */
 export function restore(ledger: Ledger, charge: Charge, now: number): void {
-  const { policy, recollection } = charge;
+  const { policy, recollection, amendments } = charge;
   ledger.select(charge);
   const { counts, block } = recollection!;
-  for (const [i, limit] of policy.limits.entries()) {
-    if (now < counts[i]!.until) restoreCount(ledger, limit, counts[i]!, recollection!, now);
+  for (const [i, plan] of policy.limits.entries()) {
+    new Bookkeeper(ledger, plan, now).amend(amendments?.[i] ?? NO_AMENDMENT, recollection, (limit) => {
+      if (now < counts[i]!.until) restoreCount(ledger, limit, counts[i]!, recollection!, now);
+    });
   }
   if (block.seenAt > 0) restoreBlock(ledger, block, now);
 }
@@ -116,12 +119,12 @@ function restoreCount(
 }
 
 /** The latest sighting wins, so a block that was lifted stays so. A longer one that was set since the loss stays too. */
-function restoreBlock(ledger: Ledger, { until, seenAt }: Recollection['block'], now: number): void {
+function restoreBlock(ledger: Ledger, { until, isBan, seenAt }: Recollection['block'], now: number): void {
   const [, lastSeenAt, restoredUntil] = ledger.read(GUARD_ID + BASELINE_OFFSET);
   if (seenAt < lastSeenAt || (seenAt === lastSeenAt && until <= restoredUntil)) return;
   const [blockedUntil] = ledger.read(GUARD_ID);
   if (until > blockedUntil || (blockedUntil > 0 && blockedUntil === restoredUntil)) {
-    ledger.write(GUARD_ID, [until, 0, 0, 0], until);
+    ledger.write(GUARD_ID, guardOf(until, isBan), until);
   }
   ledger.write(GUARD_ID + BASELINE_OFFSET, [now, seenAt, until, now + BASELINE_KEEP_MS], now + BASELINE_KEEP_MS);
 }

@@ -1,4 +1,5 @@
 import { emptyState, type State } from '../algorithms/limit.js';
+import type { StoredCount } from './ledger.js';
 import { FORMAT_VERSION, KEEP_UNTIL_OFFSET, LENGTH_OFFSET, readState, stateBytes } from './record-format.js';
 
 /** A count that is over by our clock may still be in force by another process's. */
@@ -7,12 +8,6 @@ const CLOCK_SKEW_MS = 60_000;
 /** Most records are written here and copied out, since a small array is cheap until something asks for its buffer. */
 const scratch = new Uint8Array(1024);
 const scratchView = new DataView(scratch.buffer);
-
-export interface StoredCount {
-  readonly id: number;
-  state: State;
-  keepUntil: number;
-}
 
 /** A record that is read and written whole, decoded. A log's entries are part of its state. */
 export class StoredRecord {
@@ -26,11 +21,15 @@ export class StoredRecord {
   }
 
   get counts(): readonly StoredCount[] {
-    return this.#counts;
+    return this.isReadable ? this.#counts : [];
   }
 
   read(id: number): State {
     return this.#find(id)?.state ?? emptyState();
+  }
+
+  find(id: number): State | undefined {
+    return this.#find(id)?.state;
   }
 
   write(id: number, state: State, keepUntil: number): void {

@@ -1,4 +1,4 @@
-import { descriptionOf, limitFrom } from '../algorithms/descriptions.js';
+import { limitFrom } from '../algorithms/descriptions.js';
 import { fixedWindow } from '../algorithms/fixed-window.js';
 import type { Meter } from '../algorithms/limit.js';
 import { ArgumentError } from '../common/arguments.js';
@@ -71,9 +71,10 @@ const companions = new WeakMap<Meter, BoundedMap<string, Meter>>();
 export function companionOf(limit: Meter, purpose: string): Meter {
   const known = companions.get(limit) ?? new BoundedMap<string, Meter>(MAX_COMPANIONS);
   companions.set(limit, known);
-  return known.getOrMake(purpose, () =>
-    limitFrom({ ...descriptionOf(limit), name: `sluicegate:${purpose}:${limit.id}` }),
-  );
+  return known.getOrMake(purpose, () => {
+    const options = { ...limit.options, ...(limit.keep !== undefined && { keep: 0 }) };
+    return limitFrom({ algorithm: limit.algorithm, name: `sluicegate:${purpose}:${limit.id}`, options });
+  });
 }
 
 const readers = new WeakMap<Meter, Meter>();

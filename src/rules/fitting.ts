@@ -68,9 +68,9 @@ function fitOf({ policy, cost, estimate }: RuleCharge, { allowed, limits }: Char
   const isAboveWholeLimit = limits.some(({ retryAfterMs }) => retryAfterMs === Infinity);
   const floor = isAboveWholeLimit ? estimate.least : estimate.stated;
   const lefts = policy.limits.map(({ isHeld, allowance, quota }, i) => {
-    const { allowed, remaining, used, limit } = limits[i]!;
+    const { allowed, remaining, used, capacity } = limits[i]!;
     if (isHeld) return allowed ? Infinity : 0;
-    return remaining + Math.max(0, allowance - quota - Math.max(0, used - limit));
+    return remaining + Math.max(0, allowance - quota - Math.max(0, used - capacity));
   });
   const left = Math.min(...lefts);
   return { cost: Math.max(floor, Math.min(left, estimate.most)), floor, hasRoom: left >= floor };

@@ -1,5 +1,6 @@
 import type { Duration } from '../common/units.js';
 import type { ClientPlan, KeyLookup } from '../identity/identity.js';
+import type { BlockInForce, GrantBalance, Period } from '../model/books/statement.js';
 import type { DecisionSource, RefusalReason } from '../model/decision.js';
 import type { Usage } from '../model/usage.js';
 import type { StoreEvent } from '../stores/observers.js';
@@ -10,7 +11,18 @@ export interface RuleUsage extends Usage {
   readonly rule: string;
   /** Such as `client:acme`. */
   readonly key: string;
+  /** Set if the client's plan may come from outside the rules file and the store does not say, so `limit` is the file's. */
+  readonly isPlanAssumed?: boolean;
 }
+
+export interface RulePeriod extends Period, Pick<RuleUsage, 'rule' | 'key'> {
+  /** The id in the key, if it has one. */
+  readonly client: string | undefined;
+}
+
+export interface RuleGrant extends GrantBalance, Pick<RuleUsage, 'rule' | 'key'> {}
+
+export interface BlockedClient extends BlockInForce, Pick<RuleUsage, 'rule' | 'key'> {}
 
 /** `lookup-error` is a failure of `lookupKey`, `clients.lookup` or `clients.jwt.jwksUrl`. `notify-error` is a webhook's. */
 export type RulesEvent = StoreEvent | { readonly type: 'lookup-error' | 'notify-error'; readonly error: Error };
@@ -50,6 +62,11 @@ export interface RuleChoice {
   rule?: string | undefined;
 }
 
+export interface RuleLimitChoice extends RuleChoice {
+  /** The limit's name, where there are several. */
+  name?: string | undefined;
+}
+
 /** A loaded rules file, for any middleware's `rules` option. */
 export interface Rules {
   /** Where the counts are. A limiter may share it. */
@@ -65,8 +82,28 @@ export interface Rules {
   block(client: string | number, duration: Duration, options?: RuleChoice): Promise<void>;
   /** Lifts the client's blocks and bans, and keeps its counts. */
   unblock(client: string | number, options?: RuleChoice): Promise<void>;
-  /** Clears the client's counts, blocks and bans. */
+  /** Clears the client's counts, blocks and bans, and keeps its grants, overrides and history. */
   reset(client: string | number, options?: RuleChoice): Promise<void>;
+  /** As a limiter's, like those below. Money is in millionths. False if that id has been granted. */
+  grant(
+    client: string | number,
+    units: number,
+    options: RuleLimitChoice & { id: string; for?: Duration | undefined },
+  ): Promise<boolean>;
+  /** Takes back what is left of a grant, and says how much that was. */
+  revoke(client: string | number, id: string, options?: RuleLimitChoice): Promise<number>;
+  grants(client: string | number, options?: RuleLimitChoice): Promise<RuleGrant[]>;
+  /** Beats the file and any lookup. `null` lifts it. */
+  override(
+    client: string | number,
+    limit: number | null,
+    options?: RuleLimitChoice & { for?: Duration | undefined },
+  ): Promise<void>;
+  history(client: string | number, options?: RuleLimitChoice): Promise<RulePeriod[]>;
+  /** Every key that used a calendar quota in the period that holds `at`, in no order. */
+  report(options?: RuleLimitChoice & { at?: number | Date | undefined }): AsyncIterable<RulePeriod>;
+  /** Every key that is blocked or banned, in no order. */
+  blocked(options?: RuleChoice): AsyncIterable<BlockedClient>;
   /** Makes a last attempt at any webhooks, and closes the store, unless it was passed in. */
   close(): Promise<void>;
 }

@@ -54,6 +54,11 @@ export abstract class Backend implements Store {
   /** Throws if this store cannot hold the limit. */
   checkLimit(_limit: Meter): void {}
 
+  /** Whether it may drop the key's records for want of room, whatever they hold. */
+  async mayEvict(_key: string): Promise<boolean> {
+    return this.kind === 'memcached';
+  }
+
   /** Tries a write on every server, so that an outage shows with no traffic. Says whether all of them took it. */
   async check(_timeoutMs?: number): Promise<boolean> {
     return true;

@@ -65,6 +65,14 @@ export class SimulatedServer {
   read(id) {
     return this.records.get(this.#name)?.get(id)?.slice() ?? emptyState();
   }
+  find(id) {
+    return this.records.get(this.#name)?.get(id);
+  }
+
+  counts() {
+    return [...(this.records.get(this.#name) ?? [])].map(([id, state]) => ({ id, state, keepUntil: 0 }));
+  }
+
   write(id, state) {
     if (!this.records.has(this.#name)) this.records.set(this.#name, new Map());
     this.records.get(this.#name).set(id, state);

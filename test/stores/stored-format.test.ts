@@ -76,7 +76,11 @@ describeWith(['redis-server'], 'Redis records', () => {
       now = T + 500;
       await limiter.consume('new', 4);
       // How long a state is kept is a choice, and no part of the format.
-      expect((await client.getBuffer('sluicegate:api:new')).fill(doubles([T + DAY]), 9, 17)).toEqual(record(id, state));
+      // Since 0.3.0 a calendar quota adds its limit and the quarter hours of its period, which those releases carry along.
+      const terms = limits.algorithm === 'calendar-quota' ? [10 * 8192 + 96] : [];
+      expect((await client.getBuffer('sluicegate:api:new')).fill(doubles([T + DAY]), 9, 17)).toEqual(
+        record(id, [...state, ...terms]),
+      );
       expect(Buffer.concat(await client.lrangeBuffer(listOf('new'), 0, -1))).toEqual(doubles(entries));
 
       await client.set('sluicegate:api:old', record(id, state));

@@ -46,7 +46,7 @@ rules:
     );
     expect([200, 429].map((wanted) => statuses.filter((status) => status === wanted).length)).toEqual([240, 60]);
 
-    const usage = { name: 'calls', limit: 100, used: 120, remaining: 0, resetAt };
+    const usage = { name: 'calls', limit: 100, used: 120, remaining: 0, credit: 0, resetAt };
     for (const { url } of gateways) {
       const ask = async (call) => (await post(`${url('service')}/v1/usage`, { rule: 'monthly', ...call })).body;
       expect(await ask({ key: 'ada-inc' })).toEqual([usage]);

@@ -94,22 +94,22 @@ test.each(Object.keys(STORES))('lists what each client has used, on %s', async (
       limit: 5000,
       used: 130,
       remaining: 4870,
+      credit: 0,
       resetAt: START + DAY_MS,
     },
   ]);
 });
 
-test('says which limits it had to assume, and how many keys it could not name', async () => {
+test('says which limits it had to assume, and how many keys it shows as digests', async () => {
   const { use, rules } = await open('memory');
   await use('acme', 1);
   expect((await listUsage(rules, {})).notes).toEqual([]);
   await use('ada', 1, '/calls', 'pro');
+  expect(await listUsage(rules, { client: 'ada' })).toMatchObject({ rows: [{ limit: 5000 }], notes: [] });
+  await use('bob', 1, '/calls', 'trial');
   await use('a'.repeat(90), 1, `/projects/${'7'.repeat(90)}`);
   const { notes } = await listUsage(rules, {});
-  expect(notes).toEqual([
-    expect.stringContaining('counts, not plans'),
-    expect.stringContaining('Left out for that: 1.'),
-  ]);
+  expect(notes).toEqual([expect.stringContaining('counts, not plans'), expect.stringContaining('as digests: 1.')]);
 });
 
 test('shows a budget, and its overage, as money', async () => {

@@ -88,12 +88,12 @@ export class Continuity {
     return this.#track(andThen(this.#prepare([first]), (error) => this.#catchUp.write(charges, error, onLate)));
   }
 
-  /** After a block or a reset that the store has made. */
-  noteChange(operation: 'block' | 'reset', charge: Charge): void {
+  /** After a block, a reset or an amendment that the store has made. */
+  noteChange(operation: 'block' | 'reset' | 'amend', charge: Charge): void {
     if (!isRemembered(charge)) return;
     const debt = this.#arrears.find(charge);
     if (operation === 'reset' && debt?.isStalled) this.#arrears.close(debt);
-    this.#local.apply(operation, charge);
+    if (operation !== 'amend') this.#local.apply(operation, charge);
     if (!this.#heartbeat) return;
     const notice = { digest: digestOfRecord(charge), isReset: operation === 'reset' };
     this.#track(this.#memory.shardOf(charge).watch.bulletin.post(notice, charge.policy.timeoutMs));

@@ -132,7 +132,9 @@ export class LocalCounts {
 
   /** For a record that the store is up to date with, or that an operator has changed. */
   apply(operation: 'block' | 'reset', charge: Charge): void {
-    if (this.#counts.size > 0) this.#counts.runSync(operation, [charge]);
+    if (this.#counts.size === 0) return;
+    if (operation === 'reset') this.#counts.remove(charge);
+    else this.#counts.runSync(operation, [charge]);
   }
 
   clear(): Promise<void> {
@@ -150,6 +152,10 @@ export class LocalCounts {
       if (debt.counts.has(limit.id)) continue;
       const seen = record?.countOf(limit);
       const seenStamp = seen && this.#goOnFrom(charge, seen);
+      if (seen?.books?.entitlement) {
+        const amendments = [{ ...seen.amendment, periods: [] }];
+        this.#counts.runSync('amend', [{ ...charge, policy: charge.policy.with({ limits: [limit] }), amendments }]);
+      }
       const share = this.#shareOf(charge, seen);
       debt.counts.set(limit.id, { limit, share, owed: 0, since: 0, until: 0, seenStamp });
     }
@@ -173,12 +179,22 @@ export class LocalCounts {
     return stamp;
   }
 
-  /** What was admitted in a period that has ended is no longer owed. */
+  /** What was admitted in a period that has ended is owed only to a calendar quota, which bills it. */
   #countOf(debt: Debt, limit: Meter): LocalCount {
     const count = debt.counts.get(limit.id)!;
     count.limit = limit;
     const now = this.#outlook.now();
-    if (now >= count.until) [count.owed, count.until] = [0, limit.endOfPeriod(now) ?? Infinity];
+    if (now < count.until) return count;
+    const { owed, since, until } = count;
+    if (owed > 0 && limit.keep !== undefined) {
+      const policy = debt.charge.policy.with({ limits: [limit] });
+      this.#arrears.add(
+        debt,
+        [{ ...debt.charge, policy, adjustments: [{ ...taken(owed), late: { since, until } }] }],
+        now,
+      );
+    }
+    [count.owed, count.until] = [0, limit.endOfPeriod(now) ?? Infinity];
     return count;
   }
 

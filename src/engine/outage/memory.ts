@@ -141,14 +141,17 @@ export class StoreMemory {
       // A reply that may come from a store that has just lost data is believed only if it shows no loss.
       if (!watch.isTrusted && wasLive && (status.isFirst || (limit.isCounter && status.used < count.used + units)))
         return;
-      if (status.isFirst && wasLive && count.used > 0 && !limit.isHeld) shard.noteMissing(record, status.seenAt);
+      if (!watch.isTrusted && status.isFirst && status.seenAt < count.endsAt) return;
+      if ((status.isFirst && wasLive && count.used > 0 && !limit.isHeld) || count.missesEntitlement(status))
+        shard.noteMissing(record, status.seenAt);
       const others = count.see(status, units);
       if (!isCharged) continue;
       this.traffic.noteUnits(units, others);
       if (count.own > LARGE_CLAIM) this.#claim(record, status.seenAt);
     }
-    const { seenAt, blockedUntil } = all[first]!;
-    if (operation !== 'adjust' && (watch.isTrusted || blockedUntil > 0)) record.seeBlock(blockedUntil, seenAt);
+    const { seenAt, blockedUntil, isBanned } = all[first]!;
+    if (operation !== 'adjust' && (watch.isTrusted || blockedUntil > 0))
+      record.seeBlock(blockedUntil, seenAt, isBanned);
     if (watch.isTrusted && seenAt >= watch.soundAt + 1) watch.soundAt = Math.floor(seenAt);
     record.beat = watch.beat;
   }
@@ -170,6 +173,7 @@ export class StoreMemory {
     else record.blockSeenAt = at;
     if (this.changed.size < MAX_CLAIMS && this.#store.canPoolWork) this.changed.add(record);
     record.blockedUntil = operation === 'block' && charge.cost > 0 ? now + charge.cost : 0;
+    record.isBanned = false;
     record.beat = watch.beat;
   }
 

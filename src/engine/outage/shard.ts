@@ -70,6 +70,7 @@ export class Shard implements Findings {
     this.#missing.clear();
     for (const record of this.#records()) {
       record.seeReset(Math.max(now, this.watch.soundAt));
+      for (const count of record.counts) count.books = undefined;
       // It may have been charged since.
       if (record.beat + 1 >= this.watch.beat) this.#context.refresh(record);
     }

@@ -1,7 +1,10 @@
+import type { Books, PeriodCount } from '../../algorithms/books.js';
 import type { Meter } from '../../algorithms/limit.js';
 import type { Stamp, StampedStatus } from '../../algorithms/status.js';
 import { hash48 } from '../../common/hash.js';
-import { type Charge, type Recollection, recordId } from '../../model/charge.js';
+import { DAY_MS } from '../../common/units.js';
+import { decodePeriods, encodePeriods, keptUntil, PERIOD_FIELDS } from '../../model/books/format.js';
+import { type Amendment, type Charge, NO_AMENDMENT, type Recollection, recordId } from '../../model/charge.js';
 import type { Policy } from '../../model/policy.js';
 
 /** At this many records, the third that would end soonest is dropped. */
@@ -12,6 +15,11 @@ const SHARE_HORIZON = 0.1;
 export const SHARE_LASTS_MS = 60_000;
 /** A claim to more of a key than this, beyond the instance's share of all traffic, is checked once a beat. */
 export const LARGE_CLAIM = 0.1;
+
+/** Less than a store remembers a grant that has ended, or one might be put back. */
+const ENTITLEMENT_LASTS_MS = 30 * DAY_MS;
+/** The numbers of a year's closed months. */
+const MAX_CLOSED_NUMBERS = 12 * PERIOD_FIELDS.length;
 
 /** What a shard's store may have lost. */
 export interface Loss extends Pick<Recollection, 'soundAt' | 'isEmptied'> {
@@ -31,25 +39,80 @@ export class CountSighting {
   unknown = 1;
   /** Where the charges of the last outage landed in the store. */
   lateStamp: Stamp | undefined;
+  books: Books | undefined;
 
   constructor(public limit: Meter) {}
 
+  /** Until when it is worth putting back. */
+  get endsAt(): number {
+    const { limit, books, resetAt, seenAt } = this;
+    const hasHistory = limit.keep && (this.used > 0 || books?.latest || books?.closed.length);
+    const entitledUntil = books?.entitlement
+      ? Math.min(keptUntil(books.entitlement), seenAt + ENTITLEMENT_LASTS_MS)
+      : 0;
+    return Math.max(entitledUntil, hasHistory ? resetAt + limit.windowMs : resetAt);
+  }
+
+  /** What puts its books back. */
+  get amendment(): Amendment {
+    const { books, seenAt } = this;
+    const latest = this.#latest;
+    return {
+      entitlement: books?.entitlement,
+      periods: [...(latest ? [latest] : []), ...decodePeriods(books?.closed ?? [])],
+      seenAt,
+    };
+  }
+
+  /** A charge that has no books says all there is to say of its period. */
+  get #latest(): PeriodCount | undefined {
+    const { books, limit, used, seenAt, resetAt: end } = this;
+    if (books || limit.keep === undefined || used === 0) return books?.latest;
+    return {
+      start: limit.startOfPeriod(seenAt),
+      end,
+      limit: limit.quota,
+      used,
+      fromGrants: 0,
+      changedAt: seenAt,
+      late: 0,
+    };
+  }
+
+  /** Whether the status lacks grants or an override that should still be there. */
+  missesEntitlement({ books, seenAt }: StampedStatus): boolean {
+    const entitlement = this.books?.entitlement;
+    return entitlement !== undefined && !books?.entitlement && seenAt < keptUntil(entitlement);
+  }
+
+  seeReset(at: number): void {
+    const { entitlement, periods } = this.amendment;
+    const closed = encodePeriods(periods.filter(({ end }) => end <= at));
+    this.books = { entitlement: entitlement && { ...entitlement, used: 0, fromGrants: 0 }, latest: undefined, closed };
+    this.used = 0;
+    this.seenAt = at;
+  }
+
   /** Notes a status that `ownUnits` of ours led to, and returns the units that others have charged meanwhile. */
   see(status: StampedStatus, ownUnits: number): number {
-    const { used, seenAt, resetAt } = status;
+    const { used, seenAt, resetAt, books } = status;
     const isLive = seenAt < this.resetAt;
     // Any count but a counter falls as time passes, and evenly is near enough.
     const kept = !isLive ? 0 : this.limit.isCounter ? 1 : (this.resetAt - seenAt) / (this.resetAt - this.seenAt);
     const others = this.seenAt === 0 ? 0 : Math.max(0, Math.round(used - ownUnits - this.used * Math.min(1, kept)));
     const mine = Math.max(0, ownUnits);
     const held = kept > 0 && seenAt - this.seenAt < SHARE_LASTS_MS ? Math.min(1, kept) : 0;
-    const horizon = SHARE_HORIZON * this.limit.quota + 0.5;
+    const horizon = SHARE_HORIZON * status.capacity + 0.5;
     const old = (horizon / (horizon + mine)) * (others > 0 ? Math.exp(-others / horizon) : 1);
     this.own = this.own * held * old + (mine > 0 ? ((1 - old) * mine) / (mine + others) : 0);
     this.unknown = (1 - (1 - this.unknown) * held) * old;
     this.used = used;
     this.seenAt = seenAt;
     this.resetAt = resetAt;
+    this.books =
+      books && books.closed.length > MAX_CLOSED_NUMBERS
+        ? { ...books, closed: books.closed.slice(0, MAX_CLOSED_NUMBERS) }
+        : books;
     return others;
   }
 
@@ -63,6 +126,7 @@ export class CountSighting {
 export class RecordSighting {
   readonly counts: CountSighting[];
   blockedUntil = 0;
+  isBanned = false;
   /** 0 unless a block, or its end, was seen. */
   blockSeenAt = 0;
   /** The shard's marker at the last sighting. */
@@ -90,7 +154,7 @@ export class RecordSighting {
 
   get endsAt(): number {
     let endsAt = this.blockedUntil;
-    for (const { resetAt } of this.counts) endsAt = Math.max(endsAt, resetAt);
+    for (const count of this.counts) endsAt = Math.max(endsAt, count.endsAt);
     return endsAt;
   }
 
@@ -107,20 +171,17 @@ export class RecordSighting {
     return counts[counts.push(new CountSighting(limit)) - 1]!;
   }
 
-  seeBlock(until: number, at: number): void {
+  seeBlock(until: number, at: number, isBanned = false): void {
     if (until === 0 && this.blockSeenAt === 0) return;
     this.blockedUntil = until;
+    this.isBanned = isBanned;
     this.blockSeenAt = at;
   }
 
   /** For a reset at `at`. What was seen later stands. */
   seeReset(at: number): void {
     if (Math.floor(this.blockSeenAt) <= at) this.seeBlock(0, at);
-    for (const count of this.counts) {
-      if (Math.floor(count.seenAt) > at) continue;
-      count.used = 0;
-      count.seenAt = at;
-    }
+    for (const count of this.counts) if (Math.floor(count.seenAt) <= at) count.seeReset(at);
   }
 
   /** The charge for a `restore`. Unless it `isDue`, it only marks where the charges since the loss begin. */
@@ -132,9 +193,10 @@ export class RecordSighting {
       if (!isLive) return { used: 0, seenAt: 0, since: now, until: limit.endOfPeriod(now) ?? now + limit.windowMs };
       return { used: limit.leftOf(used, now - seenAt), seenAt, since: limit.startOfPeriod(seenAt), until: resetAt };
     });
-    const block = { until: this.blockedUntil, seenAt: isDue ? this.blockSeenAt : 0 };
+    const block = { until: this.blockedUntil, isBan: this.isBanned, seenAt: isDue ? this.blockSeenAt : 0 };
     return {
       ...this.charge,
+      amendments: this.counts.map((count) => (isDue && now < count.endsAt ? count.amendment : NO_AMENDMENT)),
       recollection: {
         counts,
         block,

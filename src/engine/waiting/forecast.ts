@@ -25,29 +25,37 @@ export class Backlog {
     charges: readonly Charge[],
     peek: (charges: readonly Charge[]) => Promise<EngineDecision>,
   ): Promise<EngineDecision> {
-    const rests = charges.flatMap(({ policy, key, cost }, i) =>
-      policy.limits.map((limit) => {
-        const total = cost + (this.#units[i] ?? 0);
-        const windows = !limit.isHeld && cost <= limit.allowance ? Math.floor((total - 1) / limit.allowance) : 0;
-        return { policy: policy.with({ limits: [limit] }), key, cost: total - windows * limit.allowance, windows };
-      }),
-    );
-    const { limits } = await peek(rests);
+    const ask = async (allowanceOf: (limit: Meter, index: number) => number) => {
+      let next = 0;
+      const rests = charges.flatMap(({ policy, key, cost }, i) =>
+        policy.limits.map((limit) => {
+          const [total, allowance] = [cost + (this.#units[i] ?? 0), allowanceOf(limit, next++)];
+          const windows = !limit.isHeld && cost <= allowance ? Math.floor((total - 1) / allowance) : 0;
+          return { policy: policy.with({ limits: [limit] }), key, cost: total - windows * allowance, windows };
+        }),
+      );
+      return { rests, limits: (await peek(rests)).limits };
+    };
+    const first = await ask((limit) => limit.allowance);
+    // Only the store knows of the key's overrides and grants.
+    const { rests, limits } = first.limits.some(({ books }) => books?.entitlement)
+      ? await ask((limit, i) => limit.allowance - limit.quota + first.limits[i]!.capacity)
+      : first;
     const readings = EngineDecision.readEach(charges, (limit, i) => {
       const { remaining, resetAfterMs, wholeAt } = limits[i]!;
       const waitMs = waitBehind(limit, limits[i]!, rests[i]!);
       const resetMs = Math.max(resetAfterMs, waitMs < Infinity ? waitMs : 0);
-      return new DatedStatus(limit, remaining, waitMs, resetMs, wholeAt && wholeAt + resetMs - resetAfterMs);
+      return new DatedStatus(limits[i]!, remaining, waitMs, resetMs, wholeAt && wholeAt + resetMs - resetAfterMs);
     });
     return new EngineDecision(charges, readings, 'limit');
   }
 }
 
 function waitBehind(limit: Meter, rest: StampedStatus, { cost, windows }: { cost: number; windows: number }): number {
-  const { windowMs, quota } = limit;
+  const { windowMs } = limit;
   if (windows === 0 || !rest.allowed) return rest.retryAfterMs + windows * windowMs;
   // The rest fits already, so the first of those windows has begun. A bucket must also refill the rest.
-  const refillMs = limit.algorithm === 'token-bucket' ? Math.floor((cost * windowMs) / quota) : 0;
+  const refillMs = limit.algorithm === 'token-bucket' ? Math.floor((cost * windowMs) / rest.limit) : 0;
   return Math.min(rest.resetAfterMs, windowMs) + refillMs + (windows - 1) * windowMs;
 }
 

@@ -93,7 +93,7 @@ export class ClientApi {
     return { forgotten: this.#runtime.rules.clients.forget(clientIn(client) ?? client) };
   }
 
-  #change(account: Account, change: AccountChange): Promise<void> {
+  #change(account: Account, change: AccountChange): Promise<unknown> {
     return changeAccount(this.#runtime.rules, account, change, (confirmed) => {
       const counts = confirmed.map(({ rule, key }) => ({ rule: rule.name, key }));
       const { kind, ...terms } = change;

@@ -8,7 +8,8 @@ import { keysUnder } from '../records/keys.js';
 import type { KeyedCall } from '../records/whole-records.js';
 import type { Call } from '../remote/batch.js';
 
-interface ChargeMessage extends Pick<Charge, 'key' | 'cost' | 'adjustments' | 'serial'> {
+interface ChargeMessage
+  extends Pick<Charge, 'key' | 'cost' | 'adjustments' | 'serial' | 'amendments' | 'recollection'> {
   readonly scope: string;
   readonly limits: readonly LimitDescription[];
   readonly ban: Ban | undefined;
@@ -19,7 +20,7 @@ interface CallsMessage {
   readonly calls: readonly { operation: Operation; time: number | undefined; charges: readonly ChargeMessage[] }[];
 }
 
-interface StatusMessage extends Pick<StampedStatus, 'remaining' | 'resetAfterMs' | 'stamp'>, StatusDetails {
+interface StatusMessage extends Pick<StampedStatus, 'quota' | 'remaining' | 'resetAfterMs' | 'stamp'>, StatusDetails {
   /** JSON writes Infinity as null. */
   readonly retryAfterMs: number | null;
 }
@@ -27,9 +28,10 @@ interface StatusMessage extends Pick<StampedStatus, 'remaining' | 'resetAfterMs'
 type DecisionMessage = { readonly reason: RefusalReason | undefined; readonly limits: readonly StatusMessage[] } | null;
 
 export function encodeCalls(prefix: string, calls: readonly Call[]): string {
-  const encode = ({ policy: { scope, limits, ban }, key, cost, adjustments, serial }: Charge): ChargeMessage => {
+  const encode = ({ policy: { scope, limits, ban }, ...charge }: Charge): ChargeMessage => {
+    const { key, cost, adjustments, serial, amendments, recollection } = charge;
     const descriptions = limits.map(descriptionOf);
-    return { scope, limits: descriptions, ban, key, cost, adjustments, serial };
+    return { scope, limits: descriptions, ban, key, cost, adjustments, serial, amendments, recollection };
   };
   const encoded = calls.map(({ operation, time, charges }) => ({ operation, time, charges: charges.map(encode) }));
   return JSON.stringify({ prefix, calls: encoded } satisfies CallsMessage);
@@ -50,9 +52,10 @@ export function decodeCalls(text: string): KeyedCall[] {
 
 export function encodeDecisions(decisions: readonly (EngineDecision | undefined)[]): string {
   const encode = (status: StampedStatus): StatusMessage => {
-    const { remaining, retryAfterMs, resetAfterMs, stamp, used, resetAt, wholeAt, seenAt, isFirst, blockedUntil } =
-      status;
-    return { remaining, retryAfterMs, resetAfterMs, stamp, used, resetAt, wholeAt, seenAt, isFirst, blockedUntil };
+    const { quota, remaining, retryAfterMs, resetAfterMs, stamp, used, resetAt, wholeAt, seenAt } = status;
+    const { isFirst, blockedUntil, isBanned, capacity, books } = status;
+    const details = { used, resetAt, wholeAt, seenAt, isFirst, blockedUntil, isBanned, capacity, books };
+    return { quota, remaining, retryAfterMs, resetAfterMs, stamp, ...details };
   };
   const encoded = decisions.map((each) => (each ? { reason: each.reason, limits: each.limits.map(encode) } : null));
   return JSON.stringify(encoded satisfies DecisionMessage[]);
@@ -63,8 +66,9 @@ export function decodeDecisions(text: string, calls: readonly Call[]): (EngineDe
   return calls.map(({ charges }, i) => {
     const decision = decisions[i];
     if (!decision) return undefined;
-    const statuses = EngineDecision.readEach(charges, (limit, j) => {
-      const { remaining, retryAfterMs, resetAfterMs, stamp, ...details } = decision.limits[j]!;
+    const statuses = EngineDecision.readEach(charges, (plan, j) => {
+      const { quota = plan.quota, remaining, retryAfterMs, resetAfterMs, stamp, ...details } = decision.limits[j]!;
+      const limit = { name: plan.name, quota };
       const status = new StampedStatus(
         limit,
         remaining,
@@ -73,7 +77,7 @@ export function decodeDecisions(text: string, calls: readonly Call[]): (EngineDe
         stamp?.at,
         stamp?.mark,
       );
-      return status.withUsage(limit, details);
+      return status.withUsage(limit, { ...details, capacity: details.capacity ?? quota });
     });
     return new EngineDecision(charges, statuses, decision.reason);
   });

@@ -1,6 +1,7 @@
-import { emptyState, type Meter, type State } from '../../algorithms/limit.js';
+import { emptyState, type State } from '../../algorithms/limit.js';
 import { RollingWindow } from '../../algorithms/rolling-window.js';
 import { StampedStatus } from '../../algorithms/status.js';
+import type { InPlaceLimit } from './in-force.js';
 import { RING_ENTRIES, Rings } from './rings.js';
 
 /** The numbers of a state that is packed. */
@@ -18,6 +19,8 @@ const OLDER_UNITS = 3;
 export class Column {
   readonly cells: Float64Array;
   #rings: Rings | undefined;
+  /** A calendar quota's fifth number, or 0. */
+  #fifths: Float64Array | undefined;
 
   constructor(
     readonly id: number,
@@ -32,7 +35,8 @@ export class Column {
 
   /** A state of four numbers is copied into `scratch`, which is then returned. */
   read(row: number, scratch: State): State {
-    const state = this.hasLog(row) ? emptyState() : scratch;
+    const fifth = this.#fifths?.[row];
+    const state: State = fifth ? [0.5, 0, 0, 0, fifth] : this.hasLog(row) ? emptyState() : scratch;
     for (let i = 0; i < WIDTH; i++) state[i] = this.cells[row * WIDTH + i]!;
     const rings = this.#rings;
     for (let entry = (rings?.sizes[row] ?? 0) - 1, i = 2; entry >= 0; entry--) {
@@ -42,13 +46,15 @@ export class Column {
     return state;
   }
 
-  /** Copies a state of four numbers, or a rolling window's of up to `MAX_LOG_LENGTH`. */
+  /** Copies a state of four or five numbers, or a rolling window's of up to `MAX_LOG_LENGTH`. */
   write(row: number, state: State): void {
     const { cells } = this;
     const at = row * WIDTH;
     for (let i = 0; i < WIDTH; i++) cells[at + i] = state[i]!;
     this.#rings?.clear(row);
-    if (state.length === WIDTH) return;
+    if (state.length === WIDTH + 1) this.#fifths ??= new Float64Array(cells.length / WIDTH);
+    if (this.#fifths) this.#fifths[row] = state.length === WIDTH + 1 ? state[WIDTH]! : 0;
+    if (state.length <= WIDTH + 1) return;
     this.#rings ??= new Rings(cells.length / WIDTH);
     cells[at + OLDEST_TIME] = state[state.length - 2]!;
     cells[at + OLDER_UNITS] = 0;
@@ -60,18 +66,19 @@ export class Column {
 
   clear(row: number): void {
     for (let i = 0; i < WIDTH; i++) this.cells[row * WIDTH + i] = 0;
+    if (this.#fifths) this.#fifths[row] = 0;
     this.#rings?.clear(row);
   }
 
   /** `Meter.admitInPlace`, also for a row that has a log. */
-  admit(row: number, limit: Meter, now: number, units: number): StampedStatus | undefined {
-    if (!this.hasLog(row)) return limit.admitInPlace(this.cells, row * WIDTH, now, units);
+  admit(row: number, limit: InPlaceLimit, now: number, units: number): StampedStatus | undefined {
+    if (!this.hasLog(row)) return limit.admitInPlace(this.cells, row * WIDTH, now, units, this.#fifths?.[row]);
     const remaining = this.remainingInLog(row, limit, now, units);
     return remaining < 0 ? undefined : this.chargeLog(row, limit as RollingWindow, now, units, remaining);
   }
 
   /** What a call would leave of the quota. Below 0 if it does not fit, or anything is unusual. */
-  remainingInLog(row: number, limit: Meter, now: number, units: number): number {
+  remainingInLog(row: number, limit: InPlaceLimit, now: number, units: number): number {
     const { cells } = this;
     const at = row * WIDTH;
     const time = cells[at + NEWEST_TIME]!;

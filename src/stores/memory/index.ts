@@ -4,14 +4,14 @@ import { inBackground } from '../../common/timers.js';
 import { apply } from '../../model/apply.js';
 import type { Charge, Operation } from '../../model/charge.js';
 import type { EngineDecision } from '../../model/decision.js';
-import type { OnOutcome } from '../../model/outcome.js';
+import { type OnOutcome, StoreError } from '../../model/outcome.js';
 import { Backend, type Clock, type Store } from '../store.js';
 import { warnIfClustered } from './cluster.js';
 import type { IndexMaker } from './key-index.js';
 import { MemoryTable } from './table.js';
 
 export interface MemoryStoreOptions {
-  /** The most keys held. A full store drops expired keys, then those never refused, then the rest. Default: 1,000,000. */
+  /** The most keys held. A full store drops expired keys, then those never refused, then the rest, but none with a grant or an override. Default: 1,000,000. */
   maxKeys?: number;
   /** Returns epoch milliseconds. For tests and replay. */
   clock?: Clock;
@@ -31,6 +31,8 @@ export function memoryStore(options: MemoryStoreOptions = {}): MemoryStore {
 }
 
 const SWEEP_EVERY_MS = 1000;
+const FULL_OF_GRANTS =
+  'Keys with a grant or an override are never evicted, and they fill 90% of the memory store. Raise maxKeys.';
 
 export class MemoryBackend extends Backend implements MemoryStore {
   readonly kind = 'memory';
@@ -53,11 +55,19 @@ export class MemoryBackend extends Backend implements MemoryStore {
 
   consumeOne(charge: Charge): EngineDecision {
     const now = this.now();
-    return this.table.admit(charge, now) ?? this.#apply('consume', [charge], now);
+    return this.table.admit(charge, now) ?? this.#consumeSlowly(charge, now);
   }
 
   run(operation: Operation, charges: readonly Charge[], reply: OnOutcome): void {
-    reply(this.runSync(operation, charges));
+    if (operation === 'amend' && !this.table.canEntitle(charges[0]!))
+      reply(new StoreError(FULL_OF_GRANTS, { overloaded: true }));
+    else reply(this.runSync(operation, charges));
+  }
+
+  /** Deletes the record, books and all. */
+  remove(charge: Charge): void {
+    this.table.select(charge);
+    this.table.clear();
   }
 
   async *records(): AsyncGenerator<[scope: string, key: string]> {
@@ -71,6 +81,12 @@ export class MemoryBackend extends Backend implements MemoryStore {
   async close(): Promise<void> {
     clearTimeout(this.#sweeper);
     this.#sweeper = undefined;
+  }
+
+  #consumeSlowly(charge: Charge, now: number): EngineDecision {
+    const decision = this.#apply('consume', [charge], now);
+    if (decision.allowed) this.table.noteAdmission(decision);
+    return decision;
   }
 
   #apply(operation: Operation, charges: readonly Charge[], now: number): EngineDecision {

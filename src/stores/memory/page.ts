@@ -1,17 +1,19 @@
-import { emptyState, type Meter, type State } from '../../algorithms/limit.js';
+import { emptyState, type State } from '../../algorithms/limit.js';
 import type { RollingWindow } from '../../algorithms/rolling-window.js';
 import type { StampedStatus } from '../../algorithms/status.js';
-import { GUARD_ID } from '../../model/apply.js';
+import { isBooksId, isEntitlementId } from '../../model/books/format.js';
 import type { Charge } from '../../model/charge.js';
 import { EngineDecision } from '../../model/decision.js';
-import type { StoredCount } from '../../model/stored-record.js';
+import { GUARD_ID, type StoredCount } from '../../model/ledger.js';
 import { Column, WIDTH } from './column.js';
+import { type InPlaceLimit, type LimitsInForce, limitsInForce } from './in-force.js';
+import { LooseStates } from './loose.js';
 
 export const PAGE_BITS = 10;
 export const PAGE_SIZE = 1 << PAGE_BITS;
 
-/** How much a row is worth keeping. Eviction takes the lowest first. */
-export const Rank = { free: 0, neverRefused: 1, refused: 2, blocked: 3 } as const;
+/** How much a row is worth keeping. Eviction takes the lowest first, and never a row with grants or an override. */
+export const Rank = { free: 0, neverRefused: 1, refused: 2, blocked: 3, entitled: 4 } as const;
 
 const MAX_COLUMNS = 6;
 const guardScratch = emptyState();
@@ -20,17 +22,9 @@ const backups = new Float64Array(MAX_COLUMNS * WIDTH);
 /** What `#admitAll` will leave of each limit whose column has a log. */
 const leftovers = new Float64Array(MAX_COLUMNS);
 
-/** A state that no column holds. A row has one or two, so they are a linked list. */
-interface LooseState {
-  readonly id: number;
-  state: State;
-  keepUntil: number;
-  next: LooseState | undefined;
-}
-
 /**
  * The records of up to `PAGE_SIZE` keys, as rows of typed arrays: no object per key, and nothing for the
- * garbage collector to trace. A state of four numbers, or a rolling window's, is in its limit's column. Others are loose.
+ * garbage collector to trace. A state of four or five numbers, or a rolling window's, is in its limit's column. Others are loose.
  */
 export class Page {
   readonly keys: (string | undefined)[];
@@ -40,11 +34,15 @@ export class Page {
   /** No row expires, and no block ends, before this. */
   earliest = Infinity;
 
-  /** When each row's counts expire. Its guard says for itself how long it matters. */
+  /** When each row's counts expire. Its guard and its entitlements say for themselves how long they matter. */
   readonly #countsEnd: Float64Array;
   readonly #storeTally: number[];
   readonly #columns: Column[] = [];
-  #loose: (LooseState | undefined)[] | undefined;
+  #loose: LooseStates | undefined;
+  /** Apart, so that the shortcut does not search them. */
+  #books: LooseStates | undefined;
+  /** Any write to a row drops its entry. */
+  #inForce: (LimitsInForce | undefined)[] | undefined;
   /** No row before this one is free. */
   #firstFree = 0;
 
@@ -57,23 +55,27 @@ export class Page {
     this.keys = new Array(rows);
     this.#countsEnd = new Float64Array(rows);
     this.ranks = new Uint8Array(rows);
-    this.tally = [rows, 0, 0, 0];
+    this.tally = [rows, 0, 0, 0, 0];
     this.#storeTally = storeTally;
   }
 
   /** A packed state is copied into `scratch`, which is then returned. */
   read(row: number, id: number, scratch: State): State | undefined {
-    return this.#looseOf(row, id)?.state ?? this.#columnOf(id)?.read(row, scratch);
+    return this.#loose?.get(row, id)?.state ?? this.#columnOf(id)?.read(row, scratch);
   }
 
-  /** Every state of the row that is not empty. Those in columns are kept for as long as the longest of them. */
+  findBooks(row: number, id: number): State | undefined {
+    return this.#books?.get(row, id)?.state;
+  }
+
+  /** Every state of the row that is not empty. Those in columns are kept for as long as anything that rests on them. */
   countsOf(row: number): StoredCount[] {
-    const counts: StoredCount[] = [];
-    for (let loose = this.#loose?.[row]; loose; loose = loose.next) counts.push(loose);
+    const counts = [...(this.#loose?.allOf(row) ?? []), ...(this.#books?.allOf(row) ?? [])];
+    const countsEnd = Math.max(this.#countsEnd[row]!, this.#entitledUntil(row));
     for (const column of this.#columns) {
-      if (this.#looseOf(row, column.id)) continue;
+      if (this.#loose?.get(row, column.id)) continue;
       const state = column.read(row, emptyState());
-      const keepUntil = column.id === GUARD_ID ? Math.max(state[0], state[3]) : this.#countsEnd[row]!;
+      const keepUntil = column.id === GUARD_ID ? Math.max(state[0], state[3]) : countsEnd;
       if (state.some((number) => number !== 0)) counts.push({ id: column.id, state, keepUntil });
     }
     return counts;
@@ -81,32 +83,54 @@ export class Page {
 
   /** Returns whether it kept the array itself, and not a copy. `isPacked` is whether a column can hold the state. */
   write(row: number, id: number, state: State, keepUntil: number, now: number, isPacked: boolean): boolean {
-    if (id !== GUARD_ID) this.#keep(row, keepUntil);
-    const column = isPacked && (this.#columnOf(id) ?? this.#addColumn(id));
-    if (!column) {
-      this.#writeLoose(row, id, state, keepUntil, now);
+    if (this.#inForce) this.#inForce[row] = undefined;
+    if (isEntitlementId(id)) this.setRank(row, Rank.entitled);
+    else if (id !== GUARD_ID) this.#keep(row, keepUntil);
+    if (isBooksId(id)) {
+      this.#books ??= new LooseStates(this.rows);
+      this.#books.set(row, id, state, keepUntil, now);
       return true;
     }
-    column.write(row, state);
-    if (this.#looseOf(row, id)) this.#loose![row] = filter(this.#loose![row], (other) => other.id !== id);
-    return false;
+    const column = isPacked && (this.#columnOf(id) ?? this.#addColumn(id));
+    if (column) {
+      column.write(row, state);
+      if (this.#loose?.get(row, id)) this.#loose.keepOnly(row, (other) => other.id !== id);
+      return false;
+    }
+    this.#loose ??= new LooseStates(this.rows);
+    // The column's copy is out of date from here on, and must not show again when the loose one goes.
+    if (!this.#loose.get(row, id)) this.#columnOf(id)?.clear(row);
+    this.#loose.set(row, id, state, keepUntil, now);
+    return true;
   }
 
   /** Admits the charge by `Column.admit`. If that gives nothing, nothing has changed. */
   admit(row: number, charge: Charge, now: number): EngineDecision | undefined {
-    const { limits } = charge.policy;
-    if (this.ranks[row] === Rank.blocked || charge.cost === 0) return undefined;
-    if (limits.length !== 1) return this.#admitAll(row, charge, now);
+    const limits = this.ranks[row]! < Rank.blocked ? charge.policy.limits : this.#limitsInForce(row, charge, now);
+    if (limits === undefined || charge.cost === 0) return undefined;
+    if (limits.length !== 1) return this.#admitAll(row, charge, limits, now);
     const status = this.#columnFor(row, limits[0]!)?.admit(row, limits[0]!, now, charge.cost);
     if (!status) return undefined;
     this.#keep(row, now + status.resetAfterMs);
     return new EngineDecision(charge, [status], undefined, 'store', status);
   }
 
-  /** When the row's block ends, if it has one, and else when the row expires. A block that is over loses its rank. */
+  /** Lets the shortcut follow an admission by the general path, on a row that has grants or an override. */
+  noteAdmission(row: number, decision: EngineDecision, now: number): void {
+    if (this.ranks[row] !== Rank.entitled) return;
+    this.#inForce ??= new Array(this.rows);
+    this.#inForce[row] = limitsInForce(decision, now);
+  }
+
+  /** When the row's rank ends, if it is blocked or entitled, and else when the row expires. */
   review(row: number, now: number): number {
     const countsEnd = this.#countsEnd[row]!;
     if (this.ranks[row] === Rank.neverRefused) return countsEnd;
+    if (this.ranks[row] === Rank.entitled) {
+      const until = this.#entitledUntil(row);
+      if (until > now) return until;
+      this.#books!.keepOnly(row, ({ id }) => !isEntitlementId(id));
+    }
     const guard = this.read(row, GUARD_ID, guardScratch);
     const blockedUntil = guard?.[0] ?? 0;
     this.setRank(row, blockedUntil > now ? Rank.blocked : Rank.refused);
@@ -127,7 +151,9 @@ export class Page {
     this.#countsEnd[row] = 0;
     this.setRank(row, Rank.free);
     for (const column of this.#columns) column.clear(row);
-    if (this.#loose) this.#loose[row] = undefined;
+    this.#loose?.clear(row);
+    this.#books?.clear(row);
+    if (this.#inForce) this.#inForce[row] = undefined;
   }
 
   setRank(row: number, rank: number): void {
@@ -143,8 +169,7 @@ export class Page {
   }
 
   // A packed state is charged at once, and restored if need be. A log is charged once all have room.
-  #admitAll(row: number, charge: Charge, now: number): EngineDecision | undefined {
-    const { limits } = charge.policy;
+  #admitAll(row: number, charge: Charge, limits: readonly InPlaceLimit[], now: number): EngineDecision | undefined {
     if (limits.length > MAX_COLUMNS) return undefined;
     const statuses = new Array<StampedStatus>(limits.length);
     for (let i = 0; i < limits.length; i++) {
@@ -155,7 +180,7 @@ export class Page {
         if (leftovers[i]! >= 0) continue;
       } else if (column) {
         if (i + 1 < limits.length) copyState(column.cells, row, backups, i);
-        statuses[i] = limit.admitInPlace(column.cells, row * WIDTH, now, charge.cost)!;
+        statuses[i] = column.admit(row, limit, now, charge.cost)!;
         if (statuses[i]) continue;
       }
       while (i-- > 0) if (statuses[i]) copyState(backups, i, this.#columnOf(limits[i]!.id)!.cells, row);
@@ -175,14 +200,18 @@ export class Page {
   }
 
   /** The column that holds the row's state under this limit. */
-  #columnFor(row: number, { id }: Meter): Column | undefined {
-    return this.#loose && this.#looseOf(row, id) ? undefined : this.#columnOf(id);
+  #columnFor(row: number, { id }: InPlaceLimit): Column | undefined {
+    return this.#loose?.get(row, id) ? undefined : this.#columnOf(id);
   }
 
-  #looseOf(row: number, id: number): LooseState | undefined {
-    let loose = this.#loose?.[row];
-    while (loose && loose.id !== id) loose = loose.next;
-    return loose;
+  #limitsInForce(row: number, { policy }: Charge, now: number): readonly InPlaceLimit[] | undefined {
+    const inForce = this.#inForce?.[row];
+    return inForce !== undefined && inForce.policy === policy && now < inForce.until ? inForce.limits : undefined;
+  }
+
+  #entitledUntil(row: number): number {
+    const entitlements = this.#books?.allOf(row).filter(({ id }) => isEntitlementId(id)) ?? [];
+    return Math.max(0, ...entitlements.map(({ keepUntil }) => keepUntil));
   }
 
   #columnOf(id: number): Column | undefined {
@@ -195,25 +224,6 @@ export class Page {
     this.#columns.push(new Column(id, this.rows));
     return this.#columns.at(-1);
   }
-
-  #writeLoose(row: number, id: number, state: State, keepUntil: number, now: number): void {
-    const known = this.#looseOf(row, id);
-    if (known) {
-      known.state = state;
-      known.keepUntil = keepUntil;
-      return;
-    }
-    this.#loose ??= new Array(this.rows);
-    this.#loose[row] = { id, state, keepUntil, next: filter(this.#loose[row], (other) => other.keepUntil > now) };
-    // The column's copy is out of date from here on, and must not show again when the loose one goes.
-    this.#columnOf(id)?.clear(row);
-  }
-}
-
-function filter(first: LooseState | undefined, isKept: (loose: LooseState) => boolean): LooseState | undefined {
-  if (!first) return undefined;
-  first.next = filter(first.next, isKept);
-  return isKept(first) ? first : first.next;
 }
 
 function copyState(from: Float64Array, fromRow: number, to: Float64Array, toRow: number): void {

@@ -1,9 +1,9 @@
 import { emptyState, type State } from '../../algorithms/limit.js';
-import { GUARD_ID, type Ledger } from '../../model/apply.js';
+import { isEntitlementId } from '../../model/books/format.js';
 import type { Charge } from '../../model/charge.js';
 import type { EngineDecision } from '../../model/decision.js';
 import { boundedKey } from '../../model/keys.js';
-import type { StoredCount } from '../../model/stored-record.js';
+import { GUARD_ID, type Ledger, type StoredCount } from '../../model/ledger.js';
 import { MAX_LOG_LENGTH, WIDTH } from './column.js';
 import { Eviction } from './eviction.js';
 import { type IndexMaker, KeyIndex, type SlotIndex } from './key-index.js';
@@ -11,6 +11,11 @@ import { PAGE_BITS, PAGE_SIZE, Page, Rank } from './page.js';
 
 const FIRST_PAGE_SIZE = 16;
 const MAX_PAGES_PER_SWEEP = 16;
+/** The rows that are never evicted must leave room for the others. */
+const MAX_ENTITLED_FRACTION = 0.9;
+
+const fitsCells = (id: number, { length }: State): boolean =>
+  length === WIDTH || (length === WIDTH + 1 && id !== GUARD_ID);
 
 /** The keys of one limiter or rule. */
 interface Scope {
@@ -42,7 +47,7 @@ export class MemoryTable implements Ledger {
   readonly #newIndex: IndexMaker;
   readonly #scopes = new Map<string, Scope>();
   readonly #pages: (ScopedPage | undefined)[] = [];
-  readonly #tally = [0, 0, 0, 0];
+  readonly #tally = [0, 0, 0, 0, 0];
   readonly #eviction: Eviction;
   /** No record expires, and no block ends, before this. */
   #earliest = Infinity;
@@ -66,6 +71,18 @@ export class MemoryTable implements Ledger {
     return slot === undefined ? undefined : this.#pages[slot >> PAGE_BITS]!.admit(slot & (PAGE_SIZE - 1), charge, now);
   }
 
+  /** Comes after `apply` has admitted a single charge. */
+  noteAdmission(decision: EngineDecision): void {
+    this.#page?.noteAdmission(this.#row, decision, this.now);
+  }
+
+  /** Whether the charge's record has an entitlement, or may get one. */
+  canEntitle(charge: Charge): boolean {
+    this.select(charge);
+    const isEntitled = this.#page?.ranks[this.#row] === Rank.entitled;
+    return isEntitled || this.#tally[Rank.entitled]! + 1 <= this.#maxKeys * MAX_ENTITLED_FRACTION;
+  }
+
   select(charge: Charge): void {
     if (charge === this.#charge) return;
     this.#moveTo(this.#slotOf(charge.policy.scope, charge.key));
@@ -76,16 +93,25 @@ export class MemoryTable implements Ledger {
     return this.#page?.read(this.#row, id, this.#scratch) ?? this.#readNothing();
   }
 
+  find(id: number): State | undefined {
+    return this.#page?.findBooks(this.#row, id);
+  }
+
+  counts(): StoredCount[] {
+    return this.#page?.countsOf(this.#row) ?? [];
+  }
+
   write(id: number, state: State, keepUntil: number): void {
     if (!this.#page && keepUntil > this.now) {
       const charge = this.#charge!;
       this.#insert(charge.policy.scope, boundedKey(charge.key), keepUntil);
       this.#charge = charge;
     }
-    const isPacked = state.length === WIDTH || (state.length <= MAX_LOG_LENGTH && this.#isRolling(id));
+    const isPacked = fitsCells(id, state) || (state.length <= MAX_LOG_LENGTH && this.#isRolling(id));
     const isTaken = this.#page?.write(this.#row, id, state, keepUntil, this.now, isPacked);
     if (state === this.#scratch && (isTaken || state.length > WIDTH)) this.#scratch = emptyState();
     if (id === GUARD_ID && this.#page) this.#reviewGuard(this.#page);
+    else if (isEntitlementId(id) && this.#page) this.#sweepBy(this.#page, keepUntil);
   }
 
   clear(): void {
@@ -134,7 +160,7 @@ export class MemoryTable implements Ledger {
     for (const { id, state, keepUntil } of counts) {
       if (keepUntil <= this.now) continue;
       if (!this.#page) this.#insert(scope, key, keepUntil);
-      this.#page!.write(this.#row, id, state, keepUntil, this.now, state.length === WIDTH);
+      this.#page!.write(this.#row, id, state, keepUntil, this.now, fitsCells(id, state));
       if (id === GUARD_ID) this.#reviewGuard(this.#page!);
     }
     this.#charge = undefined;
@@ -198,7 +224,7 @@ export class MemoryTable implements Ledger {
     // Reusing expired rows before growing keeps memory in step with the keys that are alive.
     const isFull = this.size >= this.#maxKeys;
     if (isFull || (this.size >= PAGE_SIZE && !this.#scopes.get(name)?.openPages.size)) this.sweep();
-    if (this.size >= this.#maxKeys) this.#evict();
+    if (this.size >= this.#maxKeys && this.size > this.#tally[Rank.entitled]!) this.#evict();
 
     const scope = this.#scopes.get(name) ?? { name, index: this.#newIndex(name), openPages: new Set(), pageCount: 0 };
     const page = scope.openPages.values().next().value ?? this.#addPage(scope);

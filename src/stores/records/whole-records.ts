@@ -1,11 +1,12 @@
 // For the stores that read records, decide in JavaScript, and write the records back.
 
+import { FOREVER } from '../../algorithms/books.js';
 import type { Meter, State } from '../../algorithms/limit.js';
 import { ArgumentError } from '../../common/arguments.js';
 import { apply } from '../../model/apply.js';
 import type { Charge } from '../../model/charge.js';
 import type { EngineDecision } from '../../model/decision.js';
-import type { Ledger } from '../../model/ledger.js';
+import type { Ledger, StoredCount } from '../../model/ledger.js';
 import type { Outcome } from '../../model/outcome.js';
 import { StoredRecord } from '../../model/stored-record.js';
 import type { Call } from '../remote/batch.js';
@@ -16,9 +17,6 @@ import type { Decide, Write } from './definition.js';
 /** The state of a log of 30,000. In a record of 1 MB it leaves room for a ban and for other limits' counts. */
 const MAX_STATE_LENGTH = 4 + 4 * 30_000;
 const NUMBERS_PER_WORK = 1024;
-
-/** A bucket deep in debt outlasts the dates that databases can hold. */
-const LAST_DATE = Date.UTC(9999, 0);
 
 /** A call, and the stored key of each of its charges. */
 export interface KeyedCall {
@@ -39,7 +37,7 @@ export function decideWrites(
     throw new ArgumentError('records', values, `Give decide a list of ${keys.length}: one for each key, in order.`);
   }
   const now = storeTime === undefined ? Date.now() : Math.floor(Number(storeTime));
-  if (!(now > 0 && now < LAST_DATE)) throw new ArgumentError('now', storeTime, 'Give decide epoch milliseconds.');
+  if (!(now > 0 && now < FOREVER)) throw new ArgumentError('now', storeTime, 'Give decide epoch milliseconds.');
   const records = new Map<string, StoredRecord>();
   for (let i = 0; i < keys.length; i++) records.set(keys[i]!, new StoredRecord(checkedValue(values[i])));
   const decisions = calls.map(({ call: { operation, charges, time }, keys }) => {
@@ -65,7 +63,7 @@ function writeOf(key: string, record: StoredRecord, now: number, injectedTime: n
   const keepMs =
     injectedTime === undefined ? keepUntil - now : Math.max(keepUntil - injectedTime, INJECTED_CLOCK_TTL_MS);
   // The two times differ only under an injected clock, and a store may expire records by either.
-  const expiresAt = Math.min(Math.max(keepUntil, now + keepMs), LAST_DATE);
+  const expiresAt = Math.min(Math.max(keepUntil, now + keepMs), FOREVER);
   return { key, value: bytes.length > 1 && keepMs > 0 ? bytes : undefined, expiresAt };
 }
 
@@ -112,6 +110,14 @@ class CallLedger implements Ledger {
 
   read(id: number): State {
     return this.#records[this.#at]!.read(id);
+  }
+
+  find(id: number): State | undefined {
+    return this.#records[this.#at]!.find(id);
+  }
+
+  counts(): readonly StoredCount[] {
+    return this.#records[this.#at]!.counts;
   }
 
   write(id: number, state: State, keepUntil: number): void {

@@ -25,7 +25,7 @@ const cache = new BoundedMap<string, EncodedPolicy>(4096);
 export const hasEntries = (limit: Meter): boolean => LUA_FORMS[limit.luaForm]!.hasEntries === true;
 
 const hasShortForm = (limit: Meter): boolean =>
-  limit.maxStateLength === 4 || LUA_FORMS[limit.luaForm]!.short?.takesTail === true;
+  limit.maxStateLength === 4 || LUA_FORMS[limit.luaForm]!.short?.takesTail !== undefined;
 
 /** @param now About what the script's clock will say. */
 export function encodePolicy({ signature, limits, ban }: Policy, now: number): EncodedPolicy {
@@ -38,7 +38,16 @@ export function encodePolicy({ signature, limits, ban }: Policy, now: number): E
     const given = limit.luaArguments(now);
     const settings = Array.from({ length: MAX_SETTINGS }, (_, i) => given[i] ?? 0);
     const banning = [ban?.after ?? 0, ban?.withinMs ?? 0, ban?.forMs ?? 0];
-    return [formCode(limit.luaForm), limit.id, limit.allowance, ...settings, limits.length, ...banning];
+    return [
+      formCode(limit.luaForm),
+      limit.id,
+      limit.allowance,
+      ...settings,
+      limit.quota,
+      limit.keep ?? 0,
+      limits.length,
+      ...banning,
+    ];
   });
   const hasLogs = limits.some(hasEntries);
   const isShort = !hasLogs && limits.length <= MAX_SHORT_LIMITS && limits.every(hasShortForm);

@@ -10,6 +10,8 @@ export const formCode = (name: string): number => NAMES.indexOf(name) + 1;
 /** Lua for whether `limit` is a `ResettingCounter`. */
 export const IS_COUNTER: string = `(limit.form == ${formCode('counter')} or limit.form == ${formCode('calendar')})`;
 
+export const IS_CALENDAR: string = `(limit.form == ${formCode('calendar')})`;
+
 /** Lua that runs what `stepOf` gives for the form of `limit`, with that form's settings renamed to `LIMIT_FIELDS`. */
 export function byForm(stepOf: (form: LuaForm) => string | undefined): string {
   const firstSetting = LIMIT_FIELDS.indexOf('setting1');

@@ -13,7 +13,7 @@ import { isNodeRedis, nodeRedisDriver } from './node-redis-driver.js';
 import { checkRedisOptions, type RedisStoreOptions } from './options.js';
 import { openClient } from './own-client.js';
 import { recordNames, removeAll } from './scan.js';
-import { followDisconnections, readRun } from './server-run.js';
+import { evictsAnyKey, followDisconnections, readRun } from './server-run.js';
 import { DEFAULT_SHARDS, hashTags } from './shards.js';
 import { RedisTransport } from './transport.js';
 
@@ -70,6 +70,11 @@ class RedisBackend extends RemoteBackend {
   override runOf(shard: number): Promise<ServerRun | undefined> {
     const stem = this.#stems[shard]!;
     return readRun(this.#driver.linkTo(stem), stem);
+  }
+
+  override mayEvict(key: string): Promise<boolean> {
+    const stem = this.#stems[this.shardOf(key)]!;
+    return evictsAnyKey(this.#driver.linkTo(stem), stem);
   }
 
   protected laneOf({ key }: Charge): Lane {

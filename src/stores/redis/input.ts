@@ -6,15 +6,16 @@ import type { Operation } from '../../model/charge.js';
 //   keys    each record once, the journal's entry, then each list of log entries once
 //   input   records, time or -1, where the calls start, whether any has a ban, the batch's number, limit..., call...
 //   limit   LIMIT_FIELDS. A policy's limits follow one another, in order of id.
-//   call    length in bytes, operation, copies, items, item..., and four numbers more to adjust or restore
-//   item    record, where its limit starts, units, its list if it is a log, its adjustment or what is remembered of it
+//   call    length in bytes, operation, copies, items, item..., and four numbers more to adjust, or five to restore
+//   item    record, where its limit starts, units, its list if it is a log, its adjustment or what is remembered of it,
+//           and to amend or restore: when it was seen, two lengths, an entitlement, periods
 //           (to block or reset: record, a list to delete or 0, duration)
 export const HEAD_LENGTH = 5;
 export const MAX_SETTINGS = 4;
 export const LIMIT_FIELDS: readonly string[] = [
   ...['form', 'id', 'allowance'],
   ...Array.from({ length: MAX_SETTINGS }, (_, i) => `setting${i + 1}`),
-  ...['limitsInPolicy', 'banAfter', 'banWithinMs', 'banForMs'],
+  ...['quota', 'keep', 'limitsInPolicy', 'banAfter', 'banWithinMs', 'banForMs'],
 ];
 
 /** The most limits of one policy that a short call may have. */
@@ -30,6 +31,7 @@ export const OPERATION_CODES: Readonly<Record<Operation | 'shortConsume', number
   block: 5,
   reset: 6,
   restore: 7,
+  amend: 8,
 };
 
 /** The format with which Lua reads or writes that many doubles. */

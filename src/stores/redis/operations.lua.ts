@@ -1,7 +1,10 @@
-import { bind, bindState, FIRST } from '../../algorithms/lua-form.js';
+import { bindState, FIRST } from '../../algorithms/lua-form.js';
+import { ENTITLEMENT_OFFSET } from '../../model/books/format.js';
 import { GUARD_ID } from '../../model/ledger.js';
 import { TICK_MS } from '../../model/recovery.js';
-import { byForm, formCode, IS_COUNTER } from './forms.lua.js';
+import { BOOKS_LUA } from './books.lua.js';
+import { byForm, formCode, IS_CALENDAR, IS_COUNTER } from './forms.lua.js';
+import { bindBooks, GRANTS_LUA } from './grants.lua.js';
 import { doubles, LIMIT_FIELDS } from './input.js';
 
 const step = (name: 'used' | 'charge' | 'giveBack'): string => byForm((form) => bindState(form.numbers, form[name]));
@@ -26,7 +29,10 @@ local function giveBack(limit, state, now, units, charged, at, mark)
   return keepUntil
 end
 
--- An item's limit, its state, the time for that state, and where the item goes on.
+${GRANTS_LUA}
+${BOOKS_LUA}
+
+-- An item's limit in force, its state, the time for that state, and where the item goes on.
 local limits = {}
 local function openItem(index, start, at)
   limits[start] = limits[start] or { read(${doubles(LIMIT_FIELDS.length)}, input, start) }
@@ -36,7 +42,20 @@ local function openItem(index, start, at)
     if not state.log then openEntries(state, (read('<d', input, at))) end
     at = at + 8
   end
+  local books = state.next and findState(index, limit.id + ${ENTITLEMENT_OFFSET})
+  if books then
+    if ${IS_COUNTER} then catchUp(books, state, state.time) end
+    forgetEnded(books)
+    limit, state.books = inForce(limit, books), books
+  end
   return limit, state, state.time > NOW and state.time or NOW, at
+end
+
+-- For the caller's figures, which go by the plan once an override ends.
+local function lookUpRoom(limit, state, units)
+  local plan = limit.plan
+  lookUp(state, limit.allowance - units)
+  if plan then lookUp(state, plan.allowance - units) end
 end
 
 local function setGuard(index, numbers, keepUntil)
@@ -45,17 +64,17 @@ local function setGuard(index, numbers, keepUntil)
   state.keepUntil, changes[index], blockedUntil[index] = keepUntil, OUTLIVES_KEY, numbers[1] > NOW and numbers[1] or nil
 end
 
-local function block(index, forMs)
+local function block(index, forMs, isBan)
   local ends = forMs > 0 and NOW + forMs or 0
-  setGuard(index, { ends, 0, 0, 0 }, ends)
+  setGuard(index, { ends, isBan and 1 or 0, 0, 0 }, ends)
 end
 
 local function strike(index, limit)
   local state, guard = stateOf(index, ${GUARD_ID}), { 0, 0, 0, NOW + limit.banWithinMs }
-  for i = ${FIRST} + 1, #state do
+  for i = ${FIRST + 3}, #state do
     if state[i] > NOW then guard[#guard + 1] = state[i] end
   end
-  if #guard - 3 >= limit.banAfter then block(index, limit.banForMs) else setGuard(index, guard, guard[4]) end
+  if #guard - 3 >= limit.banAfter then block(index, limit.banForMs, true) else setGuard(index, guard, guard[4]) end
 end
 
 -- Admits up to \`wanted\` copies of a call, and returns how many. Each item narrows the number on the way down
@@ -63,17 +82,20 @@ end
 local function consume(wanted, struck, items, index, start, units, at)
   local limit, state, now, at = openItem(index, start, at)
   local used, a, b = usedBy(limit, state, now)
-  local fitting = blockedUntil[index] and 0 or (limit.allowance - used) / units
+  local room, books = limit.allowance - used, state.books
+  if books then room = math.max(0, used > 0 and room + books.fromGrants or room) + creditOf(books) end
+  local fitting = blockedUntil[index] and 0 or room / units
   if fitting < wanted then wanted = fitting < 1 and 0 or floor(fitting) end
   if items > 1 then wanted = consume(wanted, struck, items - 1, read('<ddd', input, at)) end
 
   if wanted > 0 then
-    keep(index, state, charge(limit, state, now, wanted * units, units, a, b))
+    take(index, limit, state, now, wanted * units, units, a, b)
+    if books then saveBooks(index, limit, state, NOW, NOW) end
   elseif struck and limit.banAfter > 0 and fitting < 1 and not blockedUntil[index] and not struck[index] then
     struck[index] = true
     strike(index, limit)
   end
-  if state.log then lookUp(state, limit.allowance - units) end
+  if state.log then lookUpRoom(limit, state, units) end
   return wanted
 end
 
@@ -89,15 +111,17 @@ local function adjust(isNumbered, isDue, items, index, start, charged, at)
   usedBy(limit, state, now)
   if items > 1 then adjust(isNumbered, isDue, items - 1, read('<ddd', input, at)) end
   if not isDue then return end
+  if ${IS_CALENDAR} then
+    if returned + taken > 0 then closeIfOver(index, limit, state) end
+    if returned > 0 then refundClosed(index, limit, state, returned, chargedAt) end
+    if taken > 0 and NOW >= ends then addLate(index, limit, state, taken, since, ends) end
+  end
   if isNumbered and returned > 0 then now = tick(limit, state, now) end
 
-  local keepUntil, longestLife = returned > 0 and giveBack(limit, state, now, returned, charged, chargedAt, mark) or 0
+  local keepUntil = returned > 0 and giveBack(limit, state, now, returned, charged, chargedAt, mark) or 0
   local _, a, b = usedBy(limit, state, now)
-  if taken > 0 and NOW < ends then
-    keepUntil, longestLife = charge(limit, state, now, taken, taken, a, b)
-    if ${IS_COUNTER} and since < state.since then state.since = since end
-  end
-  keep(index, state, keepUntil, longestLife)
+  if taken > 0 and NOW < ends then take(index, limit, state, now, taken, taken, a, b, since) else keep(index, state, keepUntil) end
+  if state.books then saveBooks(index, limit, state, since < NOW and since or NOW, NOW) end
 end
 
 -- A reset's items name the lists to delete, where it knows of any. Others are left to expire.
@@ -105,7 +129,7 @@ local function administer(isReset, items, index, list, forMs, at)
   if items > 1 then administer(isReset, items - 1, read('<ddd', input, at)) end
   if not isReset then return block(index, forMs) end
   if list > 0 then call('UNLINK', KEYS[RECORD_COUNT + list]) end
-  records[index], blockedUntil[index], changes[index] = false, nil, OUTLIVES_KEY
+  resetRecord(index)
 end
 `;
 
@@ -113,8 +137,4 @@ end
  * Makes the changes that apply.ts would. A call is a run of items in the input, one for each limit of each
  * charge: a record's index, a limit, the units, and whatever else the limit or the operation needs.
  */
-export const OPERATIONS_LUA: string = bind(
-  bindState(['time', 'count', 'ends', 'since'], OPERATIONS),
-  'limit',
-  LIMIT_FIELDS,
-);
+export const OPERATIONS_LUA: string = bindBooks(OPERATIONS);

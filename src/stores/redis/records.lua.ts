@@ -1,3 +1,4 @@
+import { FOREVER } from '../../algorithms/books.js';
 import { bindState, FIRST } from '../../algorithms/lua-form.js';
 import { GUARD_ID } from '../../model/ledger.js';
 import { FORMAT_VERSION } from '../../model/record-format.js';
@@ -43,6 +44,12 @@ local function stateOf(index, id, fresh)
   state.next = after
   if before then before[1] = state else records[index] = state end
   return state
+end
+
+local function findState(index, id)
+  local state = records[index]
+  while state and state.id < id do state = state.next end
+  return state and state.id == id and state
 end
 
 for index = 1, RECORD_COUNT do
@@ -93,12 +100,15 @@ local function saveChanges()
         call('DEL', key)
       elseif change == CHANGED and #bytes == #(latest[index] or stored[index]) and not CLOCK_IS_INJECTED then
         call('SETRANGE', key, '0', bytes)
+      elseif keepUntil == ${FOREVER} then
+        -- A key with no expiry is safe from the policies that evict only volatile keys.
+        call('SET', key, bytes)
       else
         ttl = ttlUntil(keepUntil)
         call('SET', key, bytes, 'PX', ttl)
       end
       while logs do
-        saveEntries(logs[1], ttl)
+        saveEntries(logs[1], ttl or keepUntil == ${FOREVER} and ttlUntil(logs[1][3]))
         logs = logs[2]
       end
     end

@@ -64,16 +64,19 @@ end
 local function restoreCounts(soundAt, isEmptied, items, index, start, units, at)
   local limit, state, now, at = openItem(index, start, at)
   local remembered, seenAt, since, ends, at = read('<dddd', input, at)
+  local amendment, at = readAmendment(at)
   usedBy(limit, state, now)
   if items > 1 then restoreCounts(soundAt, isEmptied, items - 1, read('<ddd', input, at)) end
-  if NOW < ends then restoreCount(index, limit, state, now, soundAt, isEmptied, remembered, seenAt, since, ends) end
-  if state.log then lookUp(state, limit.allowance - units) end
+  limit = amend(index, limit, state, amendment, soundAt, isEmptied > 0, function(limit)
+    if NOW < ends then restoreCount(index, limit, state, now, soundAt, isEmptied, remembered, seenAt, since, ends) end
+  end)
+  if state.log then lookUpRoom(limit, state, units) end
 end
 
-local function restoreBlock(index, ends, seenAt)
+local function restoreBlock(index, ends, isBan, seenAt)
   local baseline, current = stateOf(index, ${GUARD_ID + BASELINE_OFFSET}), stateOf(index, ${GUARD_ID})[${FIRST}]
   if seenAt < baseline.seenAt or seenAt == baseline.seenAt and ends <= baseline.figure then return end
-  if ends > current or current > 0 and current == baseline.figure then setGuard(index, { ends, 0, 0, 0 }, ends) end
+  if ends > current or current > 0 and current == baseline.figure then setGuard(index, { ends, isBan, 0, 0 }, ends) end
   baseline.openedAt, baseline.seenAt, baseline.figure, baseline.ends = NOW, seenAt, ends, NOW + ${BASELINE_KEEP_MS}
   keep(index, baseline, baseline.ends)
 end

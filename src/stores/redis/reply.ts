@@ -2,8 +2,8 @@ import { emptyState, type State } from '../../algorithms/limit.js';
 import { logOf } from '../../algorithms/sliding-log.js';
 import { apply } from '../../model/apply.js';
 import type { Charge } from '../../model/charge.js';
-import { GUARD_ID, type Ledger } from '../../model/ledger.js';
-import { readState, stateBytes } from '../../model/record-format.js';
+import { GUARD_ID, type Ledger, type StoredCount } from '../../model/ledger.js';
+import { KEEP_UNTIL_OFFSET, readState, stateBytes } from '../../model/record-format.js';
 import type { Health } from '../remote/health.js';
 import type { RecordUse, RequestWriter } from './request.js';
 import { END_OF_RECORD } from './script.js';
@@ -43,9 +43,7 @@ export function answerCalls(request: RequestWriter, reply: Buffer, health: Healt
   return now;
 }
 
-interface SeenCount {
-  readonly id: number;
-  state: State;
+interface SeenCount extends StoredCount {
   readonly next: SeenCount | undefined;
 }
 
@@ -90,10 +88,20 @@ class SeenRecords implements Ledger {
     return this.#find(this.#index, id)?.state ?? (id === GUARD_ID ? NOTHING : emptyState());
   }
 
-  write(id: number, state: State): void {
+  find(id: number): State | undefined {
+    return this.#find(this.#index, id)?.state;
+  }
+
+  counts(): StoredCount[] {
+    const counts: StoredCount[] = [];
+    for (let count = this.#records[this.#index]; count; count = count.next) counts.push(count);
+    return counts;
+  }
+
+  write(id: number, state: State, keepUntil: number): void {
     const count = this.#find(this.#index, id);
     if (count) count.state = state;
-    else this.#records[this.#index] = { id, state, next: this.#records[this.#index] };
+    else this.#records[this.#index] = { id, state, keepUntil, next: this.#records[this.#index] };
   }
 
   clear(): void {
@@ -113,7 +121,12 @@ class SeenRecords implements Ledger {
     let record: SeenCount | undefined;
     let at = start + 1;
     for (let id = view.getFloat64(at, true); id !== END_OF_RECORD; id = view.getFloat64(at, true)) {
-      record = { id, state: readState(view, at), next: record };
+      record = {
+        id,
+        state: readState(view, at),
+        keepUntil: view.getFloat64(at + KEEP_UNTIL_OFFSET, true),
+        next: record,
+      };
       at += stateBytes(record.state.length);
     }
     this.#records.push(record);

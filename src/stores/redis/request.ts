@@ -1,5 +1,6 @@
 import type { Meter } from '../../algorithms/limit.js';
-import type { Charge, Operation } from '../../model/charge.js';
+import { encodeEntitlement, encodePeriods } from '../../model/books/format.js';
+import { type Amendment, type Charge, NO_AMENDMENT, type Operation } from '../../model/charge.js';
 import { wireKey, wireScope } from '../../model/keys.js';
 import type { Policy } from '../../model/policy.js';
 import type { Call } from '../remote/batch.js';
@@ -134,6 +135,8 @@ export class RequestWriter {
       numbers.push(use.index, this.#place + 8 * LIMIT_FIELDS.length * i, limit.unitsFor(cost));
       if (hasLogs && hasEntries(limit)) numbers.push(this.#listOf(use, limit));
       if (operation === 'adjust' || operation === 'restore') numbers.push(...changeNumbers(charge, order[i]!));
+      if (operation === 'amend' || operation === 'restore')
+        numbers.push(...amendmentNumbers(charge.amendments?.[order[i]!] ?? NO_AMENDMENT));
     }
     return order.length;
   }
@@ -188,10 +191,15 @@ function changeNumbers({ adjustments, recollection }: Charge, index: number): nu
   return [giveBack, take, stamp.at, stamp.mark, late?.since ?? Infinity, late?.until ?? Infinity];
 }
 
+function amendmentNumbers({ entitlement, periods, seenAt }: Amendment): number[] {
+  const [given, closed] = [entitlement ? encodeEntitlement(entitlement) : [], encodePeriods(periods)];
+  return [seenAt, given.length, closed.length, ...given, ...closed];
+}
+
 function closingNumbers({ serial, recollection }: Charge): number[] {
   if (!recollection) return serial ? [serial.writer, serial.number, serial.after, serial.keepMs] : [0, 0, 0, 0];
   const { soundAt, isEmptied, block } = recollection;
-  return [soundAt, Number(isEmptied), block.until, block.seenAt];
+  return [soundAt, Number(isEmptied), block.until, Number(block.isBan), block.seenAt];
 }
 
 const areAlike = (a: Charge, b: Charge): boolean =>

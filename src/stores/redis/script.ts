@@ -4,12 +4,13 @@ import { LOG_SEARCH_LUA } from '../../algorithms/sliding-log.lua.js';
 import { ENTRIES_LUA } from './entries.lua.js';
 import { doubles, HEAD_LENGTH, OPERATION_CODES } from './input.js';
 import { FENCE_LUA, noteRefusalLua, WRITE_ENTRY_LUA } from './journal.js';
+import { MERGE_LUA } from './merge.lua.js';
 import { OPERATIONS_LUA } from './operations.lua.js';
 import { FETCH_LUA, RECORDS_LUA } from './records.lua.js';
 import { RECOVERY_LUA } from './recovery.lua.js';
 import { SHORT_CALLS_LUA } from './short-calls.lua.js';
 
-const { consume, peek, refuse, adjust, reset, restore } = OPERATION_CODES;
+const { consume, peek, refuse, adjust, reset, restore, amend } = OPERATION_CODES;
 
 /** Follows the head and each record in the reply. No state has this id. */
 export const END_OF_RECORD = -1;
@@ -49,6 +50,7 @@ ${ENTRIES_LUA}
 ${LOG_SEARCH_LUA}
 ${RECORDS_LUA}
 ${OPERATIONS_LUA}
+${MERGE_LUA}
 ${RECOVERY_LUA}
 
 local function runCalls()
@@ -66,9 +68,14 @@ local function runCalls()
       adjust(writer > 0, isDue, items, index, limit, units, at)
       if isDue and writer > 0 then noteTurn(index, writer, number, keepMs) end
     elseif operation == ${restore} then
-      local soundAt, isEmptied, blockEnds, blockSeenAt = read('<dddd', input, position + length - 32)
+      local soundAt, isEmptied, blockEnds, isBan, blockSeenAt = read('<ddddd', input, position + length - 40)
       restoreCounts(soundAt, isEmptied, items, index, limit, units, at)
-      if blockSeenAt > 0 then restoreBlock(index, blockEnds, blockSeenAt) end
+      if blockSeenAt > 0 then restoreBlock(index, blockEnds, isBan, blockSeenAt) end
+    elseif operation == ${amend} then
+      local limit, state, now, at = openItem(index, limit, at)
+      usedBy(limit, state, now)
+      limit = amend(index, limit, state, (readAmendment(at)))
+      if state.log then lookUpRoom(limit, state, units) end
     else
       administer(operation == ${reset}, items, index, limit, units, at)
     end

@@ -22,6 +22,19 @@ export async function readRun(link: RedisLink, stem: string): Promise<ServerRun 
   return id ? { id, evictions: Number(evictions) } : undefined;
 }
 
+// The other policies leave alone a key with no expiry, as one with a lasting grant is.
+const EVICTION_SCRIPT = `
+local memory = redis.pcall('INFO', 'memory')
+return type(memory) == 'string' and string.match(memory, 'maxmemory:[1-9].*maxmemory_policy:(allkeys)') or ''`;
+
+/** Whether the server says that it evicts any key once it is full. */
+export async function evictsAnyKey(link: RedisLink, stem: string): Promise<boolean> {
+  const request = new Request([stem], Buffer.alloc(8));
+  return (
+    String(await withDeadline(TIMEOUT_MS, () => link.evaluate('eval', EVICTION_SCRIPT, request)).catch(() => '')) !== ''
+  );
+}
+
 /** A client gets one listener, however many stores share it. */
 const followers = new WeakMap<EventEmitter, Set<Observers>>();
 

@@ -1,6 +1,7 @@
 import { LUA_FORMS } from '../../algorithms/lua.js';
 import { bind } from '../../algorithms/lua-form.js';
 import { FORMAT_VERSION, stateBytes } from '../../model/record-format.js';
+import { BASELINE_OFFSET } from '../../model/recovery.js';
 import { byForm, formCode } from './forms.lua.js';
 import { doubles, LIMIT_FIELDS, MAX_SHORT_LIMITS, OPERATION_CODES } from './input.js';
 import { noteRefusalLua } from './journal.js';
@@ -44,16 +45,33 @@ const charge = (place: number): string => `
     end
   end`;
 
-const TAILED_FORMS = Object.keys(LUA_FORMS).filter((name) => LUA_FORMS[name]!.short?.takesTail);
+const takesTail = (place: number): string =>
+  Object.entries(LUA_FORMS)
+    .filter(([, form]) => form.short?.takesTail)
+    .map(
+      ([name, form]) =>
+        `form_${place} == ${formCode(name)} and ${form.short!.takesTail!.replace('length', `length_${place}`)}`,
+    )
+    .join(' or ');
 
 /** Reads the state that starts at `from`, with its tail, and moves `from` past it. */
 const readWithTail = (place: number): string => `
     if from + ${stateBytes(4) - 1} > #bytes then break end
     ${variables(STORED_FIELDS, place)}, from = read('<ddI4dddd', bytes, from)
     if length_${place} ~= 4 then
-      if length_${place} < 4 or length_${place} % 2 == 1 or ${TAILED_FORMS.map((name) => `form_${place} ~= ${formCode(name)}`).join(' and ')} then break end
+      if length_${place} < 4 or not (${takesTail(place)}) then break end
       local to = from + 8 * (length_${place} - 4)
       tail_${place}, from = sub(bytes, from, to - 1), to
+    end`;
+
+/** The states from `from` on are carried over as they are, if they have no say in a decision, as closed periods have not. */
+const READ_REST = `
+    if from <= #bytes then rest = sub(bytes, from) end
+    while from + ${stateBytes(4) - 1} <= #bytes do
+      local id, keepUntil, length = read('<ddI4', bytes, from)
+      if id < ${BASELINE_OFFSET} or keepUntil <= NOW or length < 4 then break end
+      if keepUntil > restKeptUntil then restKeptUntil = keepUntil end
+      from = from + ${stateBytes(0)} + 8 * length
     end`;
 
 /** Decides one record of `count` states. It breaks out of the loop around it if the record is not as expected. */
@@ -62,9 +80,10 @@ function decideRecord(count: number): string {
   const each = (lua: (place: number) => string, separator = '\n'): string => places.map(lua).join(separator);
   const format = `'<B${'ddI4dddd'.repeat(count)}'`;
   const fields = each((place) => variables(STORED_FIELDS, place), ', ');
-  const keptUntil = count === 1 ? 'keptUntil_1' : `math.max(${each((place) => `keptUntil_${place}`, ', ')})`;
+  const keptUntil = `math.max(restKeptUntil, ${each((place) => `keptUntil_${place}`, ', ')})`;
   return `
   local ${each((place) => `tail_${place}`, ', ')}, version, ${fields} = ${each(() => `''`, ', ')}
+  local rest, restKeptUntil = '', 0
   if not bytes then
     version, ${fields} = ${FORMAT_VERSION}, ${each((place) => `id_${place}, 0, 4, 0, 0, 0, 0`, ', ')}
   elseif #bytes == ${1 + count * stateBytes(4)} then
@@ -73,6 +92,7 @@ function decideRecord(count: number): string {
   else
     local from = 2
     ${each(readWithTail)}
+    ${READ_REST}
     version = from == #bytes + 1 and byte(bytes)
   end
   if version ~= ${FORMAT_VERSION} or ${each((place) => `storedId_${place} ~= id_${place}`, ' or ')} then break end
@@ -81,7 +101,7 @@ function decideRecord(count: number): string {
     local units, expiryMoves = copies * cost, CLOCK_IS_INJECTED
     ${each(charge)}
     ${each((place) => `length_${place} = 4 + #tail_${place} / 8`)}
-    local changed = pack('<B${'ddI4ddddc0'.repeat(count)}', version, ${each((place) => variables([...STORED_FIELDS, 'tail'], place), ', ')})
+    local changed = pack('<B${'ddI4ddddc0'.repeat(count)}c0', version, ${each((place) => variables([...STORED_FIELDS, 'tail'], place), ', ')}, rest)
     latest[index] = changed
     -- SETRANGE cannot shorten a value, and doubles the room of one that it lengthens.
     if expiryMoves or #changed ~= #bytes then expiries[index] = ${keptUntil} end

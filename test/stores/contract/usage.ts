@@ -45,7 +45,9 @@ export function usageCases(fresh) {
 
   it('tells use beyond the limit, under another plan, and behind a block', async () => {
     const quota = fresh(START).limiter(daily(10, { overage: 5 }));
-    const usage = (limit, used, remaining) => [{ name: 'daily', limit, used, remaining, resetAt: START + DAY_MS }];
+    const usage = (limit, used, remaining) => [
+      { name: 'daily', limit, used, remaining, credit: 0, resetAt: START + DAY_MS },
+    ];
     const decision = await quota.consume('a', 12);
     expect(await quota.usage('a')).toStrictEqual(usage(10, 12, 0));
     await quota.settle(decision, 40);

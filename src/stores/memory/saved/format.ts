@@ -1,5 +1,6 @@
 import { crc32 } from 'node:zlib';
-import { type StoredCount, StoredRecord } from '../../../model/stored-record.js';
+import type { StoredCount } from '../../../model/ledger.js';
+import { StoredRecord } from '../../../model/stored-record.js';
 
 // A counts file is a header, and then entries, of which a key's last one holds. docs/reference/stored-format.md
 // describes it.

@@ -1,0 +1,74 @@
+// Books change by merging. So a change that arrives twice is made once, and the same steps serve an operator's change
+// and the instances that put back, in any order, what a store has lost.
+import { type Entitlement, FOREVER, type Grant, type PeriodCount } from '../../algorithms/books.js';
+import type { Recollection } from '../charge.js';
+import { MAX_GRANTS } from './format.js';
+
+type Loss = Pick<Recollection, 'soundAt' | 'isEmptied'>;
+
+/** Adds a new grant, a revocation or an override. Its times count from now. */
+export function mergeChange(stored: Entitlement, { override, grants }: Entitlement, now: number): void {
+  if (override.setAt > 0) {
+    const setAt = Math.max(now, stored.override.setAt + 1);
+    stored.override = { amount: override.amount, until: Math.min(FOREVER, now + override.until), setAt };
+  }
+  for (const grant of grants) {
+    const known = stored.grants.find(({ id }) => id === grant.id);
+    if (known && grant.isRevoked) Object.assign(known, { isRevoked: true, touchedAt: now });
+    else if (!known?.units) {
+      const added = { ...grant, expiresAt: Math.min(FOREVER, now + grant.expiresAt), touchedAt: now };
+      for (const behind of insert(stored, added)) behind.recent = 0;
+    }
+  }
+}
+
+/**
+ * Adds the grants, revocations and override that were seen at `seenAt`. If the store knows of nothing later, what was
+ * spent is taken from that sighting too, and whatever the count holds beyond it is then spent again.
+ */
+export function mergeSighting(stored: Entitlement, seen: Entitlement, seenAt: number, { soundAt }: Loss): void {
+  const known = new Map(stored.grants.map((grant) => [grant.id, grant]));
+  const isAllNew = stored.createdAt >= soundAt;
+  const knownTo = Math.max(stored.restoredTo, isAllNew ? 0 : stored.changedAt);
+  const isLater =
+    seenAt > knownTo ||
+    (seenAt === knownTo && seen.used > stored.used) ||
+    seen.grants.some(({ id, spent }) => spent > 0 && !known.has(id));
+
+  if (seen.override.setAt > stored.override.setAt) stored.override = seen.override;
+  if (isLater) {
+    const { replaced, end, used, fromGrants } = seen;
+    Object.assign(stored, { replaced, end, used, fromGrants, restoredTo: seenAt });
+    for (const grant of stored.grants) if (isAllNew && grant.touchedAt >= soundAt) grant.spent = grant.recent = 0;
+  }
+  for (const grant of seen.grants) {
+    const own = known.get(grant.id);
+    if (!own?.units) insert(stored, { ...grant, isRevoked: grant.isRevoked || own !== undefined });
+    else if (grant.units > 0) {
+      own.isRevoked ||= grant.isRevoked;
+      if (isLater) Object.assign(own, { spent: grant.spent, recent: grant.recent });
+    }
+  }
+}
+
+/** Puts the grant in its place, unless there is no room, and gives those that are spent after it. */
+function insert(entitlement: Entitlement, grant: Grant): Grant[] {
+  const others = entitlement.grants.filter(({ id }) => id !== grant.id);
+  if (others.length >= MAX_GRANTS) return [];
+  const behind = others.filter(({ expiresAt }) => expiresAt > grant.expiresAt);
+  entitlement.grants = [...others.slice(0, others.length - behind.length), grant, ...behind];
+  return behind;
+}
+
+/** Adds a period to a list of them, newest first. Of two sightings of one period, the later stands. */
+export function mergePeriod(periods: PeriodCount[], seen: PeriodCount, loss?: Loss): void {
+  const at = periods.filter(({ end }) => end > seen.end).length;
+  const own = periods[at];
+  if (own?.end !== seen.end) return void periods.splice(at, 0, { ...seen });
+  const isAllNew = loss?.isEmptied && own.changedAt >= loss.soundAt;
+  const isHigher = seen.used - seen.late > own.used - own.late;
+  if (!(seen.changedAt > own.changedAt || (isHigher && (isAllNew || seen.changedAt === own.changedAt)))) return;
+  const late = Math.max(seen.late, own.late);
+  const fromGrants = late > seen.late ? Math.max(seen.fromGrants, own.fromGrants) : seen.fromGrants;
+  periods[at] = { ...seen, used: seen.used - seen.late + late, fromGrants, late };
+}
