@@ -22,7 +22,7 @@ const MAX_UNREAD_LENGTH = 128 * 1024;
 const TOOL_EVENT = /^response\.\w+_call\.(?:in_progress|searching)$|^(?:server|mcp)_tool_use$/;
 
 /** What the carrier of a call knows of its end. */
-export interface Delivery {
+export interface CallTransport {
   /** By a status, or since the provider was never reached. */
   readonly hasFailed: boolean;
   readonly hasTimedOut: boolean;
@@ -98,7 +98,7 @@ export class Report implements AnswerProgress {
     return Math.max(actual ?? 0, hasFailed ? 0 : reserved);
   }
 
-  billFor(call: ModelCall | undefined, { hasFailed, hasTimedOut, durationMs }: Delivery): Bill {
+  billFor(call: ModelCall | undefined, { hasFailed, hasTimedOut, durationMs }: CallTransport): Bill {
     const reported = readUsage(this.usage) ?? { input: undefined, output: undefined };
     const usage = servedBy(reported, this.model, this.tier, this.searches);
     const isWhole = usage.input !== undefined && (usage.output !== undefined || call?.choices === 0);
