@@ -12,6 +12,7 @@ import { defineStore } from '../../src/stores/records/index.js';
 import { redisStore } from '../../src/stores/redis/index.js';
 import { sqliteStore } from '../../src/stores/sqlite/index.js';
 import { mapStore, writeTo } from '../custom/map-store.js';
+import { SimulatedServer } from '../outage/simulated-store.js';
 import { startPostgres, urlAt } from '../support/postgres.js';
 import { eventually, scratchFolder } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
@@ -147,6 +148,22 @@ describe("a user's own store", () => {
       { used: 3 },
     ]);
   });
+});
+
+test('sends what was spent during an outage once it is written, and nothing for what is only reserved', async () => {
+  const [server, receiver] = [new SimulatedServer(), await startReceiver()];
+  const rules = await loadRules(fileWith(rulesFor(receiver)), { store: server.connect(), onEvent() {} });
+  for (const key of ['ada', 'holder']) await spend(rules, key, 1);
+  await server.pass(3000);
+  server.setAll('down');
+  expect(await spend(rules, 'holder', 8, { wantsReceipt: true })).toMatchObject({ allowed: true, source: 'fallback' });
+  await spend(rules, 'ada', 7);
+  server.setAll('up');
+  await server.pass(8000);
+  await receiver.until(1);
+  await rules.close();
+  expect((await rules.usage('holder'))[0].used).toBe(9);
+  expect(summary(receiver.events())).toEqual(['client:ada 80% 8/10']);
 });
 
 describe('SQLite', () => {

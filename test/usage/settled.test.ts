@@ -5,7 +5,10 @@ import { Demand } from '../../src/rules/demand.js';
 import { enforce } from '../../src/rules/enforce.js';
 import { RuleSet } from '../../src/rules/rule-set.js';
 import { MemoryBackend } from '../../src/stores/memory/index.js';
+import { CHAT, onBothStores } from '../costs/setup.js';
+import { eventually } from '../support/processes.js';
 import { START } from '../support/rules.js';
+import { startReceiver } from './receiver.js';
 
 const RULES = `
 rules:
@@ -71,5 +74,37 @@ describe('a threshold under a rule that reserves', () => {
     after(3_600_000);
     await admit(400);
     expect(heard).toEqual(['100% 700']);
+  });
+});
+
+onBothStores((startTeam) => {
+  test('the gateway warns at the real 80% of a budget, and not when open calls have reserved it', async () => {
+    const receiver = await startReceiver();
+    const team = await startTeam({
+      rules: `
+  - name: budget
+    cost: { prices: { "large-*": { input: 1, output: 10 } } }
+    limits: { algorithm: calendar-quota, limit: 1, per: month }
+    notify: ${receiver.notify()}`,
+    });
+    const { provider } = team;
+    const { answer } = provider;
+    const held = [];
+    provider.usage = { input: 600, cached: 0, written: 0, output: 100 };
+    provider.answer = (...call) => held.push(() => answer(...call));
+    const open = [await team.begin({ ...CHAT, max_tokens: 45_000 }), await team.begin({ ...CHAT, max_tokens: 45_000 })];
+    await eventually(() => held.length === 2);
+    provider.answer = answer;
+    await team.post();
+    expect(await team.used(1)).toEqual({ budget: 900_020 + 1600 });
+
+    for (const finish of held) finish();
+    for (const call of open) (await call.response()).resume();
+    expect(await team.used(3)).toEqual({ budget: 4800 });
+    provider.usage = { input: 200, cached: 0, written: 0, output: 79_500 };
+    await team.post();
+    await team.used(4);
+    await team.stop();
+    expect(receiver.events()).toMatchObject([{ percent: 80, used: 800_000, limit: 1_000_000 }]);
   });
 });
