@@ -1,13 +1,15 @@
 import { describe, expect, test } from 'vitest';
 import { ManualScheduler } from '../../src/common/scheduler.js';
 import { parseConfig } from '../../src/config/read.js';
+import { replay } from '../../src/replay/replay.js';
 import { Demand } from '../../src/rules/demand.js';
 import { enforce } from '../../src/rules/enforce.js';
 import { RuleSet } from '../../src/rules/rule-set.js';
 import { MemoryBackend } from '../../src/stores/memory/index.js';
 import { CHAT, onBothStores } from '../costs/setup.js';
+import { fileOf, gateway } from '../replay/samples.js';
 import { eventually } from '../support/processes.js';
-import { START } from '../support/rules.js';
+import { fileWith, START } from '../support/rules.js';
 import { startReceiver } from './receiver.js';
 
 const RULES = `
@@ -75,6 +77,22 @@ describe('a threshold under a rule that reserves', () => {
     await admit(400);
     expect(heard).toEqual(['100% 700']);
   });
+});
+
+test("replay counts the webhooks of settled costs, to the log's last line, and of first refusals", async () => {
+  const call = (second, address, budget) =>
+    gateway(second, { address, method: 'POST', path: '/v1/chat/completions', costs: { budget } });
+  const lines = [
+    call(0, '192.0.2.1', 700),
+    call(60, '192.0.2.1', 400),
+    call(61, '192.0.2.1', 400),
+    call(99, '192.0.2.2', 850),
+  ];
+  const { rules } = await replay(fileWith(RULES), [fileOf(lines)], {});
+  expect(rules[0].webhooks).toEqual([
+    { percent: 80, count: 1 },
+    { percent: 100, count: 1 },
+  ]);
 });
 
 onBothStores((startTeam) => {
