@@ -124,8 +124,10 @@ export class Simulation {
   }
 
   /** Lets the requests that are still held or in flight end. */
-  drain(): Promise<void> {
-    return this.#runTimersUntil(Infinity);
+  async drain(): Promise<void> {
+    await this.#runTimersUntil(Infinity);
+    // The last settlements have yet to report their thresholds.
+    await promisesSettled();
   }
 
   async #runTimersUntil(time: number): Promise<void> {
