@@ -128,6 +128,6 @@ describeWith(['redis-server'], 'when Redis stops', () => {
     expect(await text(response)).toContain('[DONE]');
     const next = team.post(STREAMED);
     await finish();
-    expect([(await next).status, await team.used(2)]).toEqual([200, { tokens: 1050 }]);
+    expect([(await next).status, await team.used(2)]).toEqual([200, { tokens: 2100 }]);
   });
 });

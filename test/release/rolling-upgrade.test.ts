@@ -56,6 +56,7 @@ async function startMember(code, store, limits, unit) {
   const limit = code.rateLimit({ rules: await code.loadRules(file, { store }), address: (_, address) => address });
   const handle = limit(() => new Response());
   const admitted = [];
+  const ofBoth = new WeakSet();
   const noted = (decision) => {
     if (decision.allowed) admitted.push(decision);
     return decision;
@@ -74,11 +75,16 @@ async function startMember(code, store, limits, unit) {
           { limiter, key, cost },
           { limiter: other, key, cost: 3 * unit },
         ])
-        .then(noted),
+        .then((decision) => ofBoth.add(decision) && noted(decision)),
     peek: ({ key, cost }) => limiter.peek(key, cost),
     settle: (step) => takeAdmitted(step, (decision) => limiter.settle(decision, step.cost)),
     refund: (step) => takeAdmitted(step, (decision) => limiter.refund(decision)),
-    release: (step) => takeAdmitted(step, (decision) => limiter.release(decision)),
+    // The changelog's step: after consumeAll, each limiter releases its own slots.
+    release: (step) =>
+      takeAdmitted(step, async (decision) => {
+        await limiter.release(decision);
+        if (ofBoth.has(decision)) await other.release(decision);
+      }),
     block: ({ key, pick }) => limiter.block(key, Math.floor(LONGEST_BLOCK_MS / (pick + 1))),
     unblock: ({ key }) => limiter.unblock(key),
     reset: ({ key }) => limiter.reset(key),

@@ -1,6 +1,6 @@
 import { Redis } from 'ioredis';
 import { createClient, createClientPool, createSentinel } from 'redis';
-import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { slidingLog } from '../../src/index.js';
 import { redisStore } from '../../src/stores/redis/index.js';
 import { atOnce } from '../stores/contract/calls.js';
@@ -98,12 +98,13 @@ describeWith(['redis-server'], 'a user’s own client', () => {
       await used('a');
       await server.stop();
       await eventually(() => client.status !== 'ready' && !client.isReady);
+      const sent = vi.spyOn(client, 'sendCommand');
       await atOnce(50, () => limiter.consume('a'));
-      const restarted = forTest(await startRedis([], server.port));
-      // Once each, by the engine: none of them waited in the client.
+      expect(sent).not.toHaveBeenCalled();
+      forTest(await startRedis([], server.port));
+      // Once each, by the engine.
       expect(await used('a')).toBe(50);
-      // The first probe found the script missing. Nothing came before it.
-      expect(await restarted.command('info', 'errorstats')).toContain('NOSCRIPT:count=1\r');
+      expect(sent).toHaveBeenCalled();
     });
 
     if (name === 'node-redis') return;

@@ -138,7 +138,7 @@ describeWith(['redis-server'], 'the script, on Redis’s own clock', () => {
     const realNow = Date.now;
     vi.spyOn(Date, 'now').mockImplementation(() => realNow() + 200 * 86_400_000);
     const decisions = await inTurn(4, () => limiter.consume('a'));
-    expect(decisions.map((d) => d.reason)).toEqual(['unavailable', undefined, undefined, 'limit']);
+    expect(decisions.map((d) => d.reason)).toEqual([undefined, undefined, 'limit', 'limit']);
   });
 
   it('takes the largest record that limits allow', async () => {

@@ -5,7 +5,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { calendarQuota, createLimiter, slidingLog } from '../../src/index.js';
 import { TrackedBackend } from '../../src/stores/memory/saved/backend.js';
 import { openSavedStore, readSavedStore } from '../../src/stores/memory/saved/index.js';
-import { Journal } from '../../src/stores/memory/saved/journal.js';
+import { SavedLog } from '../../src/stores/memory/saved/journal.js';
 import { eventually, scratchFolder, startCli } from '../support/processes.js';
 import { startServer, startServerProcess } from '../support/server.js';
 import { post } from '../support/service.js';
@@ -114,7 +114,7 @@ describe('a counts file', () => {
     const { on, path, saved, clock } = folderOfCounts();
     const store = new TrackedBackend({ clock });
     const limiter = on(store);
-    const journal = new Journal(path, store, { length: 0, liveLength: 0 });
+    const journal = new SavedLog(path, store, { length: 0, liveLength: 0 });
     const keys = Array.from({ length: 5000 }, (_, i) => `key-${i}`);
     let calls = 0;
     const meanwhile = setInterval(() => limiter.consumeSync('busy') && calls++);
@@ -134,7 +134,7 @@ describe('a counts file', () => {
   test('catches up after a save that failed', async () => {
     const { on, path, saved, clock } = folderOfCounts();
     const store = new TrackedBackend({ clock });
-    const journal = new Journal(path, store, { length: 0, liveLength: 0 });
+    const journal = new SavedLog(path, store, { length: 0, liveLength: 0 });
     await on(store).consume('a', 4);
     mkdirSync(path);
     await expect(journal.save()).rejects.toThrow('EISDIR');

@@ -4,7 +4,7 @@ import { type Entitlement, FOREVER, type Grant, type PeriodCount } from '../../a
 import type { Recollection } from '../charge.js';
 import { MAX_GRANTS } from './format.js';
 
-type Loss = Pick<Recollection, 'soundAt' | 'isEmptied'>;
+type LossExtent = Pick<Recollection, 'soundAt' | 'isEmptied'>;
 
 /** Adds a new grant, a revocation or an override. Its times count from now. */
 export function mergeChange(stored: Entitlement, { override, grants }: Entitlement, now: number): void {
@@ -26,7 +26,7 @@ export function mergeChange(stored: Entitlement, { override, grants }: Entitleme
  * Adds the grants, revocations and override that were seen at `seenAt`. If the store knows of nothing later, what was
  * spent is taken from that sighting too, and whatever the count holds beyond it is then spent again.
  */
-export function mergeSighting(stored: Entitlement, seen: Entitlement, seenAt: number, { soundAt }: Loss): void {
+export function mergeSighting(stored: Entitlement, seen: Entitlement, seenAt: number, { soundAt }: LossExtent): void {
   const known = new Map(stored.grants.map((grant) => [grant.id, grant]));
   const isAllNew = stored.createdAt >= soundAt;
   const knownTo = Math.max(stored.restoredTo, isAllNew ? 0 : stored.changedAt);
@@ -61,7 +61,7 @@ function insert(entitlement: Entitlement, grant: Grant): Grant[] {
 }
 
 /** Adds a period to a list of them, newest first. Of two sightings of one period, the later stands. */
-export function mergePeriod(periods: PeriodCount[], seen: PeriodCount, loss?: Loss): void {
+export function mergePeriod(periods: PeriodCount[], seen: PeriodCount, loss?: LossExtent): void {
   const at = periods.filter(({ end }) => end > seen.end).length;
   const own = periods[at];
   if (own?.end !== seen.end) return void periods.splice(at, 0, { ...seen });

@@ -1,6 +1,6 @@
 import { withoutBackslashes } from './escapes.js';
 import { fateOf, splitRequest, textOf } from './fields.js';
-import type { Fate, ParsedLine, Unreadable } from './parsed-line.js';
+import type { LoggedEnding, ParsedLine, Unreadable } from './parsed-line.js';
 import { couldBePeer, isAddress } from './peers.js';
 import { isRealTime, parseTime } from './time.js';
 
@@ -59,7 +59,7 @@ class CommonLine implements ParsedLine {
     this.status = fields[5] === '-' ? undefined : Number(fields[5]);
   }
 
-  get fate(): Fate | undefined {
+  get fate(): LoggedEnding | undefined {
     return fateOf(this.status);
   }
 

@@ -1,7 +1,7 @@
 import { isMapping } from '../../common/arguments.js';
 import { DAY_MS } from '../../common/units.js';
 import { asBytes } from './escapes.js';
-import type { Fate, ParsedLine, Unreadable } from './parsed-line.js';
+import type { LoggedEnding, ParsedLine, Unreadable } from './parsed-line.js';
 import { couldBePeer } from './peers.js';
 import { isRealTime, isWholeSecond, timeOfStamp } from './time.js';
 
@@ -28,7 +28,7 @@ export interface Fields {
   readonly status: unknown;
   readonly cost?: ParsedLine['cost'];
   /** Null says that the request reached the server. By default, status 429 is taken for a limiter's refusal. */
-  readonly fate?: Fate | null;
+  readonly fate?: LoggedEnding | null;
   readonly identity?:
     | { readonly id: unknown; readonly tier: unknown; readonly region: unknown; readonly attrs?: unknown }
     | undefined;
@@ -128,7 +128,8 @@ export function parsedLineOf(format: LogFormat, values: LineValues): ParsedLine 
   };
 }
 
-export const fateOf = (status: number | undefined): Fate | undefined => (status === 429 ? 'refused' : undefined);
+export const fateOf = (status: number | undefined): LoggedEnding | undefined =>
+  status === 429 ? 'refused' : undefined;
 
 const labelOf = (value: unknown): string | undefined => (typeof value === 'number' ? String(value) : textOf(value));
 

@@ -1,7 +1,7 @@
 import { countIn, type Json, nameIn } from '../../costs/formats/format.js';
 import { loggedBill, loggedCall } from '../../costs/logged.js';
 import { type Fields, type LineValues, numberOf } from './fields.js';
-import { CLIENT_LEFT, type Fate, type LoggedCost } from './parsed-line.js';
+import { CLIENT_LEFT, type LoggedCost, type LoggedEnding } from './parsed-line.js';
 
 /** The gateway's answers to a body that it cannot read. */
 const MALFORMED = [400, 408, 413, 415, 426];
@@ -32,7 +32,7 @@ export const GATEWAY = {
   decode: (text: string): string => text,
 };
 
-function gatewayFateOf({ refused, refusedBy, status, call }: Json): Fate | null {
+function gatewayFateOf({ refused, refusedBy, status, call }: Json): LoggedEnding | null {
   if (refusedBy !== undefined) return 'refused';
   if (refused !== true) return null;
   return status === CLIENT_LEFT ? 'gave-up' : !call && MALFORMED.includes(status) ? 'malformed' : 'refused';

@@ -24,7 +24,7 @@ export interface ParsedLine {
   readonly cost?: LoggedCost | undefined;
   /** Undefined unless the server said whether it was a CORS preflight. */
   readonly isPreflight?: boolean | undefined;
-  readonly fate?: Fate | undefined;
+  readonly fate?: LoggedEnding | undefined;
   /** Whether a header that the line lacks is one that the request lacked. */
   readonly hasAllHeaders?: boolean;
   /** Takes a name in lower case. A value that the server hid is empty. */
@@ -37,7 +37,7 @@ export interface ParsedLine {
  * - `malformed`: its body could not be counted, whatever the limits.
  * - `gave-up`: its client left while it was held, after the line's duration.
  */
-export type Fate = 'refused' | 'malformed' | 'gave-up';
+export type LoggedEnding = 'refused' | 'malformed' | 'gave-up';
 
 export interface LoggedIdentity {
   readonly id: string | undefined;

@@ -5,8 +5,8 @@ import type { RequestBody, RequestFacts } from '../../request/facts.js';
 import { hostIn } from '../../request/target.js';
 import {
   CLIENT_LEFT,
-  type Fate,
   type LoggedCost,
+  type LoggedEnding,
   type LoggedIdentity,
   type ParsedLine,
 } from '../formats/parsed-line.js';
@@ -38,7 +38,7 @@ export class LoggedRequest implements RequestFacts {
     readonly identity: LoggedIdentity | undefined,
     readonly headers: ReadonlyMap<string, string> | undefined,
     readonly cost: LoggedCost | undefined,
-    readonly fate: Fate | undefined,
+    readonly fate: LoggedEnding | undefined,
   ) {}
 
   /** Every request's constructor arguments in one flat list, which passes between threads faster than objects. */

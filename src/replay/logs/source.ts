@@ -20,7 +20,7 @@ export interface RequestBatch extends ReadProgress {
 }
 
 /** What is known once the logs have been read. */
-export interface Findings {
+export interface LogFindings {
   readonly lines: number;
   readonly skipped: readonly SkippedLines[];
   readonly coverage: ReadonlyMap<string, Coverage>;
@@ -29,7 +29,7 @@ export interface Findings {
 const BATCH_REQUESTS = 1000;
 
 /** Hands over the requests in time order, and waits for each batch to be taken. */
-export async function readRequests(logs: Logs, take: (batch: RequestBatch) => unknown): Promise<Findings> {
+export async function readRequests(logs: Logs, take: (batch: RequestBatch) => unknown): Promise<LogFindings> {
   const reader = new LogReader(logs.files, logs);
   const builder = new RequestBuilder(logs);
   for await (const parsedLines of reader.batches()) {

@@ -1,13 +1,13 @@
 import type { State } from '../../algorithms/limit.js';
 import type { StoredCount } from '../../model/ledger.js';
 
-interface Link extends StoredCount {
-  next: Link | undefined;
+interface ChainedCount extends StoredCount {
+  next: ChainedCount | undefined;
 }
 
 /** The states of a page's rows that no column holds. A row has one or two, so they are a linked list. */
 export class LooseStates {
-  readonly #rows: (Link | undefined)[];
+  readonly #rows: (ChainedCount | undefined)[];
 
   constructor(rows: number) {
     this.#rows = new Array(rows);
@@ -45,7 +45,7 @@ export class LooseStates {
   }
 }
 
-function filter(first: Link | undefined, isKept: (count: StoredCount) => boolean): Link | undefined {
+function filter(first: ChainedCount | undefined, isKept: (count: StoredCount) => boolean): ChainedCount | undefined {
   if (!first) return undefined;
   first.next = filter(first.next, isKept);
   return isKept(first) ? first : first.next;

@@ -7,7 +7,7 @@ const BUSY_FOR_MS = 2000;
  * Tells a wait for a lock from an outage, though both are silent. At first the server may wait only a part of the
  * timeout, so it says in time that it is busy. From then on it waits its turn, and deadlines allow for that.
  */
-export class Contention {
+export class LockWaits {
   #busyUntil = 0;
   #fastestMs = Infinity;
 

@@ -9,7 +9,7 @@ const USES_BEFORE_PREPARING = 32;
  * Prepares the frequent statements, since planning one costs more than running it. Only on the store's own connections,
  * and not through a pooler, where the next statement may reach another session.
  */
-export class Plans {
+export class Preparer {
   readonly #sql: Statements;
   readonly #uses = new WeakMap<PostgresClient, number>();
   readonly #prepared = new WeakSet<PostgresClient>();

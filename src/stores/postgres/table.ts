@@ -4,10 +4,10 @@ import type { Progress } from '../records/transaction.js';
 import { keysInPages } from '../sql/listing.js';
 import { Sweeper, SweepRefusal, type Swept } from '../sql/sweeper.js';
 import type { Connections } from './connections.js';
-import { Contention, MAX_WAIT_MS } from './contention.js';
+import { LockWaits, MAX_WAIT_MS } from './contention.js';
 import { codeOf, INSUFFICIENT_PRIVILEGE, isBusy, isConnectionLost, READ_ONLY, UNDEFINED_TABLE } from './errors.js';
 import type { Loan } from './loan.js';
-import { Plans } from './plans.js';
+import { Preparer } from './plans.js';
 import { decodeKey, Statements } from './statements.js';
 import { RowWriter } from './writer.js';
 
@@ -27,14 +27,14 @@ export class PostgresTable {
   readonly #sql: Statements;
   readonly #mayCreate: boolean;
   readonly #sweeper: Sweeper;
-  readonly #contention = new Contention();
+  readonly #contention = new LockWaits();
   readonly #writer: RowWriter;
 
   constructor(connections: Connections, { name, mayCreate, mayPrepare, report }: TableSettings) {
     this.#connections = connections;
     this.#sql = new Statements(name);
     this.#mayCreate = mayCreate;
-    this.#writer = new RowWriter(this.#sql, this.#contention, mayPrepare ? new Plans(this.#sql) : undefined);
+    this.#writer = new RowWriter(this.#sql, this.#contention, mayPrepare ? new Preparer(this.#sql) : undefined);
     this.#sweeper = new Sweeper((signal) => this.#sweep(signal), report);
   }
 

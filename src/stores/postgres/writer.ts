@@ -1,13 +1,13 @@
 import type { Decide, Write } from '../records/definition.js';
 import { expiryFor } from '../sql/expiry.js';
-import { briefWaitMs, type Contention } from './contention.js';
+import { briefWaitMs, type LockWaits } from './contention.js';
 import { LastSeen, type Row } from './last-seen.js';
 import type { Loan } from './loan.js';
-import type { Plans } from './plans.js';
+import type { Preparer } from './plans.js';
 import { decodeKey, type RowChange, type Statements } from './statements.js';
 
 /** `raced` means that another process made a row for one of the keys meanwhile. The next attempt will lock it. */
-export type Attempt = 'written' | 'unchanged' | 'raced';
+export type WriteResult = 'written' | 'unchanged' | 'raced';
 
 const LOCK_AFTER_LOSS_MS = 100;
 
@@ -49,19 +49,19 @@ const rewritesAll = (changes: readonly RowChange[], keys: readonly string[]): bo
  */
 export class RowWriter {
   readonly #sql: Statements;
-  readonly #contention: Contention;
-  readonly #plans: Plans | undefined;
+  readonly #contention: LockWaits;
+  readonly #plans: Preparer | undefined;
   readonly #lastSeen = new LastSeen();
   /** After a lost race, calls queue for locks until then. */
   #lockUntil = 0;
 
-  constructor(sql: Statements, contention: Contention, plans: Plans | undefined) {
+  constructor(sql: Statements, contention: LockWaits, plans: Preparer | undefined) {
     this.#plans = plans;
     this.#sql = sql;
     this.#contention = contention;
   }
 
-  async attempt(loan: Loan, keys: readonly string[], decide: Decide, timeoutMs: number): Promise<Attempt> {
+  async attempt(loan: Loan, keys: readonly string[], decide: Decide, timeoutMs: number): Promise<WriteResult> {
     // On a busy key a swap would lose to those that queue for its lock.
     const maySwap = this.#contention.graceMs === 0 && performance.now() >= this.#lockUntil;
     if (maySwap && this.#plans?.areDue(loan)) await this.#plans.prepare(loan, briefWaitMs(timeoutMs));
@@ -104,7 +104,7 @@ export class RowWriter {
     keys: readonly string[],
     decide: Decide,
     timeoutMs: number,
-  ): Promise<Attempt | undefined> {
+  ): Promise<WriteResult | undefined> {
     const { rows, now } = await this.#read(loan, keys, timeoutMs, (waitMs) =>
       this.#sql.read(keys[0]!, waitMs, this.#isPrepared(loan)),
     );
@@ -116,7 +116,7 @@ export class RowWriter {
     return undefined;
   }
 
-  async #underLocks(loan: Loan, keys: readonly string[], decide: Decide, timeoutMs: number): Promise<Attempt> {
+  async #underLocks(loan: Loan, keys: readonly string[], decide: Decide, timeoutMs: number): Promise<WriteResult> {
     const { rows, now } = await this.#read(loan, keys, timeoutMs, (waitMs) => this.#sql.lockAndRead(keys, waitMs));
     const changes = changesTo(keys, rows, decide, now);
     const insertions = changes.filter(({ before }) => !before);

@@ -22,7 +22,7 @@ export interface FileExtent {
  * Appends changed records to a counts file, and writes the file anew once it has doubled. It works a page at a time,
  * so no request waits for it. Only the lock's holder may use it, and only one save at a time.
  */
-export class Journal {
+export class SavedLog {
   readonly #path: string;
   readonly #store: TrackedBackend;
   #file: FileHandle | undefined;

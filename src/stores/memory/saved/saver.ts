@@ -2,7 +2,7 @@ import { createReadStream, existsSync } from 'node:fs';
 import { rm, stat } from 'node:fs/promises';
 import type { TrackedBackend } from './backend.js';
 import { decodeFile, type SavedRecord, UnknownFormat } from './format.js';
-import { type FileExtent, Journal, SAVE_EVERY_MS } from './journal.js';
+import { type FileExtent, SAVE_EVERY_MS, SavedLog } from './journal.js';
 import { FileLock, LockHeld } from './lock.js';
 
 const CHUNK_BYTES = 1 << 20;
@@ -39,7 +39,7 @@ export class Saver {
   readonly #store: TrackedBackend;
   readonly #path: string;
   readonly #onProblem: (message: string) => void;
-  #owned: { readonly lock: FileLock; readonly journal: Journal } | undefined;
+  #owned: { readonly lock: FileLock; readonly journal: SavedLog } | undefined;
   /** Set once this process is not to write the file. */
   #hasGivenUp = false;
   #savesToSkip = 0;
@@ -74,7 +74,7 @@ export class Saver {
       if (lostBytes > 0)
         this.#onProblem(`The last ${lostBytes} bytes of ${path} are cut short or damaged, and are dropped.`);
       await rm(`${path}.new`, { force: true });
-      this.#owned = { lock, journal: new Journal(path, store, isLate ? undefined : extent) };
+      this.#owned = { lock, journal: new SavedLog(path, store, isLate ? undefined : extent) };
     } catch (error) {
       await lock?.release();
       throw error;
