@@ -14,6 +14,8 @@ import { isScriptReply, startRelay } from './relay.js';
 
 const DECIDED = { source: 'store', remaining: 99 };
 
+const ownerOf = (object, key) => (Object.hasOwn(object, key) ? object : ownerOf(Object.getPrototypeOf(object), key));
+
 describeWith(['redis-server'], 'a user’s own client', () => {
   let redis;
   let cluster;
@@ -98,7 +100,9 @@ describeWith(['redis-server'], 'a user’s own client', () => {
       await used('a');
       await server.stop();
       await eventually(() => client.status !== 'ready' && !client.isReady);
-      const sent = vi.spyOn(client, 'sendCommand');
+      // On the prototype, since node-redis sends through an object that it derives from the client.
+      const sent = vi.spyOn(ownerOf(client, 'sendCommand'), 'sendCommand');
+      onTestFinished(() => sent.mockRestore());
       await atOnce(50, () => limiter.consume('a'));
       expect(sent).not.toHaveBeenCalled();
       forTest(await startRedis([], server.port));
