@@ -66,6 +66,7 @@ export class Evidence {
       lacks('hosts', `${counted(withoutHost, 'request')} could not match`);
     if (matchesOf(rule).some(({ query }) => query) && lacksQueries)
       lacks('queries', 'requests could not match on them');
+    if (rule.isForTools) lacks('tool calls', 'no request counted');
     for (const name of new Set(matchedHeadersOf(rule).filter(lacksHeader)))
       lacks(`header:${name}`, 'requests could not match on it');
     for (const part of by) {

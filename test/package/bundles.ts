@@ -9,7 +9,7 @@ import { describeWith } from '../support/programs.js';
 import { startRedis } from '../support/redis.js';
 
 /** The application's own packages. They stay outside its bundle, so whatever fails to load in there is ours. */
-const PEERS = ['express', 'fastify', 'hono', 'koa', '@nestjs', '@opentelemetry/api', 'pg', 'better-sqlite3'];
+const PEERS = ['express', 'fastify', 'hono', 'koa', '@nestjs', '@opentelemetry', 'pg', 'better-sqlite3'];
 
 const EXPECTED = {
   otel: '2',
@@ -20,9 +20,8 @@ const EXPECTED = {
   store: 'allowed limit',
   cloudflare: 'unavailable unavailable',
   testing: 'passed',
-  ...Object.fromEntries(
-    'rules fetch client node express koa fastify hono nest'.split(' ').map((at) => [at, '200 429']),
-  ),
+  rules: '200 429 "isError":true',
+  ...Object.fromEntries('fetch client node express koa fastify hono nest'.split(' ').map((at) => [at, '200 429'])),
 };
 
 /** `app` has the package installed. Its bundles run elsewhere, with neither the package nor its dependencies. */
@@ -38,7 +37,10 @@ export function testBundlesOf(app: string, entries: string[]) {
         store: servers[0].url,
         storeTimeout: '30s',
         onStoreFailure: 'deny',
-        rules: [{ name: 'api', limits: '1/d' }],
+        rules: [
+          { name: 'api', match: { method: 'GET' }, limits: '1/d' },
+          { name: 'tools', by: ['client', 'tool'], limits: '1/d' },
+        ],
       };
       writeFileSync(join(deployed, 'rules.yaml'), JSON.stringify(rules));
       for (const name of PEERS) {

@@ -53,12 +53,11 @@ const connect = (limit) => (request, response) => limit(request, response, () =>
 
 const ENTRIES = {
   async otel() {
-    let decisions = 0;
-    const make = (metric) => ({ add: () => metric === 'sluicegate.decisions' && decisions++ });
-    const meter = { createCounter: make, createUpDownCounter: make, createHistogram: make };
-    const stop = instrument({ meterProvider: { getMeter: () => meter } });
+    const { MeterProvider, MetricReader } = await import('@opentelemetry/sdk-metrics');
+    const reader = new (class extends MetricReader {})();
+    const stop = instrument({ meterProvider: new MeterProvider({ readers: [reader] }) });
     await twice(() => createLimiter({ limits }).consume('ann')).finally(stop);
-    return decisions;
+    return (await reader.collect()).resourceMetrics.scopeMetrics[0].metrics[0].dataPoints[0].value;
   },
   redis: () => onStore(redisStore({ url: REDIS })),
   memcached: () => onStore(memcachedStore({ url: MEMCACHED })),
@@ -72,7 +71,12 @@ const ENTRIES = {
   testing: () => checkStore(onMap).then(() => 'passed'),
   async rules() {
     const rules = await loadRules('rules.yaml');
-    return twice(statusOf(answering({ rules, identify: () => ({ id: name }) }))).finally(() => rules.close());
+    const handler = answering({ rules, identify: () => ({ id: name }) });
+    const body = '{ "id": 1, "method": "tools/call", "params": { "name": "send_email" } }';
+    const callTool = async () => (await handler(new Request('http://app.test/mcp', { method: 'POST', body }))).text();
+    const replies = `${await twice(statusOf(handler))} ${(await twice(callTool)).match(/"isError":true/g)}`;
+    await rules.close();
+    return replies;
   },
   fetch: () => twice(statusOf(answering({ limits, key: () => 'ann' }))),
   client() {

@@ -169,7 +169,7 @@ test('the root, /fetch, /hono and /client entries bundle for a browser, and run 
     globalName: 'bundle',
   });
   expect(warnings).toEqual([]);
-  const web = { Request, Response, Headers, URL, TextEncoder, performance, console };
+  const web = { Request, Response, Headers, URL, TextEncoder, TextDecoder, performance, console };
   const timers = { setTimeout, clearTimeout, setInterval, clearInterval, queueMicrotask };
   const bundle = runInContext(`${outputFiles[0].text}; bundle`, createContext({ ...web, ...timers }));
   expect([await bundle.status(), await bundle.status()]).toEqual([200, 429]);
