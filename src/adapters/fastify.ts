@@ -41,13 +41,13 @@ async function plugin(app: FastifyInstance, options: RateLimitOptions): Promise<
   function middlewareFor(request: FastifyRequest): Middleware<FastifyRequest> | undefined {
     const route = request.routeOptions.config.rateLimit;
     if (route === undefined) return global ? fallback : undefined;
-    return route === false ? undefined : routes.meet(route, request);
+    return route === false ? undefined : routes.meet(route, request, () => placeOf(request.routeOptions));
   }
 
   if (!app.hasRequestDecorator('rateLimit')) app.decorateRequest('rateLimit', undefined);
   // Only to report a mistake at start-up. This hook misses routes that were declared before the plugin loaded.
-  app.addHook('onRoute', ({ config }) => {
-    if (config?.rateLimit) routes.of(config.rateLimit);
+  app.addHook('onRoute', (route) => {
+    if (route.config?.rateLimit) routes.of(route.config.rateLimit, () => placeOf(route));
   });
   const stage = oneOf('hook', hook, ['onRequest', 'preValidation', 'preHandler']) as 'onRequest';
   app.addHook(stage, (request, reply, done) => {
@@ -79,3 +79,8 @@ export const rateLimit: FastifyPluginAsync<RateLimitOptions> = Object.assign(plu
   [Symbol.for('skip-override')]: true,
   [Symbol.for('fastify.display-name')]: 'sluicegate',
 });
+
+/** Fastify answers HEAD with a GET route's settings. */
+function placeOf({ method, url }: { method: string | string[]; url?: string | undefined }): string {
+  return `${method === 'HEAD' ? 'GET' : method} ${url}`;
+}

@@ -5,6 +5,7 @@ import type { Limit, Meter } from './limit.js';
 import { rollingWindowFrom } from './rolling-window.js';
 import { slidingLog } from './sliding-log.js';
 import { slidingWindow } from './sliding-window.js';
+import { Tally } from './tally.js';
 import { tokenBucket } from './token-bucket.js';
 
 /** A limit as plain data, which can be sent to where its counts are. */
@@ -23,5 +24,7 @@ const ALGORITHMS: Record<string, (options: never) => Limit> = {
 export const descriptionOf = ({ algorithm, name, options }: Meter): LimitDescription => ({ algorithm, name, options });
 
 export function limitFrom({ algorithm, name, options }: LimitDescription): Meter {
+  // A tally has no algorithm of its own.
+  if ('keepMs' in options) return new Tally(name, options.keepMs as number);
   return ALGORITHMS[algorithm]!({ ...options, name } as never) as Meter;
 }

@@ -1,11 +1,17 @@
+import { relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { LoadedRules } from '../accounts/loaded-rules.js';
 import { ArgumentError, checkOptions, isMapping, optionalFunction } from '../common/arguments.js';
 import { Engine } from '../engine/engine.js';
 import type { QuestionResult } from '../identity/cache.js';
+import { digestOf } from '../model/keys.js';
 import { Notifier } from '../notify/notifier.js';
 import type { LoadRulesOptions, Rules } from '../rules/public-types.js';
 import { callHook } from '../stores/observers.js';
+import type { Store } from '../stores/store.js';
+import { callSite, labelFor } from '../stores/workers/app.js';
+import { needsWorkerStore } from '../stores/workers/implied.js';
+import { workerStore } from '../stores/workers/index.js';
 import { formatMistake } from './mistakes.js';
 import { LISTENER_KEYS, readConfig, SERVER_KEYS } from './read.js';
 import type { RulesObject } from './rules-object.js';
@@ -49,6 +55,7 @@ export async function loadRules(source: string | URL | RulesObject, options: Loa
       callHook(onEvent, { type: 'lookup-error', error: new Error(`${source} failed: ${reason}`) });
   };
 
+  const site = needsWorkerStore() ? callSite() : undefined;
   const ignore = [...(options.store ? SERVER_KEYS : LISTENER_KEYS), ...(lookupKey ? ['clients.lookup'] : [])];
   const written = await readConfig(source instanceof URL ? fileURLToPath(source) : source, options.env, ignore);
   // Middleware forwards nothing, so it has no upstream's key to guard.
@@ -60,7 +67,17 @@ export async function loadRules(source: string | URL | RulesObject, options: Loa
   for (const warning of config.warnings) console.warn(`sluicegate: ${formatMistake(warning)}`);
   for (const warning of warningsAboutSettings(config, Boolean(lookupKey ?? config.clients.lookup)))
     console.warn(`sluicegate: ${file}: ${warning}`);
-  const { store } = Engine.of(options.store ?? (await openStore(config.store, { clock: options.clock, file })));
+  const label = (): string =>
+    typeof source === 'string' || source instanceof URL
+      ? relative('.', file)
+      : labelFor(`${site} ${config.rules.map(({ name }) => name)}`);
+  const { store: section } = config;
+  const { clock } = options;
+  const open = async (): Promise<Store> =>
+    site !== undefined && section.kind === 'memory' && section.isImplied
+      ? workerStore({ prefix: digestOf(label()), maxKeys: section.maxKeys, clock })
+      : openStore(section, { clock, file });
+  const { store } = Engine.of(options.store ?? (await open()));
   try {
     return new LoadedRules(config, store, {
       ownsStore,

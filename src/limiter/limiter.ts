@@ -15,6 +15,7 @@ import { Policy } from '../model/policy.js';
 import { type Usage, usageOf } from '../model/usage.js';
 import { type MemoryStore, memoryStore } from '../stores/memory/index.js';
 import { callHook, type Observer } from '../stores/observers.js';
+import { limiterLabel } from '../stores/workers/app.js';
 import { thresholdsFrom } from './threshold-options.js';
 import type {
   BlockedKey,
@@ -101,18 +102,22 @@ export class EngineLimiter implements MemoryLimiter {
   /** The store holds it weakly, for as long as this limiter lives. */
   readonly #observer: Observer;
 
-  constructor(options: LimiterOptions) {
+  /** @param place Tells it from an app's other limiters that have no name. Default: the line that makes it. */
+  constructor(options: LimiterOptions, place?: string) {
     checkOptions('createLimiter', options, LIMITER_OPTIONS);
     const { name, store = memoryStore(), onStoreFailure = 'local', timeoutMs, lease = 0 } = options;
     this.engine = Engine.of(store);
-    if (name === undefined && store.kind !== 'memory') {
+    if (name === undefined && store.kind !== 'memory' && store.kind !== 'workers') {
       throw new ArgumentError('name', name, 'A shared store needs one: limiters of one name share their counts.');
     }
     this.name = name;
     // `limits: undefined` is more likely a setting that is missing.
     const limits = 'limits' in options ? this.#parse(options.limits!) : [];
     this.policy = new Policy({
-      scope: name === undefined ? `\0${++unnamedLimiters}` : checkedName(name),
+      scope:
+        name === undefined
+          ? `\0${store.kind === 'workers' ? limiterLabel(limits, place) : ++unnamedLimiters}`
+          : checkedName(name),
       limits,
       thresholds: thresholdsFrom(options, limits),
       lease: wholeNumber('lease', lease, 0),

@@ -9,7 +9,16 @@ import { Observers } from './observers.js';
 /** Where counts live, such as `memoryStore()` or `redisStore()`. Limiters may share one. */
 export interface Store {
   /** Later releases may add kinds. */
-  readonly kind: 'memory' | 'redis' | 'memcached' | 'postgres' | 'sqlite' | 'durable-object' | 'custom';
+  readonly kind:
+    | 'memory'
+    | 'workers'
+    | 'redis'
+    | 'upstash'
+    | 'memcached'
+    | 'postgres'
+    | 'sqlite'
+    | 'durable-object'
+    | 'custom';
   /**
    * Removes every count and block under the store's prefix. It is meant for tests. A key under `app:eu:` reads as one
    * under `app:`, of a limiter named `eu`, so it is removed with those.

@@ -38,7 +38,7 @@ test('under PM2, clients.lookup on a shared store gives no warning, and a memory
     const object = { clients: { lookup: { url: 'http://127.0.0.1:1/' } }, rules: [{ name: 'api', limits: '1/s' }] };
     await (await loadRules({ ...object, store: defineStore({ name: 'shared', transact() {} }) })).store.close();
     console.warn('In memory:');
-    await loadRules(object);`;
+    await loadRules({ ...object, store: 'memory' });`;
   expect(await runBundled(body, 'esm', { NODE_APP_INSTANCE: '1' })).toMatch(
     /^In memory:\n.*admits the whole limit.*\n$/,
   );

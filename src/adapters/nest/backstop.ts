@@ -3,7 +3,7 @@ import { ApplicationConfig, MetadataScanner, ModulesContainer } from '@nestjs/co
 import { ArgumentError } from '../../common/arguments.js';
 import type { RouteOptions } from '../shared/options.js';
 import { Routes } from '../shared/routes.js';
-import { guard, guardsOn, isOurs, RateLimitGuard, routeOn, warnThroughNest } from './guard.js';
+import { guard, guardsOn, isOurs, placeOf, RateLimitGuard, routeOn, warnThroughNest } from './guard.js';
 import { isGateway, kindOf, obstacleTo } from './handlers.js';
 import { watchConnections } from './handshakes.js';
 
@@ -35,7 +35,11 @@ export class Backstop implements CanActivate {
     const targets = [context.getHandler(), context.getClass()];
     const route = routeOn(targets);
     if (!route) return true;
-    if (!this.#isGuarded(targets)) return guard(context, this.#routes.meet(route, context));
+    if (!this.#isGuarded(targets))
+      return guard(
+        context,
+        this.#routes.meet(route, context, () => placeOf(targets)),
+      );
     return context.getType() === 'ws' ? this.#runGlobalGuards(context) : true;
   }
 
@@ -76,7 +80,9 @@ export class Backstop implements CanActivate {
     const guards = [...this.#config.getGlobalGuards(), ...guardsOn(targets)];
     const known = guards.flatMap((each) => (each instanceof RateLimitGuard ? each.routes : []));
     try {
-      if (route) for (const routes of this.#isGuarded(targets) ? known : [this.#routes]) routes.of(route);
+      if (route)
+        for (const routes of this.#isGuarded(targets) ? known : [this.#routes])
+          routes.of(route, () => placeOf(targets));
       return undefined;
     } catch (error) {
       return (error as Error).message;

@@ -27,6 +27,13 @@ const reflector = new Reflector();
 export const routeOn = <Request>(targets: readonly object[]): RouteOptions<Request> | false | undefined =>
   reflector.getAllAndOverride(ROUTE, targets as never);
 
+/** Names the class, and the method too if the setting is its own. */
+export const placeOf = (targets: readonly object[]): string =>
+  targets
+    .slice(targets.findIndex((target) => routeOn([target])))
+    .map((target) => Reflect.get(target, 'name'))
+    .join(' ');
+
 /** What `@UseGuards` has put on these methods and classes: guards, and their classes. */
 export const guardsOn = (targets: readonly object[]): object[] =>
   targets.flatMap((target) => reflector.get<object[] | undefined>('__guards__', target as never) ?? []);
@@ -52,7 +59,10 @@ export class RateLimitGuard<Request = NestRequest> implements CanActivate {
     const targets = [context.getHandler(), context.getClass()];
     const route = routeOn<Request>(targets);
     if (route === false || !this.#covers(context, targets)) return true;
-    return guard(context, route === undefined ? this.#fallback : this.routes.meet(route, context));
+    return guard(
+      context,
+      route === undefined ? this.#fallback : this.routes.meet(route, context, () => placeOf(targets)),
+    );
   }
 
   // A limit that was sized for requests would be spent by the fields of one query, or the messages of one chat.

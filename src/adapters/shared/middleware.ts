@@ -21,8 +21,8 @@ function sourceIn<Request>(options: ResolvedOptions<Request>, warn: Warn): RuleS
 export class Middleware<Request> extends RequestLimiter<Request> {
   readonly respond: RespondOption<Request>['respond'];
 
-  constructor(given: RouteOptions<Request>, ownOptions: readonly string[] = [], warn: Warn = warner()) {
-    const options = withSource(given, ownOptions);
+  constructor(given: RouteOptions<Request>, ownOptions: readonly string[] = [], warn: Warn = warner(), place?: string) {
+    const options = withSource(given, ownOptions, place);
     super(sourceIn(options, warn), warn, options);
     this.respond = optionalFunction('respond', options.respond);
   }

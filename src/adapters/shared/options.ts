@@ -1,9 +1,10 @@
 import type { Limits } from '../../algorithms/parse-limits.js';
 import { ArgumentError, checkOptions, isMapping } from '../../common/arguments.js';
 import type { LimiterRuleOptions, RulesOptions } from '../../http/options.js';
-import { createLimiter, LIMITER_OPTIONS } from '../../limiter/limiter.js';
+import { EngineLimiter, LIMITER_OPTIONS } from '../../limiter/limiter.js';
 import type { LimiterOptions } from '../../limiter/types.js';
 import type { Decision } from '../../model/decision.js';
+import { impliedStore } from '../../stores/workers/implied.js';
 
 export interface RespondOption<Request> {
   /**
@@ -60,10 +61,14 @@ const REPLACEMENTS = Object.entries({
   store: ['redis'],
 });
 
-/** Checks the options' names, and makes the limiter that `limits` alone stands for. `own` are an adapter's own. */
+/**
+ * Checks the options' names, and makes the limiter that `limits` alone stands for. `own` are an adapter's own options,
+ * and `place` is the route that the limiter is for.
+ */
 export function withSource<Request>(
   options: RouteOptions<Request>,
   own: readonly string[] = [],
+  place?: string,
 ): ResolvedOptions<Request> {
   const given = Object.entries(isMapping(options) ? options : {}).filter(([, value]) => value !== undefined);
   const has = (name: string): boolean => given.some(([each]) => each === name);
@@ -83,5 +88,6 @@ export function withSource<Request>(
     forLimiter.includes(name) && !(name === 'limits' && typeof value === 'function');
   const part = (isLimiters: boolean): object =>
     Object.fromEntries(given.filter((option) => isForLimiter(option) === isLimiters));
-  return { ...part(false), limiter: createLimiter(part(true) as LimiterOptions) };
+  const store = has('store') ? undefined : impliedStore();
+  return { ...part(false), limiter: new EngineLimiter({ store, ...part(true) }, place) };
 }

@@ -25,20 +25,21 @@ export class Routes<Request> {
     return (this.#base.limiter ?? this.#base.rules) !== undefined;
   }
 
-  of(route: RouteOptions<Request>): Middleware<Request> {
+  /** `placeOf` names the route alike in every worker, since each may first meet the routes in another order. */
+  of(route: RouteOptions<Request>, placeOf?: () => string): Middleware<Request> {
     const known = this.#middleware.get(route);
     if (known) return known;
     if (!isMapping(route))
       throw new ArgumentError('rateLimit of a route', route, 'Use options such as { limits } or { cost }, or false.');
     const inherited = this.#standsAlone(route) ? this.#common(route) : this.#base;
-    const middleware = new Middleware({ ...inherited, ...route } as RouteOptions<Request>, [], this.#warn);
+    const middleware = new Middleware({ ...inherited, ...route } as RouteOptions<Request>, [], this.#warn, placeOf?.());
     this.#middleware.set(route, middleware);
     return middleware;
   }
 
   /** Every hook or guard finds a route's own limiter, and only the first applies it: they may differ on the client. */
-  meet(route: RouteOptions<Request>, request: object): Middleware<Request> | undefined {
-    const middleware = this.of(route);
+  meet(route: RouteOptions<Request>, request: object, placeOf: () => string): Middleware<Request> | undefined {
+    const middleware = this.of(route, placeOf);
     if (!this.#standsAlone(route)) return middleware;
     if (lastMet.get(request) === route) return undefined;
     lastMet.set(request, route);
