@@ -17,6 +17,7 @@ const EXPECTED = {
   memcached: 'allowed limit',
   postgres: 'allowed limit',
   sqlite: 'allowed limit',
+  workers: 'allowed limit',
   store: 'allowed limit',
   cloudflare: 'unavailable unavailable',
   testing: 'passed',
@@ -65,7 +66,7 @@ export function testBundlesOf(app: string, entries: string[]) {
         external: PEERS,
       });
       const [REDIS, MEMCACHED, POSTGRES] = servers.map(({ url }) => url);
-      const env = { REDIS, MEMCACHED, POSTGRES, NAME: format };
+      const env = { REDIS, MEMCACHED, POSTGRES, NAME: format, TMPDIR: deployed };
       const program = start(process.execPath, [file], { cwd: deployed, env, timeout: 15_000 });
       expect([await program.exited, warnings], program.output()).toEqual([0, []]);
       const lines = program.output().trim().split('\n');

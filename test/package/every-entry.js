@@ -19,6 +19,7 @@ import { loadRules } from 'sluicegate/rules';
 import { sqliteStore } from 'sluicegate/sqlite';
 import { defineStore } from 'sluicegate/store';
 import { checkStore } from 'sluicegate/testing';
+import { workerStore } from 'sluicegate/workers';
 
 const { REDIS, MEMCACHED, POSTGRES, NAME: name } = process.env;
 const limits = '1/d';
@@ -63,6 +64,7 @@ const ENTRIES = {
   memcached: () => onStore(memcachedStore({ url: MEMCACHED })),
   postgres: () => onStore(postgresStore({ url: POSTGRES })),
   sqlite: () => onStore(sqliteStore({ file: `${name}.db` })),
+  workers: () => onStore(workerStore()),
   store: () => onStore(onMap()),
   cloudflare() {
     const get = () => ({ fetch: async () => new Response('', { status: 500 }) });

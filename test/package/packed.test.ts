@@ -17,6 +17,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { ROOT, scratchFolder, start } from '../support/processes.js';
 import { testBundlesOf } from './bundles.js';
 import { testCommandsIn } from './installed.js';
+import { testWorkersIn } from './workers.js';
 
 const INSTALL_TIMEOUT_MS = 600_000;
 const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
@@ -101,6 +102,7 @@ describe.each([
 
   testCommandsIn(app);
   if (source === tarball) testBundlesOf(app, ENTRIES);
+  if (source === tarball) testWorkersIn(app);
 
   test('it brings no framework with it', () => {
     const peers = Object.keys(manifest.peerDependencies);

@@ -17,7 +17,7 @@ export function testWorkersIn(app: string) {
     const { admitted, workers, primary } = await startApp();
     const gone = [];
     const first = await workers(4);
-    // Two workers meet /a first, and two /b.
+    // Some workers meet /a first, and others /b.
     expect([await admitted('/a', 2), await admitted('/b', 4)]).toEqual([2, 4]);
     for (const worker of first) {
       for (const path of ['/a', '/b', '/rules']) expect(await admitted(path, 9)).toBe(9);
