@@ -7,6 +7,12 @@ export interface Stamp {
   readonly mark: number;
 }
 
+/** The states that say what a counter's figure includes, so that it can be put back exactly. Either may be empty. */
+export interface Lineage {
+  readonly history: readonly number[];
+  readonly writers: readonly number[];
+}
+
 /** What a status copies from its limit. */
 export type NamedQuota = { readonly name: string; readonly quota: number };
 
@@ -105,6 +111,10 @@ export class StampedStatus implements LimitStatus {
     return undefined;
   }
 
+  get lineage(): Lineage | undefined {
+    return undefined;
+  }
+
   /** A copy for when these do not follow from the other figures. */
   withUsage(limit: NamedQuota, details: StatusDetails): StampedStatus {
     return new UsageStatus(limit, this, details);
@@ -113,7 +123,7 @@ export class StampedStatus implements LimitStatus {
 
 export type StatusDetails = Pick<
   StampedStatus,
-  'used' | 'resetAt' | 'wholeAt' | 'seenAt' | 'isFirst' | 'blockedUntil' | 'isBanned' | 'capacity' | 'books'
+  'used' | 'resetAt' | 'wholeAt' | 'seenAt' | 'isFirst' | 'blockedUntil' | 'isBanned' | 'capacity' | 'books' | 'lineage'
 >;
 
 // These are classes apart, so that the usual status has fewer fields to fill.
@@ -206,5 +216,9 @@ class UsageStatus extends DatedStatus {
 
   override get books(): Books | undefined {
     return this.#details.books;
+  }
+
+  override get lineage(): Lineage | undefined {
+    return this.#details.lineage;
   }
 }

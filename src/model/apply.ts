@@ -8,7 +8,7 @@ import { EngineDecision } from './decision.js';
 import { report, timeFor, usedAt, waitUntil, wasWritten } from './figures.js';
 import { GUARD_ID, guardOf, type Ledger, type StoredCount } from './ledger.js';
 import type { Ban } from './policy.js';
-import { backdate, restore, takeTurn, tick } from './recovery.js';
+import { backdate, lineageOf, restore, takeTurn, tick } from './recovery.js';
 
 /** What the operations mean. `redis/operations.lua.ts` makes the same changes inside Redis. */
 export function apply(ledger: Ledger, operation: Operation, charges: readonly Charge[], now: number): EngineDecision {
@@ -78,7 +78,8 @@ function commit(
   const status = isFirst
     ? new FirstStatus(limit, remaining, 0, resetMs, at, mark)
     : new StampedStatus(limit, remaining, 0, resetMs, at, mark);
-  if (used <= limit.quota && at === now && !books) return status;
+  const lineage = lineageOf(ledger, limit, now);
+  if (used <= limit.quota && at === now && !books && !lineage) return status;
   return status.withUsage(limit, {
     used,
     resetAt: emptyAt,
@@ -89,6 +90,7 @@ function commit(
     isBanned: false,
     capacity,
     books,
+    lineage,
   });
 }
 

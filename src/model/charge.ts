@@ -1,6 +1,6 @@
 import type { Entitlement, PeriodCount } from '../algorithms/books.js';
 import type { Meter } from '../algorithms/limit.js';
-import type { Stamp } from '../algorithms/status.js';
+import type { Lineage, Stamp } from '../algorithms/status.js';
 import type { Policy } from './policy.js';
 
 /** A cost against each of a policy's limits, for one key. A store keeps these counts in one record. */
@@ -63,7 +63,11 @@ export const NO_AMENDMENT: Amendment = { entitlement: undefined, periods: [], se
 /** What an instance last saw of a record that the store may have lost. Times are the store's. */
 export interface Recollection {
   /** One for each of the policy's limits. */
-  readonly counts: readonly (Span & { readonly used: number; readonly seenAt: number })[];
+  readonly counts: readonly (Span & {
+    readonly used: number;
+    readonly seenAt: number;
+    readonly lineage?: Lineage | undefined;
+  })[];
   /** `seenAt` is 0 if nothing is known of one. */
   readonly block: { readonly until: number; readonly isBan: boolean; readonly seenAt: number };
   /** When the instance last knew that nothing was lost. */

@@ -5,7 +5,7 @@ import { Bookkeeper } from './books/keeper.js';
 import type { Charge } from './charge.js';
 import { EngineDecision } from './decision.js';
 import { GUARD_ID, type Ledger } from './ledger.js';
-import { WRITERS_ID } from './recovery.js';
+import { lineageOf, WRITERS_ID } from './recovery.js';
 
 /** Stored time never moves back. */
 export const timeFor = (state: State, now: number): number => Math.max(state[0], now);
@@ -67,7 +67,9 @@ export function report(
       const capacity = keeper ? keeper.capacityAt(used) : limit.quota;
       const remaining = blockedMs > 0 ? 0 : Math.max(0, capacity - used);
       const status = new DatedStatus(limit, remaining, retryMs, resetMs, now + resetMs);
-      if (isRefusal && !keeper && blockedMs === 0 && used <= limit.quota && state[0] <= now) statuses.push(status);
+      const lineage = lineageOf(ledger, limit, now);
+      if (isRefusal && !keeper && !lineage && blockedMs === 0 && used <= limit.quota && state[0] <= now)
+        statuses.push(status);
       else {
         const books = keeper?.booksOf(state, true);
         statuses.push(
@@ -81,6 +83,7 @@ export function report(
             isBanned,
             capacity,
             books: books && previous ? { ...books, previous } : books,
+            lineage,
           }),
         );
       }

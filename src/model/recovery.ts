@@ -1,19 +1,23 @@
 // What lets instances write to a record after a failure, in any order and more than once. Both parts are states like
 // any other, which a record has only while it needs them. `redis/recovery.lua.ts` makes the same changes inside Redis.
-import { END, SINCE, TIME } from '../algorithms/fixed-window.js';
+import { CEILING } from '../algorithms/exact.js';
+import { COUNT, END, SINCE, TIME } from '../algorithms/fixed-window.js';
 import type { Meter, State } from '../algorithms/limit.js';
+import type { Lineage } from '../algorithms/status.js';
+import { DAY_MS } from '../common/units.js';
 import { Bookkeeper } from './books/keeper.js';
 import { type Charge, NO_AMENDMENT, type Recollection, type Serial, type Span } from './charge.js';
 import { GUARD_ID, guardOf, type Ledger } from './ledger.js';
+import { ENDS, historyOf, mergeStretches, stretchesOf, unitsOf } from './stretches.js';
 
-/** Added to the id of a count or of the guard, it gives that of its baseline. No limit's id is higher. */
+/** Added to the id of a count or of the guard, it gives that of its baseline or history. No limit's id is higher. */
 export const BASELINE_OFFSET: number = 2 ** 49;
 export const BASELINE_KEEP_MS = 3_600_000;
-export const MAX_BASELINES = 8;
 
 /** The time of the last numbered write, a zero, then pairs of a writer and its last number, the latest first. */
 export const WRITERS_ID: number = 2 ** 50;
 export const MAX_WRITERS = 64;
+export const WRITERS_KEEP_MS: number = DAY_MS;
 
 /** Whether this write is its writer's next, in which case it is noted. */
 export function takeTurn(ledger: Ledger, { writer, number, after, keepMs }: Serial, now: number): boolean {
@@ -42,13 +46,20 @@ export function backdate(limit: Meter, state: State, { since }: Span): void {
   if (limit.isCounter) state[SINCE] = Math.min(state[SINCE], since);
 }
 
-// A baseline says: at SEEN_AT the count was FIGURE, and whatever else it holds was charged since OPENED_AT, which is
-// after the loss. Whoever saw it later than SEEN_AT replaces the figure, and changes the count by the difference.
-// Those of earlier losses follow, for instances that have been away since.
-const OPENED_AT = 0;
-const SEEN_AT = 1;
-const FIGURE = 2;
-const ENDS = 3;
+/** What a sighting of a counter needs beside its figure. Undefined for a record that was never restored or settled. */
+export function lineageOf(ledger: Ledger, limit: Meter, now: number): Lineage | undefined {
+  if (!limit.isCounter) return undefined;
+  const history = liveHistory(ledger, limit, now);
+  const writers = ledger.find(WRITERS_ID) ?? NONE;
+  return history.length + writers.length > 0 ? { history, writers } : undefined;
+}
+
+const NONE: readonly number[] = [];
+
+function liveHistory(ledger: Ledger, { id }: Meter, now: number): readonly number[] {
+  const history = ledger.find(id + BASELINE_OFFSET);
+  return history && now < history[ENDS] ? history : NONE;
+}
 
 /** Puts back what an instance remembers of one record. */
 export function restore(ledger: Ledger, charge: Charge, now: number): void {
@@ -57,65 +68,68 @@ export function restore(ledger: Ledger, charge: Charge, now: number): void {
   const { counts, block } = recollection!;
   for (const [i, plan] of policy.limits.entries()) {
     new Bookkeeper(ledger, plan, now).amend(amendments?.[i] ?? NO_AMENDMENT, recollection, (limit) => {
+      const restoreCount = limit.isCounter ? restoreCounter : restoreLevel;
       if (now < counts[i]!.until) restoreCount(ledger, limit, counts[i]!, recollection!, now);
     });
   }
   if (block.seenAt > 0) restoreBlock(ledger, block, now);
 }
 
-function restoreCount(
-  ledger: Ledger,
-  limit: Meter,
-  count: Recollection['counts'][number],
-  { soundAt, isEmptied }: Recollection,
-  now: number,
-): void {
-  const { isCounter } = limit;
-  let baseline = [...ledger.read(limit.id + BASELINE_OFFSET)] as State;
+type Remembered = Recollection['counts'][number];
+
+/** Each restore opens a stretch, since no instance can tell whether the open one was cut short by a rollback. */
+function restoreCounter(ledger: Ledger, limit: Meter, count: Remembered, loss: Recollection, now: number): void {
+  const { history = NONE, writers = NONE } = count.lineage ?? {};
+  restoreWriters(ledger, writers, now);
+  const stored = liveHistory(ledger, limit, now);
   const state = ledger.read(limit.id);
-  let at = Math.max(state[0], now);
+  const used = limit.used(state, Math.max(state[TIME], now));
+  const afterLoss = Math.floor(loss.soundAt) + 1;
+  const closedAt = Math.max(state[TIME], now, afterLoss);
+  // An instance that knew of no loss may have begun the count again.
+  const isAllNew = stored.length === 0 && loss.isEmptied && used > 0 && state[SINCE] >= loss.soundAt;
+  const closed = mergeStretches([
+    ...(isAllNew
+      ? stretchesOf(NONE, used, closedAt, Math.max(state[SINCE], afterLoss))
+      : stretchesOf(stored, used, state[TIME])),
+    ...stretchesOf(history, count.used, count.seenAt),
+  ]);
 
-  if (baseline[ENDS] <= now || baseline[OPENED_AT] <= soundAt) {
-    const earlier = baseline[ENDS] > now ? baseline.slice(0, 4 * (MAX_BASELINES - 1)) : [];
-    const isAllNew = isEmptied && state[isCounter ? SINCE : 0] >= soundAt;
-    const seenAt = isCounter ? state[0] : 0;
-    const ends = Math.min(count.until, now + BASELINE_KEEP_MS);
-    baseline = [
-      Math.floor(Math.max(at, soundAt)) + 1,
-      isAllNew ? 0 : seenAt,
-      isAllNew ? 0 : limit.used(state, at),
-      ends,
-      ...earlier,
-    ];
-  }
-  // Ours is the first that was opened after we last knew the store to be sound.
-  let own = 0;
-  while (baseline[own + 4 + OPENED_AT]! > soundAt) own += 4;
-  const extra = count.used - baseline[own + FIGURE]!;
-  // Only a counter can be lowered, since the others would have to know which charge to take back.
-  const isLater = isCounter && count.seenAt > baseline[own + SEEN_AT]!;
-  const wins = isLater || (extra > 0 && count.seenAt >= baseline[own + SEEN_AT]!);
-  if (wins) [baseline[own + SEEN_AT], baseline[own + FIGURE]] = [isCounter ? count.seenAt : 0, count.used];
-  if (wins && extra !== 0) {
-    // A later sighting may include this change, and this one may include those of earlier baselines.
-    for (let later = 0; later < own; later += 4) baseline[later + FIGURE]! += extra;
-    baseline.length = own + 4;
-  }
+  const openedAt = closedAt + TICK_MS;
+  const ends = Math.min(count.until, now + BASELINE_KEEP_MS);
+  // The count's time moves to the opening, so that a later sighting is known as such even within a millisecond.
+  limit.charge(state, openedAt < count.until ? openedAt : Math.max(state[TIME], now), 0);
+  state[COUNT] = Math.min(Math.max(0, unitsOf(closed)), CEILING);
+  if (count.used > 0) backdate(limit, state, count);
+  ledger.write(limit.id, state, Math.max(limit.keepUntil(state, limit.freeAt(state, 0)), ends));
+  ledger.write(limit.id + BASELINE_OFFSET, historyOf(openedAt, ends, closed), ends);
+}
 
-  // A counter's time moves to the opening, so that a later sighting is known as such even within a millisecond.
-  if (isCounter && baseline[OPENED_AT] > at && baseline[OPENED_AT] < count.until) at = baseline[OPENED_AT];
-  if (wins && extra < 0) {
-    tick(limit, state, at);
-    limit.giveBack(state, at, -extra, -extra, { at: Number.MAX_SAFE_INTEGER, mark: 0 });
-    at = Math.max(at, state[0]);
+/** A sighting includes the numbered writes before it, which their writers may yet send again. */
+function restoreWriters(ledger: Ledger, seen: readonly number[], now: number): void {
+  for (let i = seen.length - 2; i >= 2; i -= 2) {
+    takeTurn(ledger, { writer: seen[i]!, number: seen[i + 1]!, after: 0, keepMs: WRITERS_KEEP_MS }, now);
   }
-  const units = wins ? Math.max(0, extra) : 0;
-  if (units > 0 || isCounter) {
-    limit.charge(state, at, units);
-    if (units > 0) backdate(limit, state, count);
-    ledger.write(limit.id, state, Math.max(limit.keepUntil(state, limit.freeAt(state, 0)), baseline[ENDS]));
+}
+
+/**
+ * Any other count has a baseline. It says that `figure` has been put back, and that whatever else the count holds was
+ * charged since `openedAt`, which is after the loss. Whoever remembers more adds the difference.
+ */
+function restoreLevel(ledger: Ledger, limit: Meter, count: Remembered, loss: Recollection, now: number): void {
+  let [openedAt, , figure, ends] = ledger.read(limit.id + BASELINE_OFFSET);
+  const state = ledger.read(limit.id);
+  const at = Math.max(state[0], now);
+  if (ends <= now || openedAt <= loss.soundAt) {
+    openedAt = Math.floor(Math.max(at, loss.soundAt)) + 1;
+    figure = loss.isEmptied && state[0] >= loss.soundAt ? 0 : limit.used(state, at);
+    ends = Math.min(count.until, now + BASELINE_KEEP_MS);
   }
-  ledger.write(limit.id + BASELINE_OFFSET, baseline, baseline[ENDS]);
+  if (count.used > figure) {
+    limit.charge(state, at, count.used - figure);
+    ledger.write(limit.id, state, Math.max(limit.keepUntil(state, limit.freeAt(state, 0)), ends));
+  }
+  ledger.write(limit.id + BASELINE_OFFSET, [openedAt, 0, Math.max(figure, count.used), ends], ends);
 }
 
 /** The latest sighting wins, so a block that was lifted stays so. A longer one that was set since the loss stays too. */

@@ -144,6 +144,45 @@ describe('a store that has lost counts', () => {
     expect(new Set(types())).toEqual(new Set(['store-lost']));
   });
 
+  it.each(['empty', 'older'])(
+    'gets them back from an instance that was away until it came back %s again',
+    async (how) => {
+      const { server, limiters, recover, used } = await fleetOf(2);
+      const [present, away] = limiters;
+      await present.consume('a', 50);
+      await server.pass(1);
+      await away.consume('a', 10);
+      server.connections[1].set('down');
+      await server.pass(1);
+      server.restart();
+      await present.consume('a', 5);
+      const snapshot = server.snapshot();
+      await server.pass(1);
+      await present.consume('a', 2);
+      server.connections[0].set('down');
+      await server.pass(1);
+      server.restart(how === 'older' ? snapshot : undefined);
+      server.connections[1].set('up');
+      await away.consume('a', 100);
+      await recover();
+      expect(await used()).toBe(167);
+    },
+  );
+
+  it('does not get a refund twice whose reply was lost, and which another instance saw', async () => {
+    const { server, limiters, recover, used } = await fleetOf(2);
+    const decision = await limiters[0].consume('a', 50);
+    server.connections[0].set('deaf');
+    const settling = limiters[0].settle(decision, 40);
+    await limiters[1].consume('a', 1);
+    server.connections[0].set('down');
+    await server.pass(300);
+    await settling;
+    server.restart();
+    await recover();
+    expect(await used()).toBe(41);
+  });
+
   it('gets other limits back at least as full', async () => {
     const { server, spread, recover, used } = await fleetOf(4, { limits: '100/h' });
     await spread(60);

@@ -10,9 +10,9 @@ Error.stackTraceLimit = 0;
 let summary;
 for (let done = 0; done < count; done += STEP) {
   summary = await simulateAll(firstSeed + done, Math.min(STEP, count - done), summary);
-  const { schedules, wrong, knowable, worst, overshoots, overOneLimit, falseRefusals, fitting } = summary;
+  const { schedules, wrong, knowable, countedTwice, worst, overshoots, overOneLimit, falseRefusals, fitting } = summary;
   console.log(
-    `${schedules} schedules, ${wrong} with a wrong count (${knowable} had to be exact).`,
+    `${schedules} schedules, ${wrong} with a wrong count (${knowable} had to be exact, ${countedTwice} had a call counted twice).`,
     `Overshoot: mean ${percent(overshoots, schedules)}, worst ${percent(worst.overshoot, 1)}, a whole limit in ${overOneLimit}.`,
     `False refusals: ${percent(falseRefusals, fitting)}.`,
   );

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { calendarQuota, fixedWindow, rollingWindow, slidingLog, tokenBucket } from '../../src/index.js';
 import { Policy } from '../../src/model/policy.js';
+import { MAX_STRETCHES } from '../../src/model/stretches.js';
 import { redisStore } from '../../src/stores/redis/index.js';
 import { mapStore } from '../custom/map-store.js';
 import { forTest, PATIENT } from '../remote/fixtures.js';
@@ -19,9 +20,20 @@ const policy = new Policy({ scope: 'api', limits: LIMITS, ...PATIENT });
 const anyTime = fc.nat(12).map((ms) => START + ms);
 const forEach = (item) => fc.array(item, { minLength: LIMITS.length, maxLength: LIMITS.length });
 
+const stretch = fc.tuple(anyTime, anyTime, fc.integer({ min: -3, max: 9 }));
+const lineage = fc.record({
+  history: fc
+    .tuple(anyTime, fc.array(stretch, { maxLength: 3 }))
+    .map(([openedAt, closed]) => [openedAt, 0, 0, UNTIL, ...closed.flat()]),
+  writers: fc.tuple(fc.nat(6), fc.nat(6)).map(([first, second]) => [START, 0, 1, first, 2, second]),
+});
+const count = fc.record({
+  ...{ used: fc.nat(40), seenAt: anyTime, since: anyTime, until: fc.constantFrom(0, UNTIL) },
+  lineage: fc.option(lineage, { nil: undefined, freq: 2 }),
+});
 const restoring = fc.record({
   recollection: fc.record({
-    counts: forEach(fc.record({ used: fc.nat(40), seenAt: anyTime, since: anyTime, until: fc.constantFrom(0, UNTIL) })),
+    counts: forEach(count),
     block: fc.record({ until: fc.constantFrom(0, START + 4, UNTIL), seenAt: fc.oneof(fc.constant(0), anyTime) }),
     soundAt: anyTime,
     isEmptied: fc.boolean(),
@@ -69,5 +81,20 @@ describeWith(['redis-server'], 'Redis', () => {
       }
     });
     await fc.assert(property, { seed: 23, numRuns: 60, endOnFailure: true });
+
+    // Past the most stretches, the closest are joined, and none of their units is lost.
+    const charge = { policy, key: 'hot', cost: 1 };
+    const counts = LIMITS.map(() => ({ used: 0, seenAt: 0, since: START, until: UNTIL }));
+    const recollection = { counts, block: { until: 0, seenAt: 0 }, soundAt: START, isEmptied: false };
+    for (let i = 0; i < MAX_STRETCHES + 6; i++) {
+      now += 1 + ((i * 7) % 5);
+      for (const store of stores) await run(store, 'restore', { ...charge, recollection });
+      for (const store of stores) await run(store, 'consume', charge);
+    }
+    const [inLua, expected] = await Promise.all(
+      stores.map(async (store) => (await run(store, 'peek', charge)).limits[0]),
+    );
+    expect([inLua.used, inLua.lineage.history.length]).toEqual([MAX_STRETCHES + 6, 4 + 3 * MAX_STRETCHES]);
+    expect(inLua.lineage).toEqual(expected.lineage);
   });
 });

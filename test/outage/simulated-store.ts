@@ -17,6 +17,10 @@ export class SimulatedServer {
   records = new Map();
   /** When each call that had no reply was charged. */
   journal = new Map();
+  /** Calls that were charged with no reply, until their instances have looked them up. */
+  readonly doubtful = new Set<{ key: string; cost: number; isSeen: boolean }>();
+  /** By key, the units of such calls that an instance saw in the count, and whose note was then lost. */
+  readonly untraceable = new Map();
   runs = 1;
   evictions = 0;
   readonly connections: Connection[] = [];
@@ -40,6 +44,11 @@ export class SimulatedServer {
 
   /** With no snapshot it comes back empty. */
   restart({ records, journal } = { records: new Map(), journal: new Map() }) {
+    for (const call of this.doubtful) {
+      if (journal.has(call)) continue;
+      if (call.isSeen) this.untraceable.set(call.key, (this.untraceable.get(call.key) ?? 0) + call.cost);
+      this.doubtful.delete(call);
+    }
     Object.assign(this, { records, journal, runs: this.runs + 1 });
     for (const connection of this.connections) connection.drop();
   }
@@ -90,8 +99,6 @@ class Connection extends Backend {
   readonly kind = 'custom';
   /** `paused` holds calls until it ends, `deaf` runs them and loses the replies, and `dead` never answers again. */
   state: 'up' | 'down' | 'paused' | 'deaf' | 'dead' = 'up';
-  /** The units of the changes that ran and had no reply. */
-  unanswered = 0;
   #held = [];
 
   constructor(readonly server: SimulatedServer) {
@@ -117,28 +124,34 @@ class Connection extends Backend {
 
   run(operation, charges, reply) {
     const { server } = this;
-    if (this.state === 'up') return reply(apply(server, operation, charges, server.time.now));
+    const [{ key, cost }] = charges;
+    const show = (decision) => {
+      for (const call of server.doubtful) call.isSeen ||= call.key === key;
+      return decision;
+    };
+    if (this.state === 'up') return reply(show(apply(server, operation, charges, server.time.now)));
     if (this.state === 'down') return reply(DOWN);
     if (this.state === 'dead') return;
 
-    const call = { isAnswered: false };
+    const call = { key, cost, isAnswered: false, isSeen: false };
     const answer = (outcome) => {
       if (!call.isAnswered && this.state !== 'dead') reply(outcome);
       call.isAnswered = true;
     };
     const run = () => {
       const decision = apply(server, operation, charges, server.time.now);
-      if (!call.isAnswered && this.state === 'up') return answer(decision);
-      if (operation === 'consume' && decision.allowed) server.journal.set(call, server.time.now);
-      for (const { policy, cost, adjustments } of charges) {
-        if (policy.scope === '') continue;
-        if (operation === 'consume') this.unanswered += cost;
-        if (operation === 'adjust') this.unanswered += adjustments[0].take + adjustments[0].giveBack;
-      }
+      if (!call.isAnswered && this.state === 'up') return answer(show(decision));
+      if (operation !== 'consume' || !decision.allowed) return;
+      server.journal.set(call, server.time.now);
+      server.doubtful.add(call);
     };
     if (this.state === 'deaf') run();
     else this.#held.push(run);
-    const chargedAt = async () => (this.state === 'up' ? server.journal.get(call) : DOWN);
+    const chargedAt = async () => {
+      if (this.state !== 'up') return DOWN;
+      server.doubtful.delete(call);
+      return server.journal.get(call);
+    };
     const failure = () => (operation === 'consume' ? new PartialFailure(SILENT, [], [{ charges, chargedAt }]) : SILENT);
     server.time.after(TIMEOUT_MS, () => call.isAnswered || answer(failure()));
   }

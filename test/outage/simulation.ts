@@ -10,8 +10,6 @@ const FAULTS = ['down', 'paused', 'deaf', 'empty', 'rollback', 'split'] as const
 const CLIENTS = ['spread', 'sticky', 'shifting'] as const;
 /** The longest that an instance may take to catch up. */
 const RECOVERY_MS = 5000;
-/** By then an instance has tried the store again. */
-const BEAT_MS = 300;
 
 /** Whole numbers below a bound, by SplitMix32. */
 function randomFrom(seed: number) {
@@ -31,7 +29,7 @@ export async function simulate(seed: number) {
   const fleet = Array.from({ length: size }, () => {
     const store = server.connect();
     const limiter = createLimiter({ name: 'api', limits: LIMITS, store, onEvent: () => {} });
-    return { store, limiter, admitted: 0, asked: 0 };
+    return { store, limiter, admitted: 0, unsure: 0 };
   });
   const alive = () => fleet.filter(({ store }) => store.state !== 'dead');
   // Every instance has other clients, and has been running for a moment.
@@ -40,10 +38,6 @@ export async function simulate(seed: number) {
 
   const stepMs = 2 + below(20);
   const story = [];
-  let losses = 0;
-  /** Whether a loss and another fault came too close for every instance to catch up in between. */
-  let isCompounded = false;
-  let isRecovered = true;
   const at = (ms, act) => server.time.after(ms, act);
   for (let faults = 1 + below(3), from = 0; faults > 0; faults--) {
     const fault = FAULTS[below(FAULTS.length)];
@@ -54,13 +48,7 @@ export async function simulate(seed: number) {
     let snapshot;
     if (fault === 'rollback') at(from + below(start - from + 1), () => (snapshot = server.snapshot()));
     at(start, () => struck.map(({ store }) => store.set(state)));
-    isRecovered ||= start - from >= BEAT_MS;
-    if (fault === 'empty' || fault === 'rollback') {
-      at(start, () => server.restart(snapshot));
-      losses++;
-    }
-    isCompounded ||= losses > 0 && !isRecovered;
-    isRecovered = false;
+    if (fault === 'empty' || fault === 'rollback') at(start, () => server.restart(snapshot));
     at(end, () => struck.map(({ store }) => store.set('up')));
     story.push(`${fault} ${start}-${end}`);
     from = end + 1;
@@ -73,8 +61,9 @@ export async function simulate(seed: number) {
   const tally = { fitting: 0, falseRefusals: 0 };
   const total = (members, name) => members.reduce((sum, member) => sum + member[name], 0);
   async function call(instance, cost, actual) {
-    instance.asked += Math.max(cost, actual);
+    instance.unsure += cost;
     const decision = await instance.limiter.consume('client', cost);
+    if (!decision.allowed && decision.source !== 'fallback') instance.unsure -= cost;
     if (decision.source === 'fallback' && total(fleet, 'admitted') + cost <= QUOTA) {
       tally.fitting++;
       if (!decision.allowed) tally.falseRefusals++;
@@ -106,18 +95,19 @@ export async function simulate(seed: number) {
   const reader = createLimiter({ name: 'api', limits: LIMITS, store: server.connect() });
   const [{ used }] = await reader.usage('client');
 
-  // What a dead instance did may or may not have reached the store. A change whose reply was lost cannot be looked up
-  // once the store has lost that too, and another instance may have seen it and put it back.
+  // The two allowances of failures.md: a dead instance's calls may or may not have reached the store, and a call with no
+  // reply cannot be looked up once its note is lost, though another call's reply may have shown its charge.
   const dead = fleet.filter(({ store }) => store.state === 'dead');
-  const unanswered = losses > 0 ? fleet.reduce((sum, { store }) => sum + store.unanswered, 0) : 0;
+  const allowance = total(dead, 'unsure') + (server.untraceable.get('client') ?? 0);
   const error = used - total(alive(), 'admitted');
   return {
     story: `seed ${seed}: ${size} instances, a ${client} client, ${story.join(', ')}`,
     /** In quotas. */
     overshoot: Math.max(0, total(fleet, 'admitted') - QUOTA) / QUOTA,
     error,
-    isExcused: (isCompounded || error >= -unanswered) && error <= unanswered + total(dead, 'asked'),
-    isKnowable: unanswered === 0 && dead.length === 0 && !isCompounded,
+    isExcused: error >= 0 && error <= allowance,
+    isKnowable: allowance === 0,
+    isUntraceable: dead.length === 0 && error > 0,
     ...tally,
   };
 }
@@ -128,6 +118,7 @@ export async function simulateAll(firstSeed: number, count: number, summary = em
     const result = await simulate(seed);
     summary.schedules++;
     summary.knowable += Number(result.isKnowable);
+    summary.countedTwice += Number(result.isUntraceable);
     summary.fitting += result.fitting;
     summary.falseRefusals += result.falseRefusals;
     summary.overshoots += result.overshoot;
@@ -139,6 +130,6 @@ export async function simulateAll(firstSeed: number, count: number, summary = em
 }
 
 const emptySummary = () => ({
-  ...{ schedules: 0, knowable: 0, wrong: 0, examples: [], fitting: 0, falseRefusals: 0 },
+  ...{ schedules: 0, knowable: 0, countedTwice: 0, wrong: 0, examples: [], fitting: 0, falseRefusals: 0 },
   ...{ overshoots: 0, overOneLimit: 0, worst: { overshoot: 0, story: '' } },
 });

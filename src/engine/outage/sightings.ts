@@ -1,6 +1,6 @@
 import type { Books, PeriodCount } from '../../algorithms/books.js';
 import type { Meter } from '../../algorithms/limit.js';
-import type { Stamp, StampedStatus } from '../../algorithms/status.js';
+import type { Lineage, Stamp, StampedStatus } from '../../algorithms/status.js';
 import { hash48 } from '../../common/hash.js';
 import { DAY_MS } from '../../common/units.js';
 import { decodePeriods, encodePeriods, keptUntil, PERIOD_FIELDS } from '../../model/books/format.js';
@@ -40,6 +40,7 @@ export class CountSighting {
   /** Where the charges of the last outage landed in the store. */
   lateStamp: Stamp | undefined;
   books: Books | undefined;
+  lineage: Lineage | undefined;
 
   constructor(public limit: Meter) {}
 
@@ -89,6 +90,7 @@ export class CountSighting {
     const { entitlement, periods } = this.amendment;
     const closed = encodePeriods(periods.filter(({ end }) => end <= at));
     this.books = { entitlement: entitlement && { ...entitlement, used: 0, fromGrants: 0 }, latest: undefined, closed };
+    this.lineage = undefined;
     this.used = 0;
     this.seenAt = at;
   }
@@ -109,6 +111,7 @@ export class CountSighting {
     this.used = used;
     this.seenAt = seenAt;
     this.resetAt = resetAt;
+    this.lineage = status.lineage;
     this.books =
       books && books.closed.length > MAX_CLOSED_NUMBERS
         ? { ...books, closed: books.closed.slice(0, MAX_CLOSED_NUMBERS) }
@@ -186,12 +189,18 @@ export class RecordSighting {
 
   /** The charge for a `restore`. Unless it `isDue`, it only marks where the charges since the loss begin. */
   recall({ soundAt, isEmptied, isCertain }: Loss, now: number, isDue: boolean): Charge {
-    const counts = this.counts.map(({ limit, used, seenAt, resetAt }) => {
+    const counts = this.counts.map(({ limit, used, seenAt, resetAt, lineage }) => {
       const isLive = isDue && now < resetAt;
       // A slot is put back by its holder's next renewal. Any other count that is not exact is raised only if need be.
       if (limit.isHeld || !(limit.isCounter || isCertain)) return { used: 0, seenAt: 0, since: now, until: 0 };
       if (!isLive) return { used: 0, seenAt: 0, since: now, until: limit.endOfPeriod(now) ?? now + limit.windowMs };
-      return { used: limit.leftOf(used, now - seenAt), seenAt, since: limit.startOfPeriod(seenAt), until: resetAt };
+      return {
+        used: limit.leftOf(used, now - seenAt),
+        seenAt,
+        since: limit.startOfPeriod(seenAt),
+        until: resetAt,
+        lineage,
+      };
     });
     const block = { until: this.blockedUntil, isBan: this.isBanned, seenAt: isDue ? this.blockSeenAt : 0 };
     return {

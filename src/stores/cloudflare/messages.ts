@@ -53,8 +53,8 @@ export function decodeCalls(text: string): KeyedCall[] {
 export function encodeDecisions(decisions: readonly (EngineDecision | undefined)[]): string {
   const encode = (status: StampedStatus): StatusMessage => {
     const { quota, remaining, retryAfterMs, resetAfterMs, stamp, used, resetAt, wholeAt, seenAt } = status;
-    const { isFirst, blockedUntil, isBanned, capacity, books } = status;
-    const details = { used, resetAt, wholeAt, seenAt, isFirst, blockedUntil, isBanned, capacity, books };
+    const { isFirst, blockedUntil, isBanned, capacity, books, lineage } = status;
+    const details = { used, resetAt, wholeAt, seenAt, isFirst, blockedUntil, isBanned, capacity, books, lineage };
     return { quota, remaining, retryAfterMs, resetAfterMs, stamp, ...details };
   };
   const encoded = decisions.map((each) => (each ? { reason: each.reason, limits: each.limits.map(encode) } : null));

@@ -1,8 +1,16 @@
 import { bind, bindState, FIRST } from '../../algorithms/lua-form.js';
 import { GUARD_ID } from '../../model/ledger.js';
-import { BASELINE_KEEP_MS, BASELINE_OFFSET, MAX_BASELINES, MAX_WRITERS, WRITERS_ID } from '../../model/recovery.js';
+import {
+  BASELINE_KEEP_MS,
+  BASELINE_OFFSET,
+  MAX_WRITERS,
+  TICK_MS,
+  WRITERS_ID,
+  WRITERS_KEEP_MS,
+} from '../../model/recovery.js';
 import { IS_COUNTER } from './forms.lua.js';
 import { LIMIT_FIELDS } from './input.js';
+import { STRETCHES_LUA } from './stretches.lua.js';
 
 const RECOVERY = `
 local function isTurnOf(index, writer, number, after)
@@ -26,49 +34,66 @@ local function noteTurn(index, writer, number, keepMs)
   keep(index, state, NOW + keepMs)
 end
 
-local function restoreCount(index, limit, state, now, soundAt, isEmptied, remembered, seenAt, since, ends)
-  local isCounter, baseline = ${IS_COUNTER}, stateOf(index, limit.id + ${BASELINE_OFFSET})
-  if baseline.ends <= NOW or baseline.openedAt <= soundAt then
-    local length = baseline.ends > NOW and math.min(#baseline + 4, ${FIRST - 1 + 4 * MAX_BASELINES}) or ${FIRST + 3}
-    for i = #baseline, length + 1, -1 do baseline[i] = nil end
-    for i = length, ${FIRST + 4}, -1 do baseline[i] = baseline[i - 4] end
-    local isAllNew = isEmptied > 0 and (isCounter and state.since or state.time) >= soundAt
-    baseline.openedAt, baseline.ends = floor(math.max(now, soundAt)) + 1, math.min(ends, NOW + ${BASELINE_KEEP_MS})
-    baseline.seenAt = isCounter and not isAllNew and state.time or 0
-    baseline.figure = isAllNew and 0 or usedBy(limit, state, now)
+local function restoreWriters(index, seen)
+  for i = #seen - 1, ${FIRST + 2}, -2 do
+    if isTurnOf(index, seen[i], seen[i + 1], 0) then noteTurn(index, seen[i], seen[i + 1], ${WRITERS_KEEP_MS}) end
   end
-  local own = ${FIRST}
-  while (baseline[own + 4] or 0) > soundAt do own = own + 4 end
-  local extra = remembered - baseline[own + 2]
-  local wins = isCounter and seenAt > baseline[own + 1] or extra > 0 and seenAt >= baseline[own + 1]
-  if wins then baseline[own + 1], baseline[own + 2] = isCounter and seenAt or 0, remembered end
-  if wins and extra ~= 0 then
-    for later = ${FIRST}, own - 4, 4 do baseline[later + 2] = baseline[later + 2] + extra end
-    for i = #baseline, own + 4, -1 do baseline[i] = nil end
-  end
+end
 
-  if isCounter and baseline.openedAt > now and baseline.openedAt < ends then now = baseline.openedAt end
-  if wins and extra < 0 then
-    now = tick(limit, state, now)
-    giveBack(limit, state, now, -extra, -extra, math.huge, 0)
+local function restoreCounter(index, limit, state, now, soundAt, isEmptied, remembered, seenAt, since, ends, history)
+  local baseline, all = stateOf(index, limit.id + ${BASELINE_OFFSET}), {}
+  local used, a, b = usedBy(limit, state, now)
+  local isLive, afterLoss = NOW < baseline.ends, floor(soundAt) + 1
+  local closedAt = math.max(now, afterLoss)
+  if not isLive and isEmptied > 0 and used > 0 and state.since >= soundAt then
+    addStretches(all, {}, used, closedAt, math.max(state.since, afterLoss))
+  else
+    addStretches(all, isLive and baseline or {}, used, state.time, 0)
   end
-  local units = wins and math.max(0, extra) or 0
-  if units > 0 or isCounter then
-    local _, a, b = usedBy(limit, state, now)
+  addStretches(all, history, remembered, seenAt, 0)
+
+  local openedAt = closedAt + ${TICK_MS}
+  local total = setHistory(baseline, openedAt, math.min(ends, NOW + ${BASELINE_KEEP_MS}), mergeStretches(all))
+  keep(index, state, charge(limit, state, openedAt < ends and openedAt or now, 0, 0, a, b))
+  state.count = math.min(math.max(0, total), CEILING)
+  if remembered > 0 and since < state.since then state.since = since end
+  keep(index, baseline, baseline.ends)
+end
+
+local function restoreLevel(index, limit, state, now, soundAt, isEmptied, remembered, ends)
+  local baseline = stateOf(index, limit.id + ${BASELINE_OFFSET})
+  local used, a, b = usedBy(limit, state, now)
+  if baseline.ends <= NOW or baseline.openedAt <= soundAt then
+    baseline.openedAt, baseline.ends = floor(math.max(now, soundAt)) + 1, math.min(ends, NOW + ${BASELINE_KEEP_MS})
+    baseline.figure = isEmptied > 0 and state.time >= soundAt and 0 or used
+  end
+  local units = remembered - baseline.figure
+  if units > 0 then
     keep(index, state, charge(limit, state, now, units, units, a, b))
-    if isCounter and units > 0 and since < state.since then state.since = since end
+    baseline.figure = remembered
   end
   keep(index, baseline, baseline.ends)
+end
+
+local function readState(at)
+  local numbers, length, at = { false, 0, 0 }, read('<d', input, at)
+  for i = 1, length do numbers[${FIRST - 1} + i], at = read('<d', input, at) end
+  return numbers, at
 end
 
 local function restoreCounts(soundAt, isEmptied, items, index, start, units, at)
   local limit, state, now, at = openItem(index, start, at)
   local remembered, seenAt, since, ends, at = read('<dddd', input, at)
+  local history, at = readState(at)
+  local writers, at = readState(at)
   local amendment, at = readAmendment(at)
   usedBy(limit, state, now)
   if items > 1 then restoreCounts(soundAt, isEmptied, items - 1, read('<ddd', input, at)) end
   limit = amend(index, limit, state, amendment, soundAt, isEmptied > 0, function(limit)
-    if NOW < ends then restoreCount(index, limit, state, now, soundAt, isEmptied, remembered, seenAt, since, ends) end
+    if NOW >= ends then return end
+    if not (${IS_COUNTER}) then return restoreLevel(index, limit, state, now, soundAt, isEmptied, remembered, ends) end
+    restoreWriters(index, writers)
+    restoreCounter(index, limit, state, now, soundAt, isEmptied, remembered, seenAt, since, ends, history)
   end)
   if state.log then lookUpRoom(limit, state, units) end
 end
@@ -86,8 +111,5 @@ const BASELINE_NUMBERS = ['openedAt', 'seenAt', 'figure', 'ends'];
 const withBaselines = bind(RECOVERY, 'baseline', BASELINE_NUMBERS, (index) => `baseline[${FIRST - 1 + index}]`);
 
 /** The twin of model/recovery.ts. */
-export const RECOVERY_LUA: string = bind(
-  bindState(['time', 'count', 'ends', 'since'], withBaselines),
-  'limit',
-  LIMIT_FIELDS,
-);
+export const RECOVERY_LUA: string =
+  STRETCHES_LUA + bind(bindState(['time', 'count', 'ends', 'since'], withBaselines), 'limit', LIMIT_FIELDS);

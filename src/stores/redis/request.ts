@@ -184,8 +184,9 @@ export class RequestWriter {
 /** What is to become of one limit's count. */
 function changeNumbers({ adjustments, recollection }: Charge, index: number): number[] {
   if (recollection) {
-    const { used, seenAt, since, until } = recollection.counts[index]!;
-    return [used, seenAt, since, until];
+    const { used, seenAt, since, until, lineage } = recollection.counts[index]!;
+    const states = [lineage?.history ?? [], lineage?.writers ?? []];
+    return [used, seenAt, since, until, ...states.flatMap((state) => [state.length, ...state])];
   }
   const { giveBack, take, stamp, late } = adjustments![index]!;
   return [giveBack, take, stamp.at, stamp.mark, late?.since ?? Infinity, late?.until ?? Infinity];
