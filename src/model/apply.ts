@@ -8,7 +8,7 @@ import { EngineDecision } from './decision.js';
 import { report, timeFor, usedAt, waitUntil, wasWritten } from './figures.js';
 import { GUARD_ID, guardOf, type Ledger, type StoredCount } from './ledger.js';
 import type { Ban } from './policy.js';
-import { backdate, lineageOf, restore, takeTurn, tick } from './recovery.js';
+import { backdate, lineageOf, noteLateWrite, restore, takeTurn, tick } from './recovery.js';
 
 /** What the operations mean. `redis/operations.lua.ts` makes the same changes inside Redis. */
 export function apply(ledger: Ledger, operation: Operation, charges: readonly Charge[], now: number): EngineDecision {
@@ -122,15 +122,20 @@ function adjust(ledger: Ledger, charges: readonly Charge[], now: number): Engine
       const keeper = Bookkeeper.of(ledger, plan, now);
       const limit = keeper ? keeper.limit : plan;
       const state = ledger.read(limit.id);
-      if (!isDue) return commit(ledger, limit, keeper, state, now, 0);
+      // A counter that is refunded in full still has its time to keep.
+      const keepUntil = serial && limit.isCounter && state[0] > 0 ? now + serial.keepMs : 0;
+      if (!isDue) return commit(ledger, limit, keeper, state, now, 0, undefined, keepUntil);
       const isTooLate = late && now >= late.until;
       if (giveBack + take > 0) keeper?.closeIfOver(state);
       if (giveBack > 0) keeper?.refundClosed(state, giveBack, stamp.at);
       if (take > 0 && isTooLate) keeper?.addLate(take, late);
+      const before = usedAt(limit, state, now);
       if (giveBack > 0 && serial) tick(limit, state, timeFor(state, now));
       if (giveBack > 0) limit.giveBack(state, timeFor(state, now), giveBack, limit.unitsFor(charge.cost), stamp);
-      // A counter that is refunded in full still has its time to keep.
-      const keepUntil = serial && limit.isCounter && state[0] > 0 ? now + serial.keepMs : 0;
+      if (serial && late && limit.isCounter) {
+        const units = usedAt(limit, state, now) + (isTooLate ? 0 : take) - before;
+        noteLateWrite(ledger, limit, { ...serial, units }, now);
+      }
       return commit(ledger, limit, keeper, state, now, isTooLate ? 0 : take, late, keepUntil);
     });
   });

@@ -8,7 +8,16 @@ import { DAY_MS } from '../common/units.js';
 import { Bookkeeper } from './books/keeper.js';
 import { type Charge, NO_AMENDMENT, type Recollection, type Serial, type Span } from './charge.js';
 import { GUARD_ID, guardOf, type Ledger } from './ledger.js';
-import { ENDS, historyOf, mergeStretches, stretchesOf, unitsOf } from './stretches.js';
+import {
+  ENDS,
+  historyOf,
+  type LateWrite,
+  MAX_HISTORY_LENGTH,
+  mergeStretches,
+  numbersOfWrite,
+  partsOf,
+  unitsOf,
+} from './stretches.js';
 
 /** Added to the id of a count or of the guard, it gives that of its baseline or history. No limit's id is higher. */
 export const BASELINE_OFFSET: number = 2 ** 49;
@@ -61,6 +70,16 @@ function liveHistory(ledger: Ledger, { id }: Meter, now: number): readonly numbe
   return history && now < history[ENDS] ? history : NONE;
 }
 
+/** Notes a late write apart from the open stretch, so that a sighting which already has it can take it out. */
+export function noteLateWrite(ledger: Ledger, limit: Meter, write: LateWrite, now: number): void {
+  const history = liveHistory(ledger, limit, now);
+  if (write.units === 0 || history.length === 0 || history.length >= MAX_HISTORY_LENGTH) return;
+  ledger.write(limit.id + BASELINE_OFFSET, [...history, ...numbersOfWrite(write)] as State, history[ENDS]!);
+}
+
+const hasWrite = (writers: readonly number[], { writer, number }: LateWrite): boolean =>
+  writers.some((each, i) => i >= 2 && i % 2 === 0 && each === writer && writers[i + 1]! >= number);
+
 /** Puts back what an instance remembers of one record. */
 export function restore(ledger: Ledger, charge: Charge, now: number): void {
   const { policy, recollection, amendments } = charge;
@@ -72,6 +91,7 @@ export function restore(ledger: Ledger, charge: Charge, now: number): void {
       if (now < counts[i]!.until) restoreCount(ledger, limit, counts[i]!, recollection!, now);
     });
   }
+  for (const { lineage } of counts) restoreWriters(ledger, lineage?.writers ?? NONE, now);
   if (block.seenAt > 0) restoreBlock(ledger, block, now);
 }
 
@@ -80,20 +100,27 @@ type Remembered = Recollection['counts'][number];
 /** Each restore opens a stretch, since no instance can tell whether the open one was cut short by a rollback. */
 function restoreCounter(ledger: Ledger, limit: Meter, count: Remembered, loss: Recollection, now: number): void {
   const { history = NONE, writers = NONE } = count.lineage ?? {};
-  restoreWriters(ledger, writers, now);
-  const stored = liveHistory(ledger, limit, now);
+  const storedHistory = liveHistory(ledger, limit, now);
   const state = ledger.read(limit.id);
   const used = limit.used(state, Math.max(state[TIME], now));
   const afterLoss = Math.floor(loss.soundAt) + 1;
   const closedAt = Math.max(state[TIME], now, afterLoss);
   // An instance that knew of no loss may have begun the count again.
-  const isAllNew = stored.length === 0 && loss.isEmptied && used > 0 && state[SINCE] >= loss.soundAt;
-  const closed = mergeStretches([
-    ...(isAllNew
-      ? stretchesOf(NONE, used, closedAt, Math.max(state[SINCE], afterLoss))
-      : stretchesOf(stored, used, state[TIME])),
-    ...stretchesOf(history, count.used, count.seenAt),
-  ]);
+  const isAllNew = storedHistory.length === 0 && loss.isEmptied && used > 0 && state[SINCE] >= loss.soundAt;
+  const stored = isAllNew
+    ? partsOf(NONE, used, closedAt, Math.max(state[SINCE], afterLoss))
+    : partsOf(storedHistory, used, state[TIME]);
+  const seen = partsOf(history, count.used, count.seenAt);
+  // A side that has a write, but not as a late one, has it in one of its stretches.
+  const isSeenLate = (write: LateWrite): boolean =>
+    seen.lateWrites.some(({ writer, number }) => writer === write.writer && number === write.number);
+  const closed = {
+    stretches: mergeStretches([...stored.stretches, ...seen.stretches]),
+    lateWrites: [
+      ...stored.lateWrites.filter((write) => isSeenLate(write) || !hasWrite(writers, write)),
+      ...seen.lateWrites.filter((write) => !hasWrite(ledger.find(WRITERS_ID) ?? NONE, write)),
+    ],
+  };
 
   const openedAt = closedAt + TICK_MS;
   const ends = Math.min(count.until, now + BASELINE_KEEP_MS);

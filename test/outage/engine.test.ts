@@ -169,19 +169,25 @@ describe('a store that has lost counts', () => {
     },
   );
 
-  it('does not get a refund twice whose reply was lost, and which another instance saw', async () => {
-    const { server, limiters, recover, used } = await fleetOf(2);
-    const decision = await limiters[0].consume('a', 50);
-    server.connections[0].set('deaf');
-    const settling = limiters[0].settle(decision, 40);
-    await limiters[1].consume('a', 1);
-    server.connections[0].set('down');
-    await server.pass(300);
-    await settling;
-    server.restart();
-    await recover();
-    expect(await used()).toBe(41);
-  });
+  it.each([0, 1])(
+    'gets a refund once whose reply was lost, though another saw it (%i is back first)',
+    async (first) => {
+      const { server, limiters, recover, used } = await fleetOf(2);
+      const decision = await limiters[0].consume('a', 50);
+      server.connections[0].set('deaf');
+      const settling = limiters[0].settle(decision, 40);
+      await limiters[1].consume('a', 1);
+      server.connections[0].set('down');
+      await server.pass(300);
+      await settling;
+      server.setAll('down');
+      server.restart();
+      server.connections[first].set('up');
+      await server.pass(1000);
+      await recover();
+      expect(await used()).toBe(41);
+    },
+  );
 
   it('gets other limits back at least as full', async () => {
     const { server, spread, recover, used } = await fleetOf(4, { limits: '100/h' });

@@ -21,9 +21,10 @@ const anyTime = fc.nat(12).map((ms) => START + ms);
 const forEach = (item) => fc.array(item, { minLength: LIMITS.length, maxLength: LIMITS.length });
 
 const stretch = fc.tuple(anyTime, anyTime, fc.integer({ min: -3, max: 9 }));
+const lateWrite = fc.tuple(fc.constantFrom(-1, -2), fc.integer({ min: 1, max: 6 }), fc.nat(3));
 const lineage = fc.record({
   history: fc
-    .tuple(anyTime, fc.array(stretch, { maxLength: 3 }))
+    .tuple(anyTime, fc.array(fc.oneof(stretch, lateWrite), { maxLength: 3 }))
     .map(([openedAt, closed]) => [openedAt, 0, 0, UNTIL, ...closed.flat()]),
   writers: fc.tuple(fc.nat(6), fc.nat(6)).map(([first, second]) => [START, 0, 1, first, 2, second]),
 });

@@ -1,7 +1,8 @@
 import { bindState, FIRST } from '../../algorithms/lua-form.js';
 import { ENTITLEMENT_OFFSET } from '../../model/books/format.js';
 import { GUARD_ID } from '../../model/ledger.js';
-import { TICK_MS } from '../../model/recovery.js';
+import { BASELINE_OFFSET, TICK_MS } from '../../model/recovery.js';
+import { ENDS, MAX_HISTORY_LENGTH } from '../../model/stretches.js';
 import { BOOKS_LUA } from './books.lua.js';
 import { byForm, formCode, IS_CALENDAR, IS_COUNTER } from './forms.lua.js';
 import { bindBooks, GRANTS_LUA } from './grants.lua.js';
@@ -104,22 +105,33 @@ local function tick(limit, state, now)
   return state.time > now and state.time or now
 end
 
+local function noteLateWrite(index, limit, writer, number, units)
+  local history = findState(index, limit.id + ${BASELINE_OFFSET})
+  if units == 0 or not history or NOW >= history[${FIRST + ENDS}] or #history >= ${FIRST - 1 + MAX_HISTORY_LENGTH} then return end
+  local at = #history
+  history[at + 1], history[at + 2], history[at + 3] = -writer, number, units
+end
+
 -- Every state is read on the way down, so a key that cannot be read fails the call before it changes any.
-local function adjust(isNumbered, isDue, items, index, start, charged, at)
+local function adjust(writer, number, isDue, items, index, start, charged, at)
   local limit, state, now, at = openItem(index, start, at)
   local returned, taken, chargedAt, mark, since, ends, at = read('<dddddd', input, at)
   usedBy(limit, state, now)
-  if items > 1 then adjust(isNumbered, isDue, items - 1, read('<ddd', input, at)) end
+  if items > 1 then adjust(writer, number, isDue, items - 1, read('<ddd', input, at)) end
   if not isDue then return end
   if ${IS_CALENDAR} then
     if returned + taken > 0 then closeIfOver(index, limit, state) end
     if returned > 0 then refundClosed(index, limit, state, returned, chargedAt) end
     if taken > 0 and NOW >= ends then addLate(index, limit, state, taken, since, ends) end
   end
-  if isNumbered and returned > 0 then now = tick(limit, state, now) end
+  local before = usedBy(limit, state, now)
+  if writer > 0 and returned > 0 then now = tick(limit, state, now) end
 
   local keepUntil = returned > 0 and giveBack(limit, state, now, returned, charged, chargedAt, mark) or 0
-  local _, a, b = usedBy(limit, state, now)
+  local used, a, b = usedBy(limit, state, now)
+  if writer > 0 and ends < math.huge and ${IS_COUNTER} then
+    noteLateWrite(index, limit, writer, number, used + (NOW < ends and taken or 0) - before)
+  end
   if taken > 0 and NOW < ends then take(index, limit, state, now, taken, taken, a, b, since) else keep(index, state, keepUntil) end
   if state.books then saveBooks(index, limit, state, since < NOW and since or NOW, NOW) end
 end

@@ -13,11 +13,15 @@ import { LIMIT_FIELDS } from './input.js';
 import { STRETCHES_LUA } from './stretches.lua.js';
 
 const RECOVERY = `
-local function isTurnOf(index, writer, number, after)
-  local state, last = stateOf(index, ${WRITERS_ID}), 0
-  for i = ${FIRST + 2}, #state, 2 do
-    if state[i] == writer then last = state[i + 1] end
+local function lastOf(writers, writer)
+  for i = ${FIRST + 2}, #writers, 2 do
+    if writers[i] == writer then return writers[i + 1] end
   end
+  return 0
+end
+
+local function isTurnOf(index, writer, number, after)
+  local last = lastOf(stateOf(index, ${WRITERS_ID}), writer)
   return last < number and last >= after
 end
 
@@ -40,20 +44,26 @@ local function restoreWriters(index, seen)
   end
 end
 
-local function restoreCounter(index, limit, state, now, soundAt, isEmptied, remembered, seenAt, since, ends, history)
+local function restoreCounter(index, limit, state, now, soundAt, isEmptied, remembered, seenAt, since, ends, history, writers)
   local baseline, all = stateOf(index, limit.id + ${BASELINE_OFFSET}), {}
   local used, a, b = usedBy(limit, state, now)
   local isLive, afterLoss = NOW < baseline.ends, floor(soundAt) + 1
   local closedAt = math.max(now, afterLoss)
-  if not isLive and isEmptied > 0 and used > 0 and state.since >= soundAt then
-    addStretches(all, {}, used, closedAt, math.max(state.since, afterLoss))
-  else
-    addStretches(all, isLive and baseline or {}, used, state.time, 0)
+  local isAllNew = not isLive and isEmptied > 0 and used > 0 and state.since >= soundAt
+  local storedLate = isAllNew and addParts(all, {}, used, closedAt, math.max(state.since, afterLoss))
+    or addParts(all, isLive and baseline or {}, used, state.time, 0)
+  local seenLate, lateWrites = addParts(all, history, remembered, seenAt, 0), {}
+  for _, write in ipairs(storedLate) do
+    local isKept = lastOf(writers, write.writer) < write.number
+    for _, other in ipairs(seenLate) do isKept = isKept or other.writer == write.writer and other.number == write.number end
+    if isKept then lateWrites[#lateWrites + 1] = write end
   end
-  addStretches(all, history, remembered, seenAt, 0)
+  for _, write in ipairs(seenLate) do
+    if isTurnOf(index, write.writer, write.number, 0) then lateWrites[#lateWrites + 1] = write end
+  end
 
   local openedAt = closedAt + ${TICK_MS}
-  local total = setHistory(baseline, openedAt, math.min(ends, NOW + ${BASELINE_KEEP_MS}), mergeStretches(all))
+  local total = setHistory(baseline, openedAt, math.min(ends, NOW + ${BASELINE_KEEP_MS}), mergeStretches(all), lateWrites)
   keep(index, state, charge(limit, state, openedAt < ends and openedAt or now, 0, 0, a, b))
   state.count = math.min(math.max(0, total), CEILING)
   if remembered > 0 and since < state.since then state.since = since end
@@ -81,6 +91,7 @@ local function readState(at)
   return numbers, at
 end
 
+-- Returns each count's writers, which are put back once all the counts are.
 local function restoreCounts(soundAt, isEmptied, items, index, start, units, at)
   local limit, state, now, at = openItem(index, start, at)
   local remembered, seenAt, since, ends, at = read('<dddd', input, at)
@@ -88,14 +99,15 @@ local function restoreCounts(soundAt, isEmptied, items, index, start, units, at)
   local writers, at = readState(at)
   local amendment, at = readAmendment(at)
   usedBy(limit, state, now)
-  if items > 1 then restoreCounts(soundAt, isEmptied, items - 1, read('<ddd', input, at)) end
+  local allWriters = items > 1 and restoreCounts(soundAt, isEmptied, items - 1, read('<ddd', input, at)) or {}
   limit = amend(index, limit, state, amendment, soundAt, isEmptied > 0, function(limit)
     if NOW >= ends then return end
     if not (${IS_COUNTER}) then return restoreLevel(index, limit, state, now, soundAt, isEmptied, remembered, ends) end
-    restoreWriters(index, writers)
-    restoreCounter(index, limit, state, now, soundAt, isEmptied, remembered, seenAt, since, ends, history)
+    restoreCounter(index, limit, state, now, soundAt, isEmptied, remembered, seenAt, since, ends, history, writers)
   end)
   if state.log then lookUpRoom(limit, state, units) end
+  allWriters[#allWriters + 1] = writers
+  return allWriters
 end
 
 local function restoreBlock(index, ends, isBan, seenAt)

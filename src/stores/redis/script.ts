@@ -65,11 +65,13 @@ local function runCalls()
     elseif operation == ${adjust} then
       local writer, number, after, keepMs = read('<dddd', input, position + length - 32)
       local isDue = writer == 0 or isTurnOf(index, writer, number, after)
-      adjust(writer > 0, isDue, items, index, limit, units, at)
+      adjust(writer, number, isDue, items, index, limit, units, at)
       if isDue and writer > 0 then noteTurn(index, writer, number, keepMs) end
     elseif operation == ${restore} then
       local soundAt, isEmptied, blockEnds, isBan, blockSeenAt = read('<ddddd', input, position + length - 40)
-      restoreCounts(soundAt, isEmptied, items, index, limit, units, at)
+      for _, writers in ipairs(restoreCounts(soundAt, isEmptied, items, index, limit, units, at)) do
+        restoreWriters(index, writers)
+      end
       if blockSeenAt > 0 then restoreBlock(index, blockEnds, isBan, blockSeenAt) end
     elseif operation == ${amend} then
       local limit, state, now, at = openItem(index, limit, at)

@@ -3,12 +3,21 @@ import { MAX_STRETCHES } from '../../model/stretches.js';
 
 /** The twin of model/stretches.ts. A history is laid out as a state is. */
 export const STRETCHES_LUA: string = `
-local function addStretches(all, history, used, seenAt, start)
+-- Adds the count's stretches to \`all\`, and returns its late writes.
+local function addParts(all, history, used, seenAt, start)
+  local lateWrites = {}
   start = history[${FIRST}] or start
   for i = ${FIRST + 4}, #history, 3 do
-    all[#all + 1], used = { start = history[i], seenAt = history[i + 1], units = history[i + 2] }, used - history[i + 2]
+    local first, second, units = history[i], history[i + 1], history[i + 2]
+    if first < 0 then
+      lateWrites[#lateWrites + 1] = { writer = -first, number = second, units = units }
+    else
+      all[#all + 1] = { start = first, seenAt = second, units = units }
+    end
+    used = used - units
   end
   if used ~= 0 or seenAt > start then all[#all + 1] = { start = start, seenAt = seenAt, units = used } end
+  return lateWrites
 end
 
 local function mergeStretches(all)
@@ -31,14 +40,17 @@ local function mergeStretches(all)
   return kept
 end
 
--- Returns the units in the closed stretches.
-local function setHistory(history, openedAt, ends, closed)
+-- Returns the units in the parts.
+local function setHistory(history, openedAt, ends, stretches, lateWrites)
   local total = 0
   for i = #history, ${FIRST + 4}, -1 do history[i] = nil end
   history[${FIRST}], history[${FIRST + 3}] = openedAt, ends
-  for _, stretch in ipairs(closed) do
-    for _, number in ipairs({ stretch.start, stretch.seenAt, stretch.units }) do history[#history + 1] = number end
-    total = total + stretch.units
+  for _, parts in ipairs({ stretches, lateWrites }) do
+    for _, part in ipairs(parts) do
+      local at = #history
+      history[at + 1], history[at + 2], history[at + 3] = part.start or -part.writer, part.seenAt or part.number, part.units
+      total = total + part.units
+    end
   end
   return total
 end
