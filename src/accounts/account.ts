@@ -77,6 +77,11 @@ export function whyUncounted(rules: RuleSet, client: string, { range, counts }: 
   return counts.length > 0 ? `${missing} It is counted under ${rulesOf(counts)}.` : missing;
 }
 
+/** The client or address in a key of several parts, or else the key. */
+export function ownerOf(key: string): string {
+  return (key.includes(' ') && /(?:^| )((?:client|ip)[:#]\S+)/.exec(key)?.[1]) || key;
+}
+
 const NAMES_SHOWN = 3;
 
 /** Such as `a, b, c and 7 more`. */

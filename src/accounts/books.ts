@@ -23,6 +23,7 @@ export interface Statement {
   readonly name: string;
   readonly unit: Unit;
   readonly takesGrants: boolean;
+  readonly takesOverrides: boolean;
   readonly grants: GrantBalance[];
   readonly override: OverrideInForce | undefined;
   /** Newest first, from the open period. Empty for any limit but a calendar quota. */
@@ -40,7 +41,14 @@ export async function readStatements(rules: RuleSet, counts: readonly RuleCharge
       const isInUse = status.used > 0 || grants.length > 0 || override || history.length > 1;
       const place = { rule: count.rule.name, key: count.key, name: limit.name, unit: limit.unit };
       return isInUse || isOwn(count, limit)
-        ? { ...place, takesGrants: takesGrants(limit), grants, override, history }
+        ? {
+            ...place,
+            takesGrants: takesGrants(limit),
+            takesOverrides: takesOverrides(limit),
+            grants,
+            override,
+            history,
+          }
         : [];
     });
   }

@@ -1,7 +1,8 @@
 // Lists across clients. Each reads the store a page at a time, and rejects if it fails or cannot list its keys.
 
 import type { Unit } from '../common/amounts.js';
-import { show } from '../common/arguments.js';
+import { ArgumentError } from '../common/arguments.js';
+import { afterThisTurn } from '../common/timers.js';
 import { withoutAdaptive } from '../engine/adaptive/index.js';
 import { blockOf, type Reading, type SurveyOptions, survey, viewsOf } from '../engine/survey.js';
 import { historyIn } from '../model/books/statement.js';
@@ -14,9 +15,10 @@ import type { BlockedClient, RulePeriod } from '../rules/public-types.js';
 import type { Rule } from '../rules/rule.js';
 import type { RuleSet } from '../rules/rule-set.js';
 import { type Account, accountOf, countsUnder, suggestRule } from './account.js';
+import { notesOnKeeping, type PeriodChoice, periodsIn } from './periods.js';
 import { countAt, withOtherPlans } from './plans.js';
-import { type ListedUsage, Ranking } from './ranking.js';
-import { enforcedUsage, rowOf } from './usage.js';
+import { byRuleAndKey, heaviestFirst, ranked } from './ranking.js';
+import { enforcedUsage, rowOf, type UsageRow } from './usage.js';
 
 const ASSUMED =
   "The store holds counts, not plans. Where a client's plan comes from outside the rules file, " +
@@ -26,6 +28,8 @@ const UNNAMED_IN_MEMCACHED =
 const WITHOUT_LISTING = 'If the store is up and cannot list its keys, ask about one client with --client and --rule.';
 /** The most keys of one client that are found under the rules that count by more than the client. */
 const MAX_KEYS_FOUND = 1000;
+/** The memory store names its keys at once, so requests are served between so many. */
+const KEYS_PER_TURN = 2048;
 
 export interface ListQuery extends SurveyOptions {
   readonly rule?: string | undefined;
@@ -38,54 +42,77 @@ export interface UsageQuery extends ListQuery {
 }
 
 export interface PeriodQuery extends ListQuery {
-  /** A time within the period, or `previous` for the one before each key's open one. Default: now. */
-  readonly at?: number | 'previous' | undefined;
+  /** Default: each key's open period. */
+  readonly at?: PeriodChoice | undefined;
   /** The limit's name. */
   readonly name?: string | undefined;
+}
+
+export type ListedPeriod = RulePeriod & { readonly unit: Unit };
+
+export interface AnnotatedList<Row> {
+  readonly rows: Row[];
+  /** What the rows leave out, or only assume. */
+  readonly notes: string[];
 }
 
 /** A count, with the policy that it is read under. */
 type Asked = RuleCharge & { readonly count: RuleCharge };
 
 /** What is in use, heaviest first. */
-export async function listUsage(rules: RuleSet, query: UsageQuery): Promise<{ rows: ListedUsage[]; notes: string[] }> {
-  const ranking = new Ranking(query.top ?? Infinity);
+export async function listUsage(rules: RuleSet, query: UsageQuery): Promise<AnnotatedList<UsageRow>> {
+  const rows = await ranked(usageRows(rules, query), heaviestFirst, query.top);
+  const assumed = rows.some(({ isPlanAssumed }) => isPlanAssumed) ? [ASSUMED] : [];
+  return { rows, notes: [...assumed, ...notesOnKeys(rules, rows)] };
+}
+
+/** `listPeriods`, heaviest first. */
+export async function rankPeriods(
+  rules: RuleSet,
+  query: UsageQuery & { readonly at: PeriodChoice },
+): Promise<AnnotatedList<ListedPeriod>> {
+  const rows = await ranked(listPeriods(rules, query), (a, b) => heaviestFirst(a, b) || a.start - b.start, query.top);
+  return { rows, notes: [...notesOnKeeping(rules, query.rule, query.at), ...notesOnKeys(rules, rows)] };
+}
+
+/** `listBlocked`, with an operator's blocks before the bans, and the latest end first. */
+export async function listBlocks(rules: RuleSet, query: UsageQuery): Promise<AnnotatedList<BlockedClient>> {
+  const isBan = ({ cause }: BlockedClient): number => Number(cause === 'ban');
+  const order = (a: BlockedClient, b: BlockedClient) => isBan(a) - isBan(b) || b.until - a.until || byRuleAndKey(a, b);
+  const rows = await ranked(listBlocked(rules, query), order, query.top);
+  return { rows, notes: notesOnKeys(rules, rows) };
+}
+
+function notesOnKeys({ store }: RuleSet, rows: readonly { key: string }[]): string[] {
+  const digests = new Set(rows.map(({ key }) => key).filter((key) => boundedKey(key) !== key));
+  const notes =
+    digests.size > 0 ? [`Keys over 128 characters are stored, and shown, as digests: ${digests.size}.`] : [];
+  return store.kind === 'memcached' ? [...notes, UNNAMED_IN_MEMCACHED] : notes;
+}
+
+async function* usageRows(rules: RuleSet, query: ListQuery): AsyncGenerator<UsageRow> {
   const stored = new WeakMap<Policy, Policy | undefined>();
   const viewOf = (policy: Policy): Policy | undefined => {
     if (!stored.has(policy)) stored.set(policy, withoutAdaptive([{ policy, key: '', cost: 1 }])[0]?.policy);
     return stored.get(policy);
   };
   for await (const { charge, statuses } of readings(rules, query, viewOf)) {
-    const rows = charge.policy.limits.flatMap((limit, i) => {
-      if (statuses[i]!.used === 0) return [];
-      const row = rowOf(charge, enforcedUsage(rules, charge.count, statuses[i]!, limit), limit);
-      return { ...row, limitId: limit.id, isPlanAssumed: row.isPlanAssumed ?? false };
-    });
-    ranking.add(rows);
+    for (const [i, limit] of charge.policy.limits.entries()) {
+      if (statuses[i]!.used > 0) yield rowOf(charge, enforcedUsage(rules, charge.count, statuses[i]!, limit), limit);
+    }
   }
-  const rows = ranking.rows();
-  const notes = rows.some(({ isPlanAssumed }) => isPlanAssumed) ? [ASSUMED] : [];
-  const digests = new Set(rows.map(({ key }) => key).filter((key) => boundedKey(key) !== key));
-  if (digests.size > 0) notes.push(`Keys over 128 characters are stored, and shown, as digests: ${digests.size}.`);
-  if (rules.store.kind === 'memcached') notes.push(UNNAMED_IN_MEMCACHED);
-  return { rows, notes };
 }
 
-/** What each key used of each calendar quota in one period, in no order. */
-export async function* listPeriods(
-  rules: RuleSet,
-  query: PeriodQuery,
-): AsyncGenerator<RulePeriod & { readonly unit: Unit }> {
-  const { at, name } = query;
+/** What each key used of each calendar quota in the chosen periods, in no order. */
+export async function* listPeriods(rules: RuleSet, query: PeriodQuery): AsyncGenerator<ListedPeriod> {
+  const { at = 'current', name } = query;
   for await (const { charge, statuses } of readings(rules, query, (policy) => viewsOf(policy).quotas)) {
     for (const [i, limit] of charge.policy.limits.entries()) {
       const status = statuses[i]!;
       if ((name ?? limit.name) !== limit.name || !(status.books?.latest || status.books?.closed.length)) continue;
-      const history = historyIn(status, limit);
-      const time = at === 'previous' ? history[0]!.start - 1 : (at ?? status.seenAt);
-      const period = history.find(({ start, end, used }) => used > 0 && start <= time && time < end);
       const { rule, key } = charge;
-      if (period) yield { rule: rule.name, key, client: clientIn(key), ...period, unit: limit.unit };
+      for (const period of periodsIn(historyIn(status, limit), at))
+        yield { rule: rule.name, key, client: clientIn(key), ...period, unit: limit.unit };
     }
   }
 }
@@ -107,11 +134,17 @@ export async function withStoredKeys(
   account: Account,
   client: string,
   name?: unknown,
+  onProgress?: (keys: number) => void,
 ): Promise<Account> {
   const counts = [...account.counts];
   const isWanted = searchFor(rules, name, client, account);
   if (!isWanted || rules.store.kind === 'durable-object') return account;
+  let listed = 0;
   for await (const [scope, key] of rules.engine.store.records()) {
+    if (++listed % KEYS_PER_TURN === 0) {
+      onProgress?.(listed);
+      await new Promise<void>(afterThisTurn);
+    }
     const isNew = isWanted(scope, key) && !counts.some((count) => count.key === key && count.rule.name === scope);
     if (isNew && counts.push(countAt(rules, scope, key)!) >= MAX_KEYS_FOUND) break;
   }
@@ -133,7 +166,7 @@ async function* readings(
 ): AsyncGenerator<Reading<Asked>> {
   const { rule: name, client } = query;
   if (name !== undefined && !rules.rule(name))
-    throw new Error(`There is no rule named ${show(name)}. ${suggestRule(rules, name)}`);
+    throw new ArgumentError('rule', name, `There is no rule of that name. ${suggestRule(rules, name)}`);
   const asked = (count: RuleCharge): Asked | undefined => {
     const policy = viewOf(withOtherPlans(rules, count.policy));
     return policy && { rule: count.rule, policy, key: count.key, cost: 1, count };

@@ -45,7 +45,11 @@ export function isListed({ config }: RuleSet, key: string): boolean {
 }
 
 /** Whether the key's plan may come from a lookup, a header or a token, of which this process has not heard. */
-export function mayHaveOutsidePlan(rules: RuleSet, { rule, key }: RuleCharge): boolean {
+export function mayHaveOutsidePlan(
+  rules: RuleSet,
+  { rule, key, isPlanSeen }: RuleCharge & { readonly isPlanSeen?: boolean },
+): boolean {
+  if (isPlanSeen) return false;
   const { clients, ignored } = rules.config;
   const id = clientIn(key);
   if (id === undefined || isListed(rules, key) || Object.keys(rules.clients.named(id)).length > 1) return false;

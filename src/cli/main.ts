@@ -1,7 +1,9 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import * as blocked from './blocked.js';
 import * as check from './check.js';
+import * as client from './client.js';
 import * as demo from './demo.js';
 import * as docs from './docs.js';
 import * as explain from './explain.js';
@@ -13,7 +15,8 @@ import * as usage from './usage.js';
 const { version, description } = createRequire(import.meta.url)('sluicegate/package.json');
 
 const program = new Command('sluicegate').description(description).version(version).showHelpAfterError();
-for (const command of [init, serve, check, explain, docs, usage, replay, demo]) command.register(program);
+for (const command of [init, serve, check, explain, docs, usage, client, blocked, replay, demo])
+  command.register(program);
 
 try {
   await program.parseAsync();

@@ -6,7 +6,7 @@ import { loadsOf } from '../server/admin/load.js';
 import { startServer } from '../server/index.js';
 import { logDestination } from '../server/log.js';
 import type { Runtime } from '../server/runtime.js';
-import { OVERLOAD_SECONDS, Overload, REPORTS_PATH, Reports } from './overload.js';
+import { Overload, REPORTS_PATH, Reports } from './overload.js';
 import { demoPanel } from './panel.js';
 import { StoppableStore } from './store.js';
 
@@ -30,6 +30,12 @@ rules:
     by: ip
     limits: [{ algorithm: sliding-log, limit: 5, window: 1m }]
     countStatuses: [401]
+    ban: { after: 3, within: 1m, for: 15m }
+  - name: monthly
+    match: { path: /api/** }
+    limits: { algorithm: calendar-quota, name: calls, limit: 1000, per: month, overage: unlimited }
+    overrides:
+      - { tier: pro, limits: { algorithm: calendar-quota, name: calls, limit: 100000, per: month } }
   - name: exports
     match: { path: ${QUOTA.path} }
     limits: { algorithm: calendar-quota, limit: 10, per: day }
@@ -56,6 +62,11 @@ const SAMPLE_CLIENTS = [
   { perSecond: 0.5, path: '/login', method: 'POST', headers: { 'x-forwarded-for': '198.51.100.23' } },
 ];
 
+export interface DemoPorts {
+  readonly port?: number | undefined;
+  readonly adminPort?: number | undefined;
+}
+
 export interface RunningDemo {
   readonly apiUrl: string;
   readonly dashboardUrl: string;
@@ -64,25 +75,25 @@ export interface RunningDemo {
 }
 
 /** Starts a sample API, a gateway and dashboard in front of it, and a trickle of requests. */
-export async function startDemo(): Promise<RunningDemo> {
+export async function startDemo({ port, adminPort }: DemoPorts = {}): Promise<RunningDemo> {
   const reports = new Reports();
   const apiPort = await startSampleApi(reports);
   const startOverload = (): { seconds: number } => {
     void overload.run();
-    return { seconds: OVERLOAD_SECONDS };
+    return { seconds: overload.secondsLeft };
   };
   const store = new StoppableStore();
-  const start = (gatewayPort: number, adminPort: number): Promise<Runtime> =>
+  const start = (gatewayPort: number, dashboardPort: number): Promise<Runtime> =>
     startServer({
       file: 'demo.yaml',
-      text: rules(apiPort, gatewayPort, adminPort),
+      text: rules(apiPort, gatewayPort, dashboardPort),
       output: logDestination(),
-      logLevel: 'warn',
+      logLevel: 'error',
       store: store.connect(),
       panel: demoPanel({ bucket: BUCKET, quota: QUOTA, store, startOverload }),
     });
-  // If a usual port is taken, any free ones will do.
-  const runtime = await start(8080, 9090).catch(() => start(0, 0));
+  // If a usual port is taken, any free ones will do. One that was chosen must be had.
+  const runtime = await start(port ?? 8080, adminPort ?? 9090).catch(() => start(port ?? 0, adminPort ?? 0));
   const gatewayUrl = runtime.urlOf('gateway');
   const gateway = new Pool(gatewayUrl);
   const overload = new Overload(gateway, reports);

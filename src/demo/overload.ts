@@ -10,7 +10,7 @@ const PHASE_SECONDS = 10;
 const FLOOD_PER_SECOND = 400;
 const TICK_MS = 10;
 
-export const OVERLOAD_SECONDS: number = PHASES.length * PHASE_SECONDS;
+const OVERLOAD_SECONDS = PHASES.length * PHASE_SECONDS;
 
 /** The sample API's slow route, whose workers have one queue. */
 export class Reports {
@@ -41,10 +41,15 @@ export class Overload {
   readonly #gateway: Pool;
   readonly #reports: Reports;
   #running: Promise<void> | undefined;
+  #startedAt = 0;
 
   constructor(gateway: Pool, reports: Reports) {
     this.#gateway = gateway;
     this.#reports = reports;
+  }
+
+  get secondsLeft(): number {
+    return Math.max(0, Math.round(OVERLOAD_SECONDS - (performance.now() - this.#startedAt) / 1000));
   }
 
   /** Starts a flood, or joins the one under way, and resolves at its end. */
@@ -55,10 +60,10 @@ export class Overload {
 
   async #flood(): Promise<void> {
     const request = { method: 'GET', path: REPORTS_PATH, headers: { 'x-client-id': 'flood' } };
-    const startedAt = performance.now();
+    this.#startedAt = performance.now();
     let sent = 0;
     const timer = setInterval(() => {
-      for (; sent < (FLOOD_PER_SECOND * (performance.now() - startedAt)) / 1000; sent++)
+      for (; sent < (FLOOD_PER_SECOND * (performance.now() - this.#startedAt)) / 1000; sent++)
         this.#gateway.request(request, (_error, response) => response.body?.dump());
     }, TICK_MS);
     for (const workers of PHASES) {

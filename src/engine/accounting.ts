@@ -11,7 +11,7 @@ import type { EngineDecision } from '../model/decision.js';
 import type { Policy } from '../model/policy.js';
 import type { Backend } from '../stores/store.js';
 
-const MAX_LASTING_MS = 100 * MAX_PERIOD_MS;
+export const MAX_LASTING_MS: number = 100 * MAX_PERIOD_MS;
 const MAX_ID_LENGTH = 1024;
 
 /** One limit of one key. */

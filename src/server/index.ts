@@ -6,6 +6,7 @@ import { readWithoutStalling } from '../config/threaded-read.js';
 import type { Clock, Store } from '../stores/store.js';
 import type { AdminPanel } from './admin/assets.js';
 import { createLogger } from './log.js';
+import { RefusalLog } from './refusal-log.js';
 import { Runtime } from './runtime.js';
 import { openServerStore } from './store.js';
 import { FileWatcher } from './watch.js';
@@ -43,6 +44,7 @@ export async function startServer(options: ServerOptions): Promise<Runtime> {
     options.store ??
     (await (text === undefined ? openServerStore(config, log, clock) : openStore(config.store, { clock })));
   const runtime = new Runtime(config, { read, watcher, log, store });
+  if (log.isLevelEnabled('warn')) runtime.onOutcome(new RefusalLog(log, () => runtime.store.now()).record);
   try {
     if (config.gateway) {
       const { startGateway } = await import('./gateway/index.js');

@@ -58,33 +58,33 @@ describe('the timeline', () => {
 
   it('has a count for each second, and keeps five minutes', () => {
     const activity = new Activity({ rules: [rule] });
-    const tally = activity.tallyOf('api');
+    const ofRule = activity.ofRule('api');
     record(activity, 'allowed', 3);
     activity.finishSecond(1000);
     record(activity, 'allowed', 1);
     record(activity, 'refused', 2);
     activity.finishSecond(2000);
     record(activity, 'refused', 5);
-    expect(tally.recent.lastSeconds(3)).toMatchObject({ admitted: [0, 3, 1], refused: [0, 0, 2] });
-    expect(tally.recent.totals().refused).toBe(7);
+    expect(ofRule.recent.lastSeconds(3)).toMatchObject({ admitted: [0, 3, 1], refused: [0, 0, 2] });
+    expect(ofRule.recent.totals().refused).toBe(7);
 
     for (let second = 3; second <= 301; second++) activity.finishSecond(second * 1000);
     expect([activity.times.length, activity.times[0]]).toEqual([300, 2000]);
-    expect(tally.recent.totals().admitted).toBe(1);
-    expect(tally.busiest.top(1)).toEqual([]);
-    expect(tally.decisions.allowed.store).toBe(4);
+    expect(ofRule.recent.totals().admitted).toBe(1);
+    expect(ofRule.busiest.top(1)).toEqual([]);
+    expect(ofRule.decisions.allowed.store).toBe(4);
   });
 
   it('counts a decision on a huge key without keeping the key', () => {
     const activity = new Activity({ rules: [rule] });
     record(activity, 'refused', 1, { rule, key: 'k'.repeat(1025) });
-    expect(activity.tallyOf('api').recent.totals().refused).toBe(1);
-    expect(activity.tallyOf('api').busiest.top(1)).toEqual([]);
+    expect(activity.ofRule('api').recent.totals().refused).toBe(1);
+    expect(activity.ofRule('api').busiest.top(1)).toEqual([]);
   });
 
   it('takes in rules that are not in the file, up to a bound', () => {
     const activity = new Activity({ rules: [] });
     for (let i = 0; i < 10_010; i++) record(activity, 'allowed', 1, { rule: { name: `rule-${i}` }, key: 'k' });
-    expect(activity.tallies.length).toBe(10_000);
+    expect(activity.perRule.length).toBe(10_000);
   });
 });

@@ -3,8 +3,8 @@ import { text } from 'node:stream/consumers';
 import { parse } from 'csv-parse/sync';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { listUsage } from '../../src/accounts/listing.js';
-import { Ranking } from '../../src/accounts/ranking.js';
-import { asCsv, asJson, asTable, usageProgress } from '../../src/cli/usage/output.js';
+import { heaviestFirst, ranked } from '../../src/accounts/ranking.js';
+import { asCsv, asJson, asTable, usageProgress } from '../../src/cli/accounts/lists.js';
 import { loadRules } from '../../src/config/index.js';
 import { enforce } from '../../src/rules/enforce.js';
 import { mapStore } from '../custom/map-store.js';
@@ -144,8 +144,8 @@ describe('the output', () => {
       'api   client:ada  tokens  1,200 tokens  1,000 tokens   120%  2030-01-15 00:00:00',
       'api   client:ada  budget      1,234.50     5,000.00?   24%?  2030-01-15 00:00:00',
     ]);
-    expect([...asCsv([money])][1]).toBe('api,client:ada,budget,1234.50,5000.00,2030-01-15T00:00:00.000Z,money');
-    expect(JSON.parse([...asJson([money])].join(''))).toEqual([{ ...money, isPlanAssumed: undefined }]);
+    expect([...asCsv([money])][1]).toBe('api,client:ada,budget,1234.50,unknown,2030-01-15T00:00:00.000Z,money');
+    expect(JSON.parse([...asJson([money])].join(''))).toEqual([money]);
   });
 
   test('keeps text as text in a spreadsheet and on a terminal', () => {
@@ -157,11 +157,9 @@ describe('the output', () => {
     expect([...asTable(rows)].join('')).not.toMatch(/\p{Cc}/u);
   });
 
-  test('keeps the heaviest of many rows, each once', () => {
-    const ranking = new Ranking(3);
-    const used = (i) => (i * 7919) % 25_000;
-    for (let i = 0; i < 50_000; i++) ranking.add([{ ...row, key: `${used(i)}`, used: used(i) }]);
-    expect(ranking.rows().map(({ used }) => used)).toEqual([24_999, 24_998, 24_997]);
+  test('keeps the heaviest of many rows', async () => {
+    const rows = Array.from({ length: 25_000 }, (_, i) => ({ ...row, key: `${i}`, used: (i * 7919) % 25_000 }));
+    expect((await ranked(rows, heaviestFirst, 3)).map(({ used }) => used)).toEqual([24_999, 24_998, 24_997]);
   });
 
   test('shows progress on one line, and clears it', () => {
@@ -188,10 +186,18 @@ describe('sluicegate usage', () => {
     await use('=1+1', 2, '/calls', 'trial');
     const [{ resetAt }] = await rules.usage('=1+1', { tier: 'trial' });
     const [json, csv] = await Promise.all([run(file, '--json'), run(file, '--csv', '--client', '=1+1')]);
-    const row = { rule: 'daily calls', key: 'client:=1+1', name: 'trial', used: 2, limit: 9, resetAt };
+    const row = {
+      rule: 'daily calls',
+      key: 'client:=1+1',
+      name: 'trial',
+      used: 2,
+      limit: 9,
+      resetAt,
+      isPlanAssumed: true,
+    };
     expect(JSON.parse(json.stdout)).toEqual([row]);
     expect(json.stderr).toMatch(/^Note: The store holds counts, not plans/);
-    const line = `daily calls,client:=1+1,trial,2,9,${new Date(resetAt).toISOString()},requests`;
+    const line = `daily calls,client:=1+1,trial,2,unknown,${new Date(resetAt).toISOString()},requests`;
     expect(csv.stdout).toBe(`rule,key,name,used,limit,resetAt,unit\n${line}\n`);
   });
 

@@ -1,4 +1,4 @@
-import { get, post } from './api.js';
+import { get, NO_ANSWER, post } from './api.js';
 import { byId, fill, setLevel, setText } from './dom.js';
 
 const BURST_SIZE = 30;
@@ -22,7 +22,9 @@ function showBucket({ limit, remaining, description }) {
 setInterval(async () => {
   if (isSending || document.hidden) return;
   const bucket = await get('demo').catch(() => undefined);
-  if (bucket && !isSending) showBucket(bucket);
+  if (!bucket || isSending) return;
+  showBucket(bucket);
+  if (byId('burst-result').textContent === NO_ANSWER) setText(byId('burst-result'), '');
 }, REFILL_POLL_MS);
 
 async function sendBurst() {
@@ -50,8 +52,13 @@ button.addEventListener('click', async () => {
 });
 
 byId('overload').addEventListener('click', async () => {
-  const started = ({ seconds }) => `Flooding for ${seconds} s. Watch the load, at the top.`;
-  setText(byId('burst-result'), await post('demo/overload').then(started, (error) => error.message));
+  const result = byId('burst-result');
+  const flood = await post('demo/overload').catch((error) => error);
+  if (flood instanceof Error) return setText(result, flood.message);
+  const notice = `Flooding for ${flood.seconds} s. Watch the load, at the top.`;
+  setText(result, notice);
+  await pause(1000 * flood.seconds);
+  if (result.textContent === notice) setText(result, 'The flood is over.');
 });
 
 let isStoreRunning = true;

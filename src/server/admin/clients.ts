@@ -1,120 +1,71 @@
-import { type Account, accountOf, countsUnder, rulesOf, whyUncounted } from '../../accounts/account.js';
-import { type AccountChange, changeAccount } from '../../accounts/changes.js';
-import { readStandings, type Standings } from '../../accounts/usage.js';
-import { ArgumentError, checkOptions } from '../../common/arguments.js';
-import { parseDuration } from '../../common/units.js';
-import { MAX_BLOCK_MS } from '../../limiter/limiter.js';
-import { Problem } from '../../request/problem.js';
-import { canRefuse } from '../../rules/enforce.js';
+import { listBlocks, listUsage, rankPeriods } from '../../accounts/listing.js';
+import { parsePeriod } from '../../accounts/periods.js';
+import { deskCall, SupportDesk } from '../../accounts/support/desk.js';
+import { checkOptions, wholeNumber } from '../../common/arguments.js';
+import { StoreError } from '../../model/outcome.js';
+import { CUT_SHORT, Problem } from '../../request/problem.js';
 import { clientIn } from '../../rules/keys.js';
+import { readJson } from '../json.js';
+import { json, type PathHandlers } from '../router.js';
 import type { Runtime } from '../runtime.js';
 import type { Activity } from './activity.js';
-import { describeBlock, keysOf, warningsAbout } from './consequences.js';
 
-export interface AccountReport extends Standings {
-  /** Why a change to this client may do less, or more, than it seems to. */
-  readonly warnings: string[];
+const MAX_BODY_BYTES = 16 * 1024;
+const CHANGES = ['reset', 'block', 'unblock', 'grant', 'revoke', 'override'] as const;
+
+const action = (act: (call: unknown) => unknown): PathHandlers => ({
+  POST: async (request) => json(await act(await readJson(request, MAX_BODY_BYTES))),
+});
+
+interface Listed {
+  readonly rule: string | undefined;
+  readonly period: string | undefined;
+  readonly top: number | undefined;
+  readonly onProgress: () => void;
 }
 
-export interface ChangeReport extends AccountReport {
-  /** False if the client's requests will be admitted and refused just as before. */
-  readonly hasEffect: boolean;
-  readonly message: string;
-}
-
-const LOGGED_AS = { block: 'client blocked', unblock: 'client unblocked', reset: 'client reset' };
-const WHO = ['client', 'rule'];
-
-function clientOf(call: unknown, fields: readonly string[]): string {
-  checkOptions('the call', call, fields);
-  const { client } = call as { client?: unknown };
-  if (typeof client === 'string' && client.trim() !== '') return client.trim();
-  throw new ArgumentError('client', client, 'Give an address, a client id, or a key as the dashboard shows it.');
-}
-
-/** What an operator can do with one client. Each call takes `client`, and `rule` to leave the other rules alone. */
-export class ClientApi {
-  readonly #runtime: Runtime;
-  readonly #activity: Activity;
-
-  constructor(runtime: Runtime, activity: Activity) {
-    this.#runtime = runtime;
-    this.#activity = activity;
-  }
-
-  lookUp(call: unknown): Promise<AccountReport> {
-    return this.#report(this.#accountOf(call, WHO));
-  }
-
-  async reset(call: unknown): Promise<ChangeReport> {
-    const account = this.#accountOf(call, WHO);
-    const before = await this.#report(account);
-    const held = before.usage.some(({ used }) => used > 0) || before.rules.some(({ blocked }) => blocked);
-    await this.#change(account, { kind: 'reset' });
-    const counts = `${keysOf(account.counts)} under ${rulesOf(account.counts)}`;
-    const message = held ? `Cleared the counts and blocks of ${counts}.` : `There was nothing to clear for ${counts}.`;
-    return {
-      ...(await this.#report(account)),
-      warnings: before.warnings,
-      hasEffect: held && !account.listing,
-      message,
+/** A list across clients. It stops reading the store once its caller has left. */
+const list = (parameters: readonly string[], read: (query: Listed) => Promise<unknown>): PathHandlers => ({
+  async GET(_, query, response) {
+    checkOptions('the call', Object.fromEntries(query), parameters);
+    const [rule, period, top] = ['rule', 'period', 'top'].map((name) => query.get(name) || undefined);
+    const onProgress = (): void => {
+      if (response.closed) throw CUT_SHORT;
     };
-  }
+    const most = top === undefined ? undefined : wholeNumber('top', /^\d+$/.test(top) ? Number(top) : top, 1);
+    try {
+      return json(await read({ rule, period, top: most, onProgress }));
+    } catch (error) {
+      throw error instanceof StoreError ? new Problem(503, `The store could not be read. ${error.message}`) : error;
+    }
+  },
+});
 
-  async block(call: unknown): Promise<ChangeReport> {
-    const account = this.#accountOf(call, [...WHO, 'duration']);
-    const { duration } = call as { duration?: unknown };
-    // As text, so that a bare number is refused: nobody can tell its unit.
-    const blockMs = parseDuration('duration', typeof duration === 'number' ? String(duration) : duration, MAX_BLOCK_MS);
-    await this.#change(account, { kind: 'block', blockMs });
-    const message =
-      account.listing === 'exempt'
-        ? `Did not block ${keysOf(account.counts)}.`
-        : describeBlock(account.counts, blockMs);
-    const hasEffect = !account.listing && !account.range && account.counts.some(canRefuse);
-    return { ...(await this.#report(account)), hasEffect, message };
-  }
-
-  async unblock(call: unknown): Promise<ChangeReport> {
-    const account = this.#accountOf(call, WHO);
-    const before = await this.#report(account);
-    const lifted = account.counts.filter((_, i) => before.rules[i]!.blocked);
-    await this.#change(account, { kind: 'unblock' });
-    const message =
-      lifted.length > 0
-        ? `Lifted the block of ${keysOf(lifted)} under ${rulesOf(lifted)}.`
-        : `There was no block to lift for ${keysOf(account.counts)}.`;
-    return { ...(await this.#report(account)), hasEffect: !account.listing && lifted.some(canRefuse), message };
-  }
+/** What an operator can see of clients, and do with them, by path. */
+export function clientRoutes(runtime: Runtime, activity: Activity): Record<string, PathHandlers> {
+  const desk = (): SupportDesk =>
+    new SupportDesk(runtime.rules, {
+      log: (details, message) => runtime.log.info(details, message),
+      traffic: activity,
+      takesRanges: runtime.config.service !== undefined,
+    });
 
   /** Drops what this instance has cached of the client's lookups, and says how many API keys that was. */
-  forget(call: unknown): { forgotten: number } {
-    const client = clientOf(call, ['client']);
-    return { forgotten: this.#runtime.rules.clients.forget(clientIn(client) ?? client) };
+  function forget(call: unknown): { forgotten: number } {
+    const { client } = deskCall(call);
+    return { forgotten: runtime.rules.clients.forget(clientIn(client) ?? client) };
   }
 
-  #change(account: Account, change: AccountChange): Promise<unknown> {
-    return changeAccount(this.#runtime.rules, account, change, (confirmed) => {
-      const counts = confirmed.map(({ rule, key }) => ({ rule: rule.name, key }));
-      const { kind, ...terms } = change;
-      this.#runtime.log.info({ counts, ...terms }, LOGGED_AS[kind]);
-    });
+  async function usage({ period, ...query }: Listed): Promise<object[]> {
+    if (period !== undefined) return (await rankPeriods(runtime.rules, { ...query, at: parsePeriod(period) })).rows;
+    return (await listUsage(runtime.rules, query)).rows;
   }
 
-  async #report(account: Account): Promise<AccountReport> {
-    const { rules } = this.#runtime;
-    const standings = await readStandings(rules, account.counts);
-    return { ...standings, warnings: warningsAbout(account, standings, rules, this.#activity.traffic) };
-  }
-
-  #accountOf(call: unknown, fields: readonly string[]): Account {
-    const client = clientOf(call, fields);
-    const { rule } = call as { rule?: unknown };
-    const { rules, config } = this.#runtime;
-    const account = this.#activity.complete(accountOf(rules, client), client);
-    const counts = countsUnder(account, rule);
-    // Callers of the decision service choose their own keys, which may be spelt like a range.
-    if (counts.length > 0 && (!account.range || config.service)) return { ...account, counts };
-    throw new Problem(404, whyUncounted(rules, client, account, rule));
-  }
+  return {
+    '/api/client': { GET: async (_, query) => json(await desk().lookUp(Object.fromEntries(query))) },
+    ...Object.fromEntries(CHANGES.map((change) => [`/api/client/${change}`, action((call) => desk()[change](call))])),
+    '/api/client/forget': action(forget),
+    '/api/blocked': list(['rule', 'top'], async (query) => (await listBlocks(runtime.rules, query)).rows),
+    '/api/usage': list(['rule', 'period', 'top'], usage),
+  };
 }

@@ -5,7 +5,7 @@ import type { BatchReport, Observer, StoreEvent } from '../../stores/observers.j
 import type { Runtime } from '../runtime.js';
 import type { Activity } from './activity.js';
 import { loadsOf, type RuleLoad } from './load.js';
-import type { Tally } from './tally.js';
+import type { RuleActivity } from './rule-activity.js';
 
 const LATENCY_BUCKETS = [0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1];
 /** prom-client names these gauges like counters, which `promtool check metrics` refuses. */
@@ -53,7 +53,7 @@ export class Metrics implements Observer {
   };
 
   #measureRules(runtime: Runtime, activity: Activity): void {
-    const each = (samplesOf: (tally: Tally) => MetricSample[]) => () => activity.tallies.flatMap(samplesOf);
+    const each = (samplesOf: (ofRule: RuleActivity) => MetricSample[]) => () => activity.perRule.flatMap(samplesOf);
     const load = (valueIn: (load: RuleLoad) => number | undefined) => (): MetricSample[] =>
       loadsOf(runtime).flatMap((load) => (valueIn(load) === undefined ? [] : [[valueIn(load)!, load.rule]]));
 
@@ -111,14 +111,14 @@ const samplesIn = (counts: Readonly<Record<string, number>>, ...labels: string[]
   Object.entries(counts).map(([name, count]) => [count, ...labels, name]);
 
 /** A rule has its usual series from the start, so that `increase` sees its first refusal. */
-function decisionsOf({ rule, decisions }: Tally): MetricSample[] {
+function decisionsOf({ rule, decisions }: RuleActivity): MetricSample[] {
   const usual = ['allowed', rule.shadow ? 'shadowed' : rule.action === 'flag' ? 'flagged' : 'refused'];
   return Object.entries(decisions)
     .flatMap(([outcome, bySource]) => samplesIn(bySource, rule.name, outcome))
     .filter(([count, , outcome, source]) => count > 0 || (source === 'store' && usual.includes(outcome!)));
 }
 
-function costsOf({ rule, settled }: Tally): MetricSample[] {
+function costsOf({ rule, settled }: RuleActivity): MetricSample[] {
   const unit = unitOf(rule);
   return rule.metering ? [[unit === 'money' ? settled / MILLION : settled, rule.name, unit]] : [];
 }

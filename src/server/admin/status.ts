@@ -2,6 +2,7 @@ import { hostname } from 'node:os';
 import type { Meter } from '../../algorithms/limit.js';
 import { formatAmount } from '../../common/amounts.js';
 import type { Config } from '../../config/config.js';
+import { takesGrants } from '../../engine/accounting.js';
 import type { StoreFailurePolicy } from '../../model/policy.js';
 import { describeBy, describeMatch, describeOverride } from '../../reports/describe.js';
 import { termsOf } from '../../reports/terms.js';
@@ -11,7 +12,7 @@ import type { MemoryStore } from '../../stores/memory/index.js';
 import type { Runtime } from '../runtime.js';
 import type { Activity } from './activity.js';
 import { loadsOf } from './load.js';
-import type { Tally } from './tally.js';
+import type { RuleActivity } from './rule-activity.js';
 
 const CLIENTS_SHOWN = 7;
 const ITEMS_SHOWN = 20;
@@ -23,11 +24,12 @@ export type DashboardStatus = ReturnType<typeof statusOf>;
 /** All that the dashboard shows. The timeline is that of the named rule, or else of all requests. */
 export function statusOf(runtime: Runtime, activity: Activity, isCounting: boolean, shownRule: string) {
   const { store, storeWatch, rules, config } = runtime;
-  const { tallies, times, traffic } = activity;
+  const { perRule, times, traffic } = activity;
   const withCauses = (ranking: typeof traffic.mostRefused) =>
     ranking.top(CLIENTS_SHOWN).map((client) => ({ ...client, ...ranking.detailOf(client.key) }));
   return {
     isCounting,
+    currency: config.currency,
     instance: { host: hostname(), pid: process.pid, uptimeMs: Math.round(process.uptime() * 1000) },
     store: {
       kind: store.kind,
@@ -44,12 +46,12 @@ export function statusOf(runtime: Runtime, activity: Activity, isCounting: boole
     awaitingRestart: runtime.awaitingRestart,
     totals: traffic.requests.totals(),
     refusals: traffic.refusals.totals(),
-    timeline: { times, ...(activity.tallyOf(shownRule)?.recent ?? traffic.requests).lastSeconds(times.length) },
+    timeline: { times, ...(activity.ofRule(shownRule)?.recent ?? traffic.requests).lastSeconds(times.length) },
     busiest: traffic.busiest.top(CLIENTS_SHOWN),
     mostRefused: withCauses(traffic.mostRefused),
     mostShadowed: withCauses(traffic.mostShadowed),
-    rules: tallies.map((tally) => summaryOf(tally, rules.rule(tally.rule.name))),
-    loads: loadsOf(runtime).map((load) => ({ ...load, shed: activity.tallyOf(load.rule)?.refusals.overloaded ?? 0 })),
+    rules: perRule.map((ofRule) => summaryOf(ofRule, rules.rule(ofRule.rule.name))),
+    loads: loadsOf(runtime).map((load) => ({ ...load, shed: activity.ofRule(load.rule)?.refusals.overloaded ?? 0 })),
     lists: { exempt: listSummaryOf(config.exempt), blocked: listSummaryOf(config.blocked) },
   };
 }
@@ -78,11 +80,21 @@ function listSummaryOf(callers: readonly (Range | string)[]) {
 }
 
 /** @param rule Undefined for an Envoy descriptor, which is not in the rules file. */
-function summaryOf({ rule: { name, action, shadow }, recent, settled }: Tally, rule: Rule | undefined) {
+function summaryOf({ rule: { name, action, shadow }, recent, settled }: RuleActivity, rule: Rule | undefined) {
   const spared = rule?.except ? `, except ${rule.except.map(describeMatch).join('; ')}` : '';
   const scope = rule ? `${describeMatch(rule.match)}${spared} · by ${describeBy(rule.by)}` : 'Envoy descriptor';
   const terms = rule ? rowsOf(rule, settled) : [];
-  return { name, action, shadow, scope, terms, totals: recent.totals(), spark: recent.lastSeconds(SPARK_SECONDS) };
+  const hasQuota = rule && [rule, ...rule.overrides].some(({ limits }) => limits.some(takesGrants));
+  return {
+    name,
+    action,
+    shadow,
+    scope,
+    terms,
+    hasQuota,
+    totals: recent.totals(),
+    spark: recent.lastSeconds(SPARK_SECONDS),
+  };
 }
 
 function rowsOf(rule: Rule, settled: number): { when?: string; limits: string }[] {

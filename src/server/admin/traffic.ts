@@ -1,3 +1,4 @@
+import { ownerOf } from '../../accounts/account.js';
 import { Rehearsal } from '../../engine/rehearsal.js';
 import { chargesOf, type Decision, type RefusalReason } from '../../model/decision.js';
 import type { Demand, RuleCharge } from '../../rules/demand.js';
@@ -5,7 +6,7 @@ import { addressKey, clientKey } from '../../rules/keys.js';
 import type { AdmissionHook } from '../../rules/types.js';
 import { HeavyHitters } from './heavy-hitters.js';
 import { MINUTES_KEPT, RecentCounts } from './recent.js';
-import { SERIES, type SeriesName } from './tally.js';
+import { SERIES, type SeriesName } from './rule-activity.js';
 
 /** `listed` is the file's blocked list. A `rejected` request could not be counted, such as one with an unknown key. */
 type Reason = RefusalReason | 'listed' | 'rejected';
@@ -14,11 +15,6 @@ const REASONS: readonly Reason[] = ['limit', 'blocked', 'listed', 'rejected', 'o
 export interface Cause {
   readonly rule: string | undefined;
   readonly reason: Reason;
-}
-
-/** The client or address in a key of several parts, or else the key. */
-export function ownerOf(key: string): string {
-  return (key.includes(' ') && /(?:^| )((?:client|ip)[:#]\S+)/.exec(key)?.[1]) || key;
 }
 
 /** The requests that this process has decided. Each counts once, however many rules it meets. */

@@ -1,5 +1,10 @@
 const TOKEN_KEY = 'sluicegate-token';
 const TIMEOUT_MS = 10_000;
+/** For a call that may have to search the whole store. */
+const SEARCH_TIMEOUT_MS = 600_000;
+const SEARCHES = /^(?:client|usage|blocked)/;
+
+export const NO_ANSWER = 'The server did not answer.';
 
 export class ApiError extends Error {
   constructor(status, detail) {
@@ -17,8 +22,10 @@ export const forgetToken = () => sessionStorage.removeItem(TOKEN_KEY);
 async function call(path, init) {
   const headers = { 'content-type': 'application/json' };
   if (savedToken()) headers.authorization = `Bearer ${savedToken()}`;
-  const response = await fetch(`api/${path}`, { ...init, headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
-  const body = await response.json();
+  const signal = AbortSignal.timeout(SEARCHES.test(path) ? SEARCH_TIMEOUT_MS : TIMEOUT_MS);
+  const [response, body] = await fetch(`api/${path}`, { ...init, headers, signal })
+    .then(async (response) => [response, await response.json()])
+    .catch((cause) => Promise.reject(new Error(NO_ANSWER, { cause })));
   if (!response.ok) throw new ApiError(response.status, body.detail);
   return body;
 }

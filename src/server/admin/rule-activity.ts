@@ -1,3 +1,4 @@
+import { BoundedMap } from '../../common/bounded-map.js';
 import type { Decision, DecisionSource, RefusalReason } from '../../model/decision.js';
 import type { Policy } from '../../model/policy.js';
 import type { RuleCharge } from '../../rules/demand.js';
@@ -12,12 +13,14 @@ export type SeriesName = (typeof SERIES)[number];
 
 const SERIES_OF = { allowed: 'admitted', refused: 'refused', flagged: 'shadowed', shadowed: 'shadowed' } as const;
 
+const MAX_REFUSED_KEYS = 1000;
+
 type BySource = Record<DecisionSource, number>;
 
 const noDecisions = (): BySource => ({ store: 0, cache: 0, lease: 0, fallback: 0 });
 
 /** What one rule has decided in this process. */
-export class Tally {
+export class RuleActivity {
   rule: Terms;
   /** The sum of the costs that responses revealed, in the rule's unit. */
   settled = 0;
@@ -33,6 +36,9 @@ export class Tally {
   /** The busiest keys, with the policy that each last met, which tells its tier or region. */
   readonly busiest = new HeavyHitters<Policy>(MINUTES_KEPT);
 
+  /** What each key had left of a budget that refused its last call. */
+  readonly leftAtRefusal: Map<string, number> = new BoundedMap(MAX_REFUSED_KEYS);
+
   constructor(rule: Terms) {
     this.rule = rule;
   }
@@ -42,5 +48,10 @@ export class Tally {
     if (outcome === 'refused') this.refusals[decision.reason!]++;
     if (outcome !== 'spared') this.recent.add(SERIES_OF[outcome]);
     this.busiest.add(key, policy);
+    if (!this.rule.metering) return;
+    // A call that can never fit says nothing of the next one.
+    const isSpent = outcome === 'refused' && decision.reason === 'limit' && decision.retryAfterMs < Infinity;
+    if (isSpent) this.leftAtRefusal.set(key, decision.remaining);
+    else if (outcome === 'allowed') this.leftAtRefusal.delete(key);
   }
 }
