@@ -46,15 +46,17 @@ export interface Entitlement {
 /** One period of a calendar quota. */
 export interface PeriodCount {
   /** 0 if it is not known. */
-  readonly start: number;
+  start: number;
   readonly end: number;
   /** The one under which it was last charged, or -1 if that is not known. */
-  readonly limit: number;
+  limit: number;
   used: number;
   fromGrants: number;
+  /** When it last changed while it was open. */
   changedAt: number;
-  /** The part of `used` that an outage kept from the store until the period had closed. */
+  /** What refunds and outages have added to `used` since it closed, and when they last did. */
   late: number;
+  lateAt: number;
 }
 
 export interface Books {

@@ -1,6 +1,8 @@
 import { afterEach, describe } from 'vitest';
 import { createLimiter } from '../../src/index.js';
 import { arithmeticCases } from './contract/arithmetic.js';
+import { booksCases } from './contract/books.js';
+import { booksProperties } from './contract/books-properties.js';
 import { calendarCases } from './contract/calendar.js';
 import { countingCases } from './contract/counting.js';
 import { agreesWithMemory, properties } from './contract/properties.js';
@@ -42,6 +44,10 @@ export function storeContract(name, makeStore, { numRuns = 60 } = {}) {
     describe('counting', () => countingCases(fresh));
     describe('settling', () => settlingCases(fresh));
     describe('usage', () => usageCases(fresh));
+    describe('books', () => {
+      booksCases(fresh, name !== 'Memcached', name !== 'Durable Objects');
+      if (name !== 'Memcached') booksProperties(fresh, settings);
+    });
     describe('properties', () => properties(fresh, settings));
     if (name !== 'memory') agreesWithMemory(fresh, settings);
   });

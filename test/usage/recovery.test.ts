@@ -144,7 +144,7 @@ describe("a user's own store", () => {
     const rules = await fleetOn(open, await startReceiver()).start();
     for (let i = 0; i < 3; i++) await spend(rules, 'bob', 1, { wantsReceipt: i > 0 });
     expect(trips.filter((keys) => keys.includes('sluicegate:api:client:bob'))).toHaveLength(3);
-    expect(await Engine.of(rules.store).usage(chargeOf(rules, 'bob', 1).policy, 'client:bob')).toMatchObject([
+    expect(await Engine.of(rules.store).read(chargeOf(rules, 'bob', 1).policy, 'client:bob')).toMatchObject([
       { used: 3 },
     ]);
   });

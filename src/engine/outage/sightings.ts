@@ -77,6 +77,7 @@ export class CountSighting {
       fromGrants: 0,
       changedAt: seenAt,
       late: 0,
+      lateAt: 0,
     };
   }
 

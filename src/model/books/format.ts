@@ -26,7 +26,16 @@ export const HEAD_FIELDS: readonly string[] = [
   ],
 ];
 export const GRANT_FIELDS: readonly string[] = ['id', 'units', 'expiresAt', 'spent', 'recent', 'touchedAt', 'revoked'];
-export const PERIOD_FIELDS: readonly string[] = ['start', 'ends', 'quota', 'used', 'fromGrants', 'changedAt', 'late'];
+export const PERIOD_FIELDS: readonly string[] = [
+  'start',
+  'ends',
+  'quota',
+  'used',
+  'fromGrants',
+  'changedAt',
+  'late',
+  'lateAt',
+];
 
 /** Those that are live, or ended in the last 32 days. Lua can write no state of 8,000 numbers. */
 export const MAX_GRANTS = 1000;
@@ -77,11 +86,9 @@ export function keptUntil({ override, grants }: Entitlement): number {
 
 export const decodePeriods = (numbers: readonly number[]): PeriodCount[] =>
   Array.from({ length: numbers.length / PERIOD_FIELDS.length }, (_, i) => {
-    const [start = 0, end = 0, limit = 0, used = 0, fromGrants = 0, changedAt = 0, late = 0] = numbers.slice(
-      i * PERIOD_FIELDS.length,
-      (i + 1) * PERIOD_FIELDS.length,
-    );
-    return { start, end, limit, used, fromGrants, changedAt, late };
+    const [start = 0, end = 0, limit = 0, used = 0, fromGrants = 0, changedAt = 0, late = 0, lateAt = 0] =
+      numbers.slice(i * PERIOD_FIELDS.length, (i + 1) * PERIOD_FIELDS.length);
+    return { start, end, limit, used, fromGrants, changedAt, late, lateAt };
   });
 
 export const encodePeriods = (periods: readonly PeriodCount[]): State =>
@@ -93,4 +100,16 @@ export const encodePeriods = (periods: readonly PeriodCount[]): State =>
     each.fromGrants,
     each.changedAt,
     each.late,
+    each.lateAt,
   ]) as State;
+
+export const emptyPeriod = (end: number, limit: number): PeriodCount => ({
+  start: 0,
+  end,
+  limit,
+  used: 0,
+  fromGrants: 0,
+  changedAt: 0,
+  late: 0,
+  lateAt: 0,
+});

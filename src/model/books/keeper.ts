@@ -9,13 +9,14 @@ import {
   decodeEntitlement,
   decodePeriods,
   ENTITLEMENT_OFFSET,
+  emptyPeriod,
   encodeEntitlement,
   encodePeriods,
   keptUntil,
   newEntitlement,
   PERIODS_OFFSET,
 } from './format.js';
-import { mergeChange, mergePeriod, mergeSighting } from './merge.js';
+import { mergeChange, mergePeriod, mergeSighting, periodAt, spendIn } from './merge.js';
 
 const NO_PERIODS: readonly number[] = [];
 
@@ -42,6 +43,7 @@ export const periodIn = (state: State, entitlement: Entitlement | undefined): Pe
   fromGrants: entitlement?.fromGrants ?? 0,
   changedAt: state[TIME],
   late: 0,
+  lateAt: 0,
 });
 
 /** Keeps one limit's books in step with its count, for one operation. `redis/books.lua.ts` is its twin. */
@@ -110,7 +112,7 @@ export class Bookkeeper {
     if (plan.keep === undefined) return false;
     this.#start = startIn(state);
     if (state[COUNT] === 0 || plan.used(state, Math.max(state[TIME], this.#now)) > 0) return false;
-    this.#changePeriods((periods) => mergePeriod(periods, periodIn(state, this.entitlement)));
+    this.#changePeriods((periods) => mergePeriod(periods, periodIn(state, this.entitlement), [], false, 0));
     state[COUNT] = 0;
     if (this.entitlement) this.entitlement.used = this.entitlement.fromGrants = 0;
     return true;
@@ -122,29 +124,16 @@ export class Bookkeeper {
     if (isOpen || !this.#ledger.find(this.#plan.id + PERIODS_OFFSET)) return;
     this.#changePeriods((periods) => {
       const period = periods.find(({ start, end }) => start <= at && at < end);
-      if (!period) return;
-      this.#spendIn(period, -Math.min(units, period.used), at);
-      period.changedAt = this.#now;
+      if (period) this.#changeLate(period, -Math.min(units, period.used), at);
     });
   }
 
   /** Adds units that were admitted during an outage, in a period that has closed since. */
   addLate(units: number, { since, until }: Span): void {
     if (this.#plan.keep === undefined) return;
-    this.#changePeriods((periods) => {
-      mergePeriod(periods, {
-        start: 0,
-        end: until,
-        limit: this.limit.quota,
-        used: 0,
-        fromGrants: 0,
-        changedAt: 0,
-        late: 0,
-      });
-      const period = periods.find(({ end }) => end === until)!;
-      this.#spendIn(period, units, since);
-      period.late += units;
-    });
+    this.#changePeriods((periods) =>
+      this.#changeLate(periodAt(periods, emptyPeriod(until, this.limit.quota)), units, since),
+    );
   }
 
   /** Comes after a charge, and notes the terms on which it was made. */
@@ -182,13 +171,17 @@ export class Bookkeeper {
       if (plan.isCounter) catchUp(this.entitlement, before);
     }
     if (entitlement && seenAt === 0) mergeChange(this.entitlement!, entitlement, now);
-    else if (entitlement)
+    const isLater =
+      !!entitlement &&
+      seenAt > 0 &&
       mergeSighting(this.entitlement!, entitlement, seenAt, loss ?? { soundAt: now, isEmptied: true });
-    const closed = periods.filter(({ end }) => end <= now);
-    if (closed.length > 0)
-      this.#changePeriods((stored) => {
-        for (const period of closed) mergePeriod(stored, period, loss);
-      }, closed.length);
+    if (loss && plan.keep !== undefined)
+      this.#mergeClosed(
+        periods.filter(({ end }) => end <= now),
+        isLater,
+        seenAt,
+        loss,
+      );
 
     restoreCount?.(this.limit);
     const state = ledger.read(plan.id);
@@ -203,11 +196,21 @@ export class Bookkeeper {
     return used > 0 ? (this.entitlement?.fromGrants ?? 0) : 0;
   }
 
-  #spendIn(period: PeriodCount, units: number, at: number): void {
-    const { used, fromGrants } = period;
-    const limit = period.limit < 0 ? Infinity : period.limit;
-    period.fromGrants = spend(this.entitlement?.grants ?? [], { limit, used, fromGrants }, units, at);
-    period.used += units;
+  #changeLate(period: PeriodCount, units: number, at: number): void {
+    spendIn(period, this.entitlement?.grants ?? [], units, at);
+    period.late += units;
+    period.lateAt = Math.max(this.#now, period.lateAt + 1);
+  }
+
+  #mergeClosed(seen: readonly PeriodCount[], isLater: boolean, seenAt: number, loss: Recollection): void {
+    if (seen.length === 0 && !isLater) return;
+    this.#changePeriods((periods) => {
+      // Grants that have gone back to the sighting know nothing of the periods that began after it.
+      const unseen = periods.filter(({ end }) => isLater && end > seenAt && !seen.some((each) => each.end === end));
+      for (const period of [...seen, ...unseen.map(({ end, limit }) => emptyPeriod(end, limit))]) {
+        mergePeriod(periods, period, this.entitlement?.grants ?? [], isLater, seenAt, loss);
+      }
+    }, seen.length);
   }
 
   /** Under `keep: 0` a period still stays if it has spent from grants, since a late refund must find it. */

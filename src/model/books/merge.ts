@@ -1,6 +1,7 @@
 // Books change by merging. So a change that arrives twice is made once, and the same steps serve an operator's change
 // and the instances that put back, in any order, what a store has lost.
 import { type Entitlement, FOREVER, type Grant, type PeriodCount } from '../../algorithms/books.js';
+import { spend } from '../../algorithms/grants.js';
 import type { Recollection } from '../charge.js';
 import { MAX_GRANTS } from './format.js';
 
@@ -24,9 +25,14 @@ export function mergeChange(stored: Entitlement, { override, grants }: Entitleme
 
 /**
  * Adds the grants, revocations and override that were seen at `seenAt`. If the store knows of nothing later, what was
- * spent is taken from that sighting too, and whatever the count holds beyond it is then spent again.
+ * spent is taken from that sighting too, and whatever the count holds beyond it is then spent again. Says if it was.
  */
-export function mergeSighting(stored: Entitlement, seen: Entitlement, seenAt: number, { soundAt }: LossExtent): void {
+export function mergeSighting(
+  stored: Entitlement,
+  seen: Entitlement,
+  seenAt: number,
+  { soundAt }: LossExtent,
+): boolean {
   const known = new Map(stored.grants.map((grant) => [grant.id, grant]));
   const isAllNew = stored.createdAt >= soundAt;
   const knownTo = Math.max(stored.restoredTo, isAllNew ? 0 : stored.changedAt);
@@ -49,6 +55,7 @@ export function mergeSighting(stored: Entitlement, seen: Entitlement, seenAt: nu
       if (isLater) Object.assign(own, { spent: grant.spent, recent: grant.recent });
     }
   }
+  return isLater;
 }
 
 /** Puts the grant in its place, unless there is no room, and gives those that are spent after it. */
@@ -60,15 +67,42 @@ function insert(entitlement: Entitlement, grant: Grant): Grant[] {
   return behind;
 }
 
-/** Adds a period to a list of them, newest first. Of two sightings of one period, the later stands. */
-export function mergePeriod(periods: PeriodCount[], seen: PeriodCount, loss?: LossExtent): void {
-  const at = periods.filter(({ end }) => end > seen.end).length;
-  const own = periods[at];
-  if (own?.end !== seen.end) return void periods.splice(at, 0, { ...seen });
+/** The period that ends then, in a list of them, newest first. If there is none, `missing` takes its place. */
+export function periodAt(periods: PeriodCount[], missing: PeriodCount): PeriodCount {
+  const at = periods.filter(({ end }) => end > missing.end).length;
+  if (periods[at]?.end !== missing.end) periods.splice(at, 0, { ...missing });
+  return periods[at]!;
+}
+
+/** Changes what a closed period has used. */
+export function spendIn(period: PeriodCount, grants: readonly Grant[], units: number, at: number): void {
+  const { used, fromGrants } = period;
+  period.fromGrants = spend(grants, { limit: period.limit < 0 ? Infinity : period.limit, used, fromGrants }, units, at);
+  period.used += units;
+}
+
+/**
+ * Adds a sighting of a closed period. Of its count, and of its late changes, the later version stands. The difference
+ * is spent on top of the version that the grants go by: the sighting's if `isLater`.
+ */
+export function mergePeriod(
+  periods: PeriodCount[],
+  seen: PeriodCount,
+  grants: readonly Grant[],
+  isLater: boolean,
+  at: number,
+  loss?: LossExtent,
+): void {
+  const own = periodAt(periods, seen);
   const isAllNew = loss?.isEmptied && own.changedAt >= loss.soundAt;
   const isHigher = seen.used - seen.late > own.used - own.late;
-  if (!(seen.changedAt > own.changedAt || (isHigher && (isAllNew || seen.changedAt === own.changedAt)))) return;
-  const late = Math.max(seen.late, own.late);
-  const fromGrants = late > seen.late ? Math.max(seen.fromGrants, own.fromGrants) : seen.fromGrants;
-  periods[at] = { ...seen, used: seen.used - seen.late + late, fromGrants, late };
+  const isNewer = seen.changedAt > own.changedAt || (isHigher && (isAllNew || seen.changedAt === own.changedAt));
+  const { start, limit, changedAt, used, late: included } = isNewer ? seen : own;
+  const { late, lateAt } = seen.lateAt > own.lateAt ? seen : own;
+  Object.assign(
+    own,
+    { start, limit, changedAt, late, lateAt },
+    isLater && { used: seen.used, fromGrants: seen.fromGrants },
+  );
+  spendIn(own, grants, Math.max(0, used - included + late) - own.used, at);
 }

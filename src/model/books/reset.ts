@@ -38,7 +38,7 @@ export function survivorsOf(counts: readonly StoredCount[], now: number): Stored
     if (state[COUNT] === 0 || state[END] > now) continue;
     const closed = kept.get(id + PERIODS_OFFSET);
     const periods = decodePeriods(closed?.state ?? []);
-    mergePeriod(periods, periodIn(state, entitlement));
+    mergePeriod(periods, periodIn(state, entitlement), [], false, 0);
     kept.set(id + PERIODS_OFFSET, {
       id: id + PERIODS_OFFSET,
       state: encodePeriods(periods),

@@ -33,7 +33,7 @@ end
 local function periodIn(state, books)
   local quarters = (state.terms or 0) % ${TERMS_BASE}
   local start = quarters > 0 and state.ends - quarters * ${QUARTER_HOUR_MS} or 0
-  return { start, state.ends, quotaIn(state), state.count, books and books.fromGrants or 0, state.time, 0 }
+  return { start, state.ends, quotaIn(state), state.count, books and books.fromGrants or 0, state.time, 0, 0 }
 end
 
 local function termsOf(quota, start, ends)
@@ -53,21 +53,28 @@ local function setRows(numbers, from, rows, count)
   end
 end
 
-local function mergePeriod(periods, period, soundAt, isEmptied)
+local function periodAt(periods, period)
   local at = 1
   while periods[at] and periods[at][2] > period.ends do at = at + 1 end
-  local ownPeriod = periods[at]
-  if not ownPeriod or ownPeriod.ends ~= period.ends then return at, table.insert(periods, at, period) end
+  if not periods[at] or periods[at][2] ~= period.ends then table.insert(periods, at, period) end
+  return periods[at]
+end
+
+local function spendIn(period, books, units, at)
+  period.fromGrants = spend(books or NONE, period.quota, period.used, period.fromGrants, units, at)
+  period.used = period.used + units
+end
+
+local function mergePeriod(periods, period, books, isLater, at, soundAt, isEmptied)
+  local ownPeriod = periodAt(periods, period)
   local isAllNew = isEmptied and ownPeriod.changedAt >= soundAt
-  local isHigher = period.used - period.late > ownPeriod.used - ownPeriod.late
-  if period.changedAt > ownPeriod.changedAt or isHigher and (isAllNew or period.changedAt == ownPeriod.changedAt) then
-    if ownPeriod.late > period.late then
-      period.fromGrants = math.max(period.fromGrants, ownPeriod.fromGrants)
-      period.used, period.late = period.used - period.late + ownPeriod.late, ownPeriod.late
-    end
-    periods[at] = period
+  local count, seenCount = ownPeriod.used - ownPeriod.late, period.used - period.late
+  if period.changedAt > ownPeriod.changedAt or seenCount > count and (isAllNew or period.changedAt == ownPeriod.changedAt) then
+    count, ownPeriod.start, ownPeriod.quota, ownPeriod.changedAt = seenCount, period.start, period.quota, period.changedAt
   end
-  return at
+  if period.lateAt > ownPeriod.lateAt then ownPeriod.late, ownPeriod.lateAt = period.late, period.lateAt end
+  if isLater then ownPeriod.used, ownPeriod.fromGrants = period.used, period.fromGrants end
+  spendIn(ownPeriod, books, math.max(0, count + ownPeriod.late) - ownPeriod.used, at)
 end
 
 local function closedOf(index, id)
@@ -101,9 +108,9 @@ local function closeIfOver(index, limit, state)
   keep(index, state, 0)
 end
 
-local function spendIn(period, books, units, at)
-  period.fromGrants = spend(books or NONE, period.quota, period.used, period.fromGrants, units, at)
-  period.used = period.used + units
+local function changeLate(period, books, units, at)
+  spendIn(period, books, units, at)
+  period.late, period.lateAt = period.late + units, math.max(NOW, period.lateAt + 1)
 end
 
 local function refundClosed(index, limit, state, units, at)
@@ -111,8 +118,7 @@ local function refundClosed(index, limit, state, units, at)
   changePeriods(index, limit, state, function(periods)
     for _, period in ipairs(periods) do
       if period.start <= at and at < period.ends then
-        period.changedAt = NOW
-        return spendIn(period, state.books, -math.min(units, period.used), at)
+        return changeLate(period, state.books, -math.min(units, period.used), at)
       end
     end
   end)
@@ -120,9 +126,7 @@ end
 
 local function addLate(index, limit, state, units, since, ends)
   changePeriods(index, limit, state, function(periods)
-    local period = periods[mergePeriod(periods, { 0, ends, limit.quota, 0, 0, 0, 0 })]
-    spendIn(period, state.books, units, since)
-    period.late = period.late + units
+    changeLate(periodAt(periods, { 0, ends, limit.quota, 0, 0, 0, 0, 0 }), state.books, units, since)
   end)
 end
 

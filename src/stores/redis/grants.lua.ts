@@ -37,7 +37,7 @@ end
 local function spend(books, quota, used, fromGrants, units, at)
   local overLimit = quota < 0 and -math.huge or used - fromGrants - quota
   if units < 0 then
-    local owed = math.min(fromGrants, -units - math.max(0, overLimit))
+    local owed = math.max(0, math.min(fromGrants, -units - math.max(0, overLimit)))
     local returned = putBack(books, owed, true)
     return math.min(fromGrants - returned - putBack(books, owed - returned, false), used + units)
   end

@@ -72,6 +72,7 @@ local function mergeSighting(books, rows, seen, seenRows, seenAt, soundAt)
       if isLater then ownRow.spent, ownRow.recent = row.spent, row.recent end
     end
   end
+  return isLater
 end
 
 local function readAmendment(at)
@@ -96,7 +97,7 @@ local function amend(index, limit, state, amendment, soundAt, isEmptied, restore
     end
   end
 
-  local books = state.books
+  local books, isLater = state.books
   if seen and not books then
     local id = limit.id + ${ENTITLEMENT_OFFSET}
     books = stateOf(index, id, { false, id, 0, ${encodeEntitlement(newEntitlement(0)).join(', ')} })
@@ -105,13 +106,20 @@ local function amend(index, limit, state, amendment, soundAt, isEmptied, restore
   end
   if seen then
     local rows, seenRows = rowsOf(books, ${FIRST_GRANT}, ${GRANT_SIZE}), rowsOf(seen, ${FIRST_GRANT}, ${GRANT_SIZE})
-    if seenAt == 0 then mergeChange(books, rows, seen, seenRows) else mergeSighting(books, rows, seen, seenRows, seenAt, soundAt) end
+    if seenAt == 0 then mergeChange(books, rows, seen, seenRows) else isLater = mergeSighting(books, rows, seen, seenRows, seenAt, soundAt) end
     setRows(books, ${FIRST_GRANT}, rows, #rows)
     limit = inForce(plan, books)
   end
-  if #closed > 0 then
+  if ${IS_CALENDAR} and (#closed > 0 or isLater) then
     changePeriods(index, limit, state, function(stored)
-      for _, period in ipairs(closed) do mergePeriod(stored, period, soundAt, isEmptied) end
+      local isSeen = {}
+      for _, period in ipairs(closed) do isSeen[period.ends] = true end
+      for _, period in ipairs(stored) do
+        if isLater and period.ends > seenAt and not isSeen[period.ends] then
+          closed[#closed + 1] = { 0, period.ends, period.quota, 0, 0, 0, 0, 0 }
+        end
+      end
+      for _, period in ipairs(closed) do mergePeriod(stored, period, books, isLater, seenAt, soundAt, isEmptied) end
     end, #closed)
   end
 
