@@ -7,6 +7,7 @@ import { startPostgres } from '../support/postgres.js';
 import { ROOT, scratchFolder, start } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
 import { startRedis } from '../support/redis.js';
+import { startUpstash } from '../support/upstash.js';
 
 /** The application's own packages. They stay outside its bundle, so whatever fails to load in there is ours. */
 const PEERS = ['express', 'fastify', 'hono', 'koa', '@nestjs', '@opentelemetry', 'pg', 'better-sqlite3'];
@@ -17,6 +18,7 @@ const EXPECTED = {
   memcached: 'allowed limit',
   postgres: 'allowed limit',
   sqlite: 'allowed limit',
+  upstash: 'allowed limit',
   workers: 'allowed limit',
   store: 'allowed limit',
   cloudflare: 'unavailable unavailable',
@@ -30,9 +32,11 @@ export function testBundlesOf(app: string, entries: string[]) {
   describeWith(['redis-server', 'memcached', 'postgres'], 'bundled by esbuild', () => {
     const deployed = scratchFolder();
     let servers = [];
+    let upstash;
 
     beforeAll(async () => {
       servers = await Promise.all([startRedis(), startMemcached(), startPostgres()]);
+      upstash = await startUpstash(servers[0].url);
       cpSync(join(import.meta.dirname, 'every-entry.js'), join(app, 'every-entry.js'));
       const rules = {
         store: servers[0].url,
@@ -50,7 +54,7 @@ export function testBundlesOf(app: string, entries: string[]) {
         symlinkSync(join(ROOT, 'node_modules', name), link);
       }
     });
-    afterAll(() => Promise.all(servers.map((server) => server.stop())));
+    afterAll(() => Promise.all([upstash, ...servers].map((server) => server.stop())));
 
     test.each([
       ['esm', 'main.mjs'],
@@ -66,7 +70,14 @@ export function testBundlesOf(app: string, entries: string[]) {
         external: PEERS,
       });
       const [REDIS, MEMCACHED, POSTGRES] = servers.map(({ url }) => url);
-      const env = { REDIS, MEMCACHED, POSTGRES, NAME: format, TMPDIR: deployed };
+      const env = {
+        REDIS,
+        MEMCACHED,
+        POSTGRES,
+        UPSTASH: JSON.stringify(upstash.access),
+        NAME: format,
+        TMPDIR: deployed,
+      };
       const program = start(process.execPath, [file], { cwd: deployed, env, timeout: 15_000 });
       expect([await program.exited, warnings], program.output()).toEqual([0, []]);
       const lines = program.output().trim().split('\n');

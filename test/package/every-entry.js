@@ -19,9 +19,10 @@ import { loadRules } from 'sluicegate/rules';
 import { sqliteStore } from 'sluicegate/sqlite';
 import { defineStore } from 'sluicegate/store';
 import { checkStore } from 'sluicegate/testing';
+import { upstashStore } from 'sluicegate/upstash';
 import { workerStore } from 'sluicegate/workers';
 
-const { REDIS, MEMCACHED, POSTGRES, NAME: name } = process.env;
+const { REDIS, MEMCACHED, POSTGRES, UPSTASH, NAME: name } = process.env;
 const limits = '1/d';
 const twice = async (call) => `${await call()} ${await call()}`;
 
@@ -64,6 +65,7 @@ const ENTRIES = {
   memcached: () => onStore(memcachedStore({ url: MEMCACHED })),
   postgres: () => onStore(postgresStore({ url: POSTGRES })),
   sqlite: () => onStore(sqliteStore({ file: `${name}.db` })),
+  upstash: () => onStore(upstashStore({ ...JSON.parse(UPSTASH), prefix: 'http:' })),
   workers: () => onStore(workerStore()),
   store: () => onStore(onMap()),
   cloudflare() {

@@ -97,6 +97,7 @@ test.each(ENTRIES.filter((entry) => entry !== 'config/index.ts'))(
 test.each([
   ['index.ts', ['@noble/hashes']],
   ['stores/cloudflare/index.ts', ['@noble/hashes']],
+  ['stores/upstash/index.ts', ['@noble/hashes']],
   ['stores/records/index.ts', ['@noble/hashes']],
   ['client/index.ts', ['@noble/hashes']],
   ['adapters/fetch.ts', ['@noble/hashes', 'ipaddr.js']],

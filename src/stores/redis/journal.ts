@@ -1,8 +1,8 @@
-import { randomBytes } from 'node:crypto';
 import { withDeadline } from '../../common/deadline.js';
 import { DAY_MS } from '../../common/units.js';
 import { PartialFailure, type StoreError } from '../../model/outcome.js';
 import type { Call } from '../remote/batch.js';
+import { packed, viewOf } from './bytes.js';
 import type { RedisLink } from './link.js';
 import { Request, type RequestWriter } from './request.js';
 
@@ -37,16 +37,19 @@ return ''`;
 /** The keys under which one lane's batches leave their entries. */
 export class Journal {
   readonly #link: RedisLink;
-  readonly #stem: string;
+  readonly #prefix: string;
+  #stem: string | undefined;
   readonly #freeKeys: string[] = [];
   #batches = 0;
 
   constructor(link: RedisLink, prefix: string) {
     this.#link = link;
-    this.#stem = `${prefix}:batch.${randomBytes(8).toString('base64url')}.`;
+    this.#prefix = prefix;
   }
 
   open(): JournalEntry {
+    // Not made sooner, since a Cloudflare Worker gets no random numbers while it loads.
+    this.#stem ??= `${this.#prefix}:batch.${crypto.getRandomValues(new BigUint64Array(1))[0]!.toString(36)}.`;
     const number = ++this.#batches;
     return new JournalEntry(this.#link, this.#freeKeys.pop() ?? this.#stem + number, number);
   }
@@ -68,7 +71,7 @@ export class JournalEntry {
   /** Set as the batch is sent. */
   request!: RequestWriter;
   readonly #link: RedisLink;
-  #reading: Promise<Buffer> | undefined;
+  #reading: Promise<Uint8Array> | undefined;
 
   constructor(
     link: RedisLink,
@@ -92,23 +95,21 @@ export class JournalEntry {
   async #timeOf(call: Call): Promise<number | undefined> {
     if (this.number === 0) return this.sentAt;
     this.#reading ??= this.#read();
-    const entry = await this.#reading;
-    if (entry.length < HEAD_BYTES) return undefined;
+    const entry = viewOf(await this.#reading);
+    if (entry.byteLength < HEAD_BYTES) return undefined;
     const { calls, starts, numbers } = this.request;
     const index = calls.indexOf(call);
     const copiesBefore = starts.filter((start, i) => i < index && start === starts[index]).length;
-    for (let at = HEAD_BYTES; at < entry.length; at += 16) {
-      const isOurs = entry.readDoubleLE(at) === 8 * (numbers.length - starts[index]!);
-      if (isOurs && entry.readDoubleLE(at + 8) <= copiesBefore) return undefined;
+    for (let at = HEAD_BYTES; at < entry.byteLength; at += 16) {
+      const isOurs = entry.getFloat64(at, true) === 8 * (numbers.length - starts[index]!);
+      if (isOurs && entry.getFloat64(at + 8, true) <= copiesBefore) return undefined;
     }
-    return entry.readDoubleLE(TIME_OFFSET);
+    return entry.getFloat64(TIME_OFFSET, true);
   }
 
-  async #read(): Promise<Buffer> {
-    const input = Buffer.alloc(8);
-    input.writeDoubleLE(this.number);
+  async #read(): Promise<Uint8Array> {
     try {
-      const request = new Request([this.key], input);
+      const request = new Request([this.key], packed(this.number));
       return await withDeadline(READ_TIMEOUT_MS, () => this.#link.evaluate('eval', READ_ENTRY, request));
     } catch (error) {
       this.#reading = undefined;

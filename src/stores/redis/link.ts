@@ -6,7 +6,7 @@ export type ScriptCommand = 'evalsha' | 'eval';
 /** The way to one Redis, or to one slot of a Cluster. */
 export interface RedisLink extends Link {
   /** Runs the script by its digest or its text, and gives the reply's strings as bytes. */
-  evaluate<Reply = Buffer>(command: ScriptCommand, script: string, request: Request): Promise<Reply>;
+  evaluate<Reply = Uint8Array>(command: ScriptCommand, script: string, request: Request): Promise<Reply>;
 }
 
 /** A client, whichever library it comes from. */

@@ -1,3 +1,4 @@
+import { asBuffer } from './bytes.js';
 import type { Driver, RedisLink, ScriptCommand } from './link.js';
 import type { Request } from './request.js';
 import { slotOf } from './shards.js';
@@ -52,7 +53,7 @@ class NodeRedisLink implements RedisLink {
   }
 
   evaluate<Reply>(command: ScriptCommand, script: string, { keys, input }: Request): Promise<Reply> {
-    return this.#commands[command === 'eval' ? 'eval' : 'evalSha'](script, { keys, arguments: [input] });
+    return this.#commands[command === 'eval' ? 'eval' : 'evalSha'](script, { keys, arguments: [asBuffer(input)] });
   }
 
   // Connecting is for the client's owner, and for the client's own strategy.

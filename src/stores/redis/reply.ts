@@ -5,6 +5,7 @@ import type { Charge } from '../../model/charge.js';
 import { GUARD_ID, type Ledger, type StoredCount } from '../../model/ledger.js';
 import { KEEP_UNTIL_OFFSET, readState, stateBytes } from '../../model/record-format.js';
 import type { Health } from '../remote/health.js';
+import { textOf, viewOf } from './bytes.js';
 import type { RecordUse, RequestWriter } from './request.js';
 import { END_OF_RECORD } from './script.js';
 
@@ -18,8 +19,8 @@ const HEAD_BYTES = 32;
 const NOTE_BYTES = 32;
 
 /** Answers each call from the script's reply, and returns the time at which they were decided. */
-export function answerCalls(request: RequestWriter, reply: Buffer, health: Health): number {
-  const view = new DataView(reply.buffer, reply.byteOffset, reply.length);
+export function answerCalls(request: RequestWriter, reply: Uint8Array, health: Health): number {
+  const view = viewOf(reply);
   const now = view.getFloat64(0, true);
   const problemStart = reply.length - view.getFloat64(16, true);
   const ledger = new SeenRecords(request, view, problemStart);
@@ -30,7 +31,7 @@ export function answerCalls(request: RequestWriter, reply: Buffer, health: Healt
     ledger.nextCall(call.charges);
     if (ledger.failedStarts?.has(starts[i]!)) {
       call.witness = undefined;
-      call.answer(health.callFailure(reply.subarray(problemStart)));
+      call.answer(health.callFailure(textOf(reply.subarray(problemStart))));
       continue;
     }
     const decision = apply(ledger, call.operation, call.charges, now);

@@ -4,6 +4,7 @@ import { type Amendment, type Charge, NO_AMENDMENT, type Operation } from '../..
 import { wireKey, wireScope } from '../../model/keys.js';
 import type { Policy } from '../../model/policy.js';
 import type { Call } from '../remote/batch.js';
+import { allocate, viewOf } from './bytes.js';
 import { type EncodedPolicy, encodePolicy, hasEntries } from './encoded-policy.js';
 import { HEAD_LENGTH, LIMIT_FIELDS, OPERATION_CODES } from './input.js';
 
@@ -13,13 +14,16 @@ const ITEMS = 3;
 
 /** The keys and the input of one script call. The input starts with the number of records, as a double. */
 export class Request {
+  /** Set by a link that can cancel what it sends. */
+  onWithdrawn: (() => void) | undefined;
+
   constructor(
     readonly keys: string[],
-    readonly input: Buffer,
+    readonly input: Uint8Array,
   ) {}
 
   get isWithdrawn(): boolean {
-    return this.input.readDoubleLE(0) === 0;
+    return viewOf(this.input).getFloat64(0, true) === 0;
   }
 
   /**
@@ -27,7 +31,8 @@ export class Request {
    * keeps our buffer and not a copy, and the script does nothing with an input that names no records.
    */
   withdraw(): void {
-    this.input.writeDoubleLE(0);
+    this.input.fill(0, 0, 8);
+    this.onWithdrawn?.();
   }
 }
 
@@ -85,8 +90,8 @@ export class RequestWriter {
   finish(time: number | undefined, entry: { key: string; number: number }): Request {
     const { numbers, recordKeys, listKeys } = this;
     listKeys[0] = entry.key;
-    const input = Buffer.allocUnsafe(this.#callsStart - 1 + 8 * numbers.length);
-    const view = new DataView(input.buffer, input.byteOffset, input.length);
+    const input = allocate(this.#callsStart - 1 + 8 * numbers.length);
+    const view = viewOf(input);
     writeDoubles(view, 0, [recordKeys.length, time ?? -1, this.#callsStart, this.#hasBan ? 1 : 0, entry.number]);
     for (const [policy, place] of this.#places) writeDoubles(view, place - 1, policy.numbers);
     writeDoubles(view, this.#callsStart - 1, numbers);

@@ -1,6 +1,7 @@
 import { withDeadline } from '../../common/deadline.js';
 import { FORMAT_VERSION } from '../../model/record-format.js';
 import { ADMIN_TIMEOUT_MS } from '../remote/remote-backend.js';
+import { packed, textOf } from './bytes.js';
 import type { RedisLink } from './link.js';
 import { Request } from './request.js';
 
@@ -38,11 +39,9 @@ export async function removeAll(link: RedisLink, stem: string): Promise<void> {
 async function* scan(link: RedisLink, stem: string, action: 'list' | 'remove'): AsyncGenerator<string[]> {
   let cursor = '0';
   do {
-    const input = Buffer.concat([Buffer.alloc(8), Buffer.from(`${action} ${cursor}`)]);
-    input.writeDoubleLE(1);
-    const request = new Request([stem], input);
-    const step = withDeadline(ADMIN_TIMEOUT_MS, () => link.evaluate<Buffer[]>('eval', SCRIPT, request));
-    const [next, ...names] = (await step.finally(() => request.withdraw())).map(String);
+    const request = new Request([stem], packed(1, `${action} ${cursor}`));
+    const step = withDeadline(ADMIN_TIMEOUT_MS, () => link.evaluate<Uint8Array[]>('eval', SCRIPT, request));
+    const [next, ...names] = (await step.finally(() => request.withdraw())).map(textOf);
     cursor = next!;
     yield names;
   } while (cursor !== '0');

@@ -1,4 +1,5 @@
 import { Command } from 'ioredis';
+import { asBuffer } from './bytes.js';
 import type { Request } from './request.js';
 
 const CRLF = Buffer.from('\r\n');
@@ -10,7 +11,7 @@ export class ScriptCall extends Command {
   constructor(name: string, script: string, { keys, input }: Request, keyPrefix: string) {
     super(name);
     this.#keys = keyPrefix ? keys.map((key) => keyPrefix + key) : keys;
-    this.args = [script, keys.length, ...this.#keys, input];
+    this.args = [script, keys.length, ...this.#keys, asBuffer(input)];
   }
 
   override toWritable(): Buffer {

@@ -1,6 +1,8 @@
-import { createHash } from 'node:crypto';
+import { sha1 } from '@noble/hashes/legacy.js';
+import { bytesToHex, utf8ToBytes } from '@noble/hashes/utils.js';
 import { EXACT_LUA } from '../../algorithms/exact.lua.js';
 import { LOG_SEARCH_LUA } from '../../algorithms/sliding-log.lua.js';
+import { packed } from './bytes.js';
 import { ENTRIES_LUA } from './entries.lua.js';
 import { doubles, HEAD_LENGTH, OPERATION_CODES } from './input.js';
 import { FENCE_LUA, noteRefusalLua, WRITE_ENTRY_LUA } from './journal.js';
@@ -15,9 +17,7 @@ const { consume, peek, refuse, adjust, reset, restore, amend } = OPERATION_CODES
 /** Follows the head and each record in the reply. No state has this id. */
 export const END_OF_RECORD = -1;
 
-const separatorBytes = Buffer.alloc(8);
-separatorBytes.writeDoubleLE(END_OF_RECORD);
-const SEPARATOR = `'\\${separatorBytes.join('\\')}'`;
+const SEPARATOR = `'\\${packed(END_OF_RECORD).join('\\')}'`;
 
 // Joined in one go, since Lua hashes every byte of each string that it makes.
 const reply = (problemLength: string, rest: string): string => `${WRITE_ENTRY_LUA}
@@ -97,4 +97,7 @@ saveChanges()
 ${reply('#problem', 'table.concat(notes) .. problem')}
 `;
 
-export const SCRIPT_SHA: string = createHash('sha1').update(SCRIPT).digest('hex');
+/** The name by which Redis knows a script. */
+export const sha1Of = (script: string): string => bytesToHex(sha1(utf8ToBytes(script)));
+
+export const SCRIPT_SHA: string = sha1Of(SCRIPT);

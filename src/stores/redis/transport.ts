@@ -1,4 +1,3 @@
-import { setTimeout as pause } from 'node:timers/promises';
 import type { Meter } from '../../algorithms/limit.js';
 import type { Policy } from '../../model/policy.js';
 import type { Call, CallBatch, Transport } from '../remote/batch.js';
@@ -91,7 +90,7 @@ export class RedisTransport implements Transport {
     entry.request = writer;
     for (let i = 0; i < calls.length; i++) calls[i]!.witness = entry;
     batch.withdrawable.push(request);
-    let reply: Buffer;
+    let reply: Uint8Array;
     try {
       reply = await this.link.evaluate(command, command === 'eval' ? SCRIPT : SCRIPT_SHA, request);
     } catch (error) {
@@ -132,7 +131,7 @@ export class RedisTransport implements Transport {
       // Giving up before the deadline keeps this call from counting as an outage of the whole slot.
       calls[0]!.answer(this.#health.callFailure("the call's keys are being moved to another node"));
     } else {
-      await pause(RETRY_AFTER_MS);
+      await new Promise((resolve) => setTimeout(resolve, RETRY_AFTER_MS));
       await this.#resend(batch, calls, 'evalsha');
     }
   }
