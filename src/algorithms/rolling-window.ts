@@ -12,17 +12,23 @@ export function rollingWindow(options: WindowOptions): Limit {
   return new RollingWindow(parseWindow('rollingWindow', options));
 }
 
+interface Traits {
+  isApart?: boolean;
+  /** A name that was given has its own count, even if it is spelt as the default is. */
+  isNamed?: boolean;
+}
+
 /** Makes one again from its name and `options`. */
-export function rollingWindowFrom({ isApart, ...options }: WindowOptions & { isApart?: boolean }): Meter {
-  return new RollingWindow(parseWindow('rollingWindow', options), isApart);
+export function rollingWindowFrom({ isApart, isNamed, name, ...options }: WindowOptions & Traits): Meter {
+  return new RollingWindow(parseWindow('rollingWindow', isNamed ? { ...options, name } : options), isApart);
 }
 
 /** The list, with a count of its own for each rolling window that would share a sliding window's. */
 export function withOwnCounts(limits: Meter[]): Meter[] {
   return limits.map((limit) => {
-    const { id, name, quota, windowMs, unit } = limit;
+    const { id, name, unit } = limit;
     if (!(limit instanceof RollingWindow && limits.some((other) => other !== limit && other.id === id))) return limit;
-    return Object.assign(rollingWindowFrom({ limit: quota, window: windowMs, name, isApart: true }), { unit });
+    return Object.assign(rollingWindowFrom({ ...limit.options, name, isApart: true }), { unit });
   });
 }
 
@@ -40,15 +46,17 @@ export const MAX_ENTRIES: number = 2 * GRAINS + 2;
 export class RollingWindow extends Meter {
   readonly #grain: number;
   readonly #isApart: boolean;
+  readonly #isNamed: boolean;
 
   /** @param isApart Whether it keeps a count of its own, because a sliding window beside it has the usual one. */
   constructor(window: Window, isApart = false) {
     const { name = `per-${window.period}`, period } = window;
-    const slidingName = name === `per-${period}` ? `sliding-window-${period}` : name;
+    const slidingName = window.name ?? `sliding-window-${period}`;
     const count = isApart ? undefined : `sliding-window ${period} ${slidingName}`;
     super({ algorithm: 'rolling-window', ...window, name, count, settings: 'rolling' });
     this.#grain = Math.max(1, Math.ceil(window.quota / GRAINS));
     this.#isApart = isApart;
+    this.#isNamed = window.name !== undefined;
   }
 
   used(state: State, now: number): number {
@@ -118,7 +126,7 @@ export class RollingWindow extends Meter {
   }
 
   override get hasDefaultName(): boolean {
-    return this.name === `per-${formatDuration(this.windowMs)}`;
+    return !this.#isNamed;
   }
 
   override get maxStateLength(): number {
@@ -126,7 +134,8 @@ export class RollingWindow extends Meter {
   }
 
   protected resize(quota: number): Meter {
-    return new RollingWindow({ name: this.name, period: '', quota, windowMs: this.windowMs }, this.#isApart);
+    const name = this.#isNamed ? this.name : undefined;
+    return new RollingWindow({ name, period: '', quota, windowMs: this.windowMs }, this.#isApart);
   }
 
   get luaForm(): string {
@@ -137,8 +146,9 @@ export class RollingWindow extends Meter {
     return [this.windowMs, this.#grain];
   }
 
-  get options(): object {
-    return { limit: this.quota, window: this.windowMs, ...(this.#isApart && { isApart: true }) };
+  get options(): WindowOptions & Traits {
+    const traits = { ...(this.#isApart && { isApart: true }), ...(this.#isNamed && { isNamed: true }) };
+    return { limit: this.quota, window: this.windowMs, ...traits };
   }
 
   describe(): string {

@@ -47,7 +47,7 @@ describeWith(redis.needs, 'beside a release', () => {
 service: { listen: 0 }
 store: ${store.url}
 storeTimeout: 10s
-rules: [{ name: jobs, limits: [100/h, { limit: 500, window: 1d, name: daily }] }]`);
+rules: [{ name: jobs, limits: [100/h, { limit: 500, window: 1d, name: daily }, { limit: 600, window: 1d, name: per-1d }] }]`);
     const { startServer } = await import(join(builtRelease(commit), 'dist/esm/server/index.js'));
     const release = await startServer({ file: today.file, clock: () => today.time.now, output: { write() {} } });
     onTestFinished(() => release.stop({ delayMs: 0, timeoutMs: 0 }));
@@ -62,6 +62,6 @@ rules: [{ name: jobs, limits: [100/h, { limit: 500, window: 1d, name: daily }] }
     });
     expect(admitted(decisions)).toBe(11);
     expect((await today.settle({ receipt, cost: 10 })).status).toBe(200);
-    expect((await today.peek(job)).limits.map(({ remaining }) => remaining)).toEqual([24, 424]);
+    expect((await today.peek(job)).limits.map(({ remaining }) => remaining)).toEqual([24, 424, 524]);
   });
 });
