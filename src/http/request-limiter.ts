@@ -154,7 +154,7 @@ export class RequestLimiter<Native> {
     { charges, caller, body, call }: Demand,
     admission: Admission,
   ): Answer {
-    const { allowed, decision, flags, reservation, givingBack, refusedBy, abandoned } = admission;
+    const { allowed, decision, decisions, flags, reservation, givingBack, refusedBy, abandoned } = admission;
     if (trail) extend(trail, admission, charges);
     const headers = decision ? this.headersFor(reservation?.isTimed ? storedPartOf(decision) : decision) : [];
     const refusal = allowed ? undefined : this.refusalFor(admission, body);
@@ -173,6 +173,8 @@ export class RequestLimiter<Native> {
       refusal,
       headers,
       decision,
+      charges,
+      decisions,
       flag,
       reservation,
       givingBack,

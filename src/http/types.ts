@@ -1,5 +1,5 @@
 import type { ModelCall } from '../costs/model-call.js';
-import type { Reservation } from '../engine/reservation.js';
+import type { PendingDecision, Reservation } from '../engine/reservation.js';
 import type { Caller } from '../identity/clients.js';
 import type { Decision } from '../model/decision.js';
 import type { RequestBody, RequestFacts } from '../request/facts.js';
@@ -30,6 +30,9 @@ export interface Answer {
   readonly headers: HeaderList;
   /** Undefined if no limit applied, as when the request was turned away before anything was counted. */
   readonly decision: Decision | undefined;
+  /** What the rules asked for, and what the engine decided, group by group. */
+  readonly charges: readonly RuleCharge[];
+  readonly decisions: readonly PendingDecision[];
   /** The request's `X-RateLimit-Exceeded`. Whatever the client sent under that name is dropped either way. */
   readonly flag: string | undefined;
   /** If there is one, end it when the response ends or the client leaves. */

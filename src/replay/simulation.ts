@@ -10,6 +10,7 @@ import type { Rule } from '../rules/rule.js';
 import { RuleSet } from '../rules/rule-set.js';
 import { isDelayed } from '../rules/stages.js';
 import type { Admission, OutcomeHook, ThresholdListener } from '../rules/types.js';
+import { refundUnsent } from '../rules/unsent.js';
 import { MemoryBackend } from '../stores/memory/index.js';
 import type { IndexMaker } from '../stores/memory/key-index.js';
 import { Callers, type CallerTally } from './callers.js';
@@ -116,7 +117,9 @@ export class Simulation {
       return promisesSettled();
     }
     this.#wasOver = false;
-    const { allowed, reservation } = enforce(this.#rules, demand) as Admission;
+    const admission = enforce(this.#rules, demand) as Admission;
+    const { allowed, reservation } = admission;
+    if (allowed && request.fate === 'unsent') this.#refundInTime(request, charges, admission);
     if (!allowed) this.timeline.add(this.now, 0, 1);
     if (!allowed || this.#wasOver) this.#markOver(request, caller, charges);
     if (reservation) this.#endInTime(reservation, sequel);
@@ -153,7 +156,7 @@ export class Simulation {
     const open = charges.filter(staysOpen);
     const [kind, { key }] = [`${open[0]!.rule.name} ${request.cost?.model}`, open.find(isPersonal) ?? open[0]!];
     if (request.fate === undefined) this.#precedents.add(kind, key, request);
-    if (request.fate === undefined || request.fate === 'malformed') return request;
+    if (request.fate === undefined || request.fate === 'malformed' || request.fate === 'unsent') return request;
     for (const charge of open) this.#tallyOf(charge).estimated++;
     return this.#precedents.sequelFor(kind, key, request.cost);
   }
@@ -186,11 +189,9 @@ export class Simulation {
     };
     this.#waiting += 1 + charges.filter(({ rule }) => rule.shadow).length;
     const origin = { signal: () => this.#departureOf(request) };
-    const { allowed, abandoned, reservation } = await enforce(
-      { engine: this.#rules.engine, onOutcome },
-      demand,
-      origin,
-    );
+    const admission = await enforce({ engine: this.#rules.engine, onOutcome }, demand, origin);
+    const { allowed, abandoned, reservation } = admission;
+    if (allowed && request.fate === 'unsent') this.#refundInTime(request, charges, admission);
     if (!allowed && !abandoned) this.timeline.add(this.now, 0, 1);
     if (reservation) await new Promise((ended) => this.#endInTime(reservation, sequel, ended));
     this.#waiting--;
@@ -201,6 +202,12 @@ export class Simulation {
     const departure = new AbortController();
     this.#scheduler.after(durationMs!, () => departure.abort());
     return departure.signal;
+  }
+
+  #refundInTime({ durationMs }: LoggedRequest, charges: readonly RuleCharge[], admission: Admission): void {
+    const refund = (): void => void refundUnsent(this.#rules.engine, charges, admission);
+    if (durationMs) this.#scheduler.after(Math.ceil(durationMs), refund);
+    else refund();
   }
 
   #endInTime(reservation: Reservation<RuleCharge>, sequel: Sequel, onEnd?: (ending: Promise<void>) => void): void {

@@ -32,9 +32,9 @@ export const GATEWAY = {
   decode: (text: string): string => text,
 };
 
-function gatewayFateOf({ refused, refusedBy, status, call }: Json): LoggedEnding | null {
+function gatewayFateOf({ refused, refusedBy, unsent, status, call }: Json): LoggedEnding | null {
   if (refusedBy !== undefined) return 'refused';
-  if (refused !== true) return null;
+  if (refused !== true) return unsent === true ? 'unsent' : null;
   return status === CLIENT_LEFT ? 'gave-up' : !call && MALFORMED.includes(status) ? 'malformed' : 'refused';
 }
 

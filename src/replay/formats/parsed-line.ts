@@ -36,8 +36,9 @@ export interface ParsedLine {
  * - `refused`: so its status, duration and cost are not those that it would have had.
  * - `malformed`: its body could not be counted, whatever the limits.
  * - `gave-up`: its client left while it was held, after the line's duration.
+ * - `unsent`: it was admitted, and there was no upstream to take it.
  */
-export type LoggedEnding = 'refused' | 'malformed' | 'gave-up';
+export type LoggedEnding = 'refused' | 'malformed' | 'gave-up' | 'unsent';
 
 export interface LoggedIdentity {
   readonly id: string | undefined;

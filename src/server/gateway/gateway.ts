@@ -8,6 +8,7 @@ import { Problem } from '../../request/problem.js';
 import type { Runtime } from '../runtime.js';
 import type { AccessLog } from './access-log.js';
 import { readableEncodings } from './decoding.js';
+import { Delivery } from './delivery.js';
 import type { Departures } from './departures.js';
 import { Forwarding, withChanges } from './headers.js';
 import { isMetered, MeteredCall } from './metered-call.js';
@@ -77,28 +78,38 @@ export class Gateway {
 
   #act(request: IncomingMessage, response: ServerResponse, answer: Answer, start: number | undefined): void {
     const { reservation, refusal } = answer;
-    const log = start === undefined ? undefined : this.#accessLog.begin(answer, start);
+    const delivery = new Delivery(this.#runtime.rules.engine, answer);
+    const log = start === undefined ? undefined : this.#accessLog.begin(answer, start, delivery);
     const metered = reservation?.charges.some(isMetered)
       ? new MeteredCall(this.#runtime, this.#departures, reservation, response, log)
       : undefined;
     const hasLeft = request.socket.destroyed || answer.abandoned;
-    if (reservation || log) {
+    if (reservation || log || delivery.mayRefund) {
       // It must not keep the answer: a response may take minutes, and a parsed body is several times its bytes.
-      const end = (): void => {
-        void reservation?.end(statusOf(response));
-        log?.(statusOf(response));
+      const onEnd = (): void => {
+        delivery.end();
+        if (metered) metered.onClosed();
+        else {
+          void reservation?.end(statusOf(response));
+          log?.(statusOf(response));
+        }
       };
-      const onEnd = metered ? () => metered.onClosed() : end;
       if (hasLeft) onEnd();
       else response.on('close', onEnd);
     }
     if (hasLeft) return;
     if (reservation?.isTimed) timeToFirstByte(response, reservation);
-    if (!refusal) this.#relay(request, response, answer, metered);
+    if (!refusal) this.#relay(request, response, answer, delivery, metered);
     else if (!this.#serveStale(request, response, answer)) sendRefusal(response, refusal, answer.headers);
   }
 
-  #relay(request: IncomingMessage, response: ServerResponse, answer: Answer, metered: MeteredCall | undefined): void {
+  #relay(
+    request: IncomingMessage,
+    response: ServerResponse,
+    answer: Answer,
+    delivery: Delivery,
+    metered: MeteredCall | undefined,
+  ): void {
     const route = this.#routeFor(request);
     if (!route || (route.headers && request.method === 'TRACE')) {
       answer.reservation?.stopTiming('unused');
@@ -122,6 +133,7 @@ export class Gateway {
       asWritten: asking && asWritten,
       limitHeaders: answer.headers,
       observer,
+      delivery,
       metered,
       encode: this.#encode,
     }).start();

@@ -8,6 +8,7 @@ import type { HeaderList } from '../../http/types.js';
 import { Problem } from '../../request/problem.js';
 import type { Connection } from './connection.js';
 import type { BodySink } from './decoding.js';
+import type { Delivery } from './delivery.js';
 import { endToEnd, responseHeaders } from './headers.js';
 import type { MeteredCall } from './metered-call.js';
 import type { Route } from './routes.js';
@@ -38,6 +39,7 @@ export interface RelayOptions {
   /** Added to the response, whether it is the upstream's or our own. */
   readonly limitHeaders: HeaderList;
   readonly observer: ResponseObserver | undefined;
+  readonly delivery: Delivery;
   readonly metered: MeteredCall | undefined;
   readonly encode: ProblemEncoder;
 }
@@ -47,6 +49,7 @@ const IDEMPOTENT = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'QUERY', 'PUT', '
 const TIMEOUTS = new Set(['UND_ERR_HEADERS_TIMEOUT', 'UND_ERR_CONNECT_TIMEOUT', 'ETIMEDOUT']);
 const KEY_REFUSED = "The upstream server refused the gateway's key. The client's own is not at fault.";
 const KEY_QUOTED = "The upstream server's error is withheld, since it may show the gateway's key.";
+const KEY_ECHOED = "The upstream server's response is cut off, since it shows the gateway's key.";
 const TOO_LATE = new Problem(504, 'The upstream server did not answer in time.');
 const UNREACHABLE = new Problem(502, 'The upstream server could not be reached, or sent no valid response.');
 const NO_BYTES = Buffer.alloc(0);
@@ -57,7 +60,7 @@ export class Relay implements Dispatcher.DispatchHandler {
   readonly #response: ServerResponse;
   readonly #options: RelayOptions;
   #sink: BodySink;
-  /** Undefined once the response is withheld, so that no copy of it is kept. */
+  /** Undefined once the response is withheld, so that no copy of it is kept, or once the sink has taken it over. */
   #observer: ResponseObserver | undefined;
   #upload: Upload | undefined;
   /** Undefined once the upstream's part is over. */
@@ -88,12 +91,15 @@ export class Relay implements Dispatcher.DispatchHandler {
 
   /** undici calls it once it has a connection. */
   onRequestStart(): void {
+    this.#options.delivery.isSent = true;
     this.#options.metered?.onSent();
   }
 
-  onRequestUpgrade(_: unknown, _status: number, headers: IncomingHttpHeaders, socket: Socket): void {
+  onRequestUpgrade(_: unknown, _status: number, received: IncomingHttpHeaders, socket: Socket): void {
     this.#takeConnection();
-    tunnel(this.#response, responseHeaders(endToEnd(headers), this.#options.limitHeaders), socket);
+    const headers = endToEnd(received);
+    this.#options.route.secrets?.removeFrom(headers);
+    tunnel(this.#response, responseHeaders(headers, this.#options.limitHeaders), socket);
   }
 
   onResponseStart(_: unknown, status: number, received: IncomingHttpHeaders, statusText = ''): void {
@@ -113,15 +119,14 @@ export class Relay implements Dispatcher.DispatchHandler {
     secrets?.removeFrom(headers);
     const begin = (): BodySink => this.#begin(status, secrets?.areIn(statusText) ? '' : statusText, headers);
     this.#observer?.start(status, headers);
-    if (!secrets || status < 400) this.#sink = begin();
+    const encoding = secrets && received['content-encoding']?.toString();
+    if (!secrets) this.#sink = begin();
+    else if (status < 400) this.#sink = secrets.watch(encoding, this.#observed(begin()), () => this.#cutOff());
     else if (status === 401) {
       // It quotes a part of the key, which no search would find.
       this.#takeConnection()?.destroy();
       this.#withhold(status, KEY_REFUSED);
-    } else {
-      const encoding = received['content-encoding']?.toString();
-      this.#sink = secrets.screen(encoding, begin, () => this.#withhold(status, KEY_QUOTED));
-    }
+    } else this.#sink = secrets.screen(encoding, begin, () => this.#withhold(status, KEY_QUOTED));
   }
 
   onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
@@ -139,6 +144,7 @@ export class Relay implements Dispatcher.DispatchHandler {
     const connection = this.#takeConnection();
     if (!connection) return;
     this.#options.route.upstream.release(connection);
+    this.#options.route.secrets?.removeFrom(trailers);
     if (this.#response.chunkedEncoding) this.#response.addTrailers(trailers);
     this.#options.metered?.meter.report.readHeaders(trailers);
     this.#sink.end();
@@ -165,6 +171,29 @@ export class Relay implements Dispatcher.DispatchHandler {
     // A stream's first event may be long in coming, and its client waits for the headers.
     if (headers['content-length'] === undefined) response.write(NO_BYTES);
     return sink;
+  }
+
+  /** Moves the observer to this sink, so that it keeps no copy of what is stopped on the way there. */
+  #observed(sink: BodySink): BodySink {
+    const observer = this.#observer;
+    this.#observer = undefined;
+    if (!observer) return sink;
+    return {
+      write(chunk) {
+        observer.data?.(chunk);
+        return sink.write(chunk);
+      },
+      end() {
+        sink.end();
+        observer.end?.();
+      },
+      on: (event, listener) => sink.on(event, listener),
+    };
+  }
+
+  #cutOff(): void {
+    this.#takeConnection()?.destroy();
+    this.#fail(new Error(KEY_ECHOED));
   }
 
   #withhold(status: number, reason: string): void {
