@@ -5,6 +5,8 @@ import { Problem } from './problem.js';
 
 /** Other requests are served between two pieces. */
 const PIECE_BYTES = 256 * 1024;
+/** A piece of many short values ends early, since it takes far longer than one of text. */
+const PIECE_VALUES = 8192;
 // A name or a value costs far more to parse, keep and search than its few bytes suggest.
 const MAX_NAMES = 100_000;
 const MAX_NAME_BYTES = 2 * 1024 * 1024;
@@ -61,11 +63,12 @@ class JsonCutter {
     return this.#open.map((each) => (each.isObject ? this.#nameIn(each) : OPEN_MEMBER));
   }
 
-  /** Moves to the end, or to a place near `limit` that is before a value or within a string. */
+  /** Moves to the end, or to a place near `limit`, or sooner among short values, that is before a value or within a string. */
   advance(limit: number): Problem | undefined {
     const bytes = this.#bytes;
     const open = this.#open;
     const piece = limit < bytes.length ? bytes.subarray(0, limit) : bytes;
+    const mostValues = this.values + PIECE_VALUES;
     if (this.isInString && !this.#skipString(piece)) return undefined;
     while (this.at < bytes.length) {
       if (this.at > limit + MAX_UNCUT_BYTES) return TOO_LONG_A_RUN;
@@ -80,12 +83,12 @@ class JsonCutter {
           this.#fieldStart = this.at;
           this.#topDepth = open.length;
         }
-        if (this.at >= limit) break;
+        if (this.at >= limit || this.values >= mostValues) break;
       } else if (byte === COMMA) {
         this.#endField();
         if (++this.values > MAX_VALUES) return TOO_MANY_VALUES;
         this.#expectsName = open.at(-1)?.isObject === true;
-        if (this.at >= limit && !this.#expectsName) break;
+        if ((this.at >= limit || this.values >= mostValues) && !this.#expectsName) break;
       } else if (byte === OPEN_OBJECT || byte === OPEN_LIST) {
         this.#expectsName = byte === OPEN_OBJECT;
         if (++this.values > MAX_VALUES) return TOO_MANY_VALUES;

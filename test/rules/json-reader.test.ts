@@ -57,3 +57,12 @@ test('a full budget gives up an unfinished upload of whoever holds the most, and
   for (const claim of claims) claim.release();
   expect([upload('d', 100), givenUp.length]).toEqual([true, 1]);
 });
+
+test.each([
+  ['an object', Object.fromEntries(Array.from({ length: 20_000 }, (_, i) => [`_${i}`, i % 10]))],
+  ['a list', Array.from({ length: 20_000 }, (_, i) => i)],
+])('%s of many short values is read in pieces, though its bytes would fit one', async (_, value) => {
+  let pieces = 0;
+  const read = await readJsonDocument(Buffer.from(JSON.stringify(value)), () => void pieces++);
+  expect([read, pieces]).toEqual([expect.objectContaining({ json: value }), 3]);
+});
