@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { getHeapStatistics } from 'node:v8';
 import { count } from '../common/text.js';
 import { LIVE_KEYS, readConfig } from '../config/read.js';
 import { Evidence, requestSettingsOf } from './evidence.js';
@@ -13,6 +14,13 @@ import { MAX_CLIENTS, Simulation } from './simulation.js';
 import { isoTime, sum } from './tally.js';
 
 const DEFAULT_TOP = 1000;
+/** The heap for one client's figures, with room to spare for the counts of those that have none. */
+const CLIENT_BYTES = { usual: 2048, compared: 4096 };
+
+function clientsThatFit(compare: boolean | undefined): number {
+  const fitting = getHeapStatistics().heap_size_limit / CLIENT_BYTES[compare ? 'compared' : 'usual'];
+  return Math.min(MAX_CLIENTS, Math.floor(fitting / 10_000) * 10_000);
+}
 
 export interface ReplayOptions extends FormatOptions {
   readonly compare?: boolean | undefined;
@@ -28,7 +36,14 @@ export async function replay(
   logs: readonly string[],
   options: ReplayOptions = {},
 ): Promise<ReplayReport> {
-  const { format, fields, compare = false, onProgress, maxClients = MAX_CLIENTS, top = DEFAULT_TOP } = options;
+  const {
+    format,
+    fields,
+    compare = false,
+    onProgress,
+    maxClients = clientsThatFit(compare),
+    top = DEFAULT_TOP,
+  } = options;
   // Overlapping patterns, such as `access.log access.log*`, would double every request.
   const paths = logs.map((log) => resolve(log));
   const repeated = logs.find((_, i) => paths.indexOf(paths[i]!) < i);
