@@ -130,6 +130,14 @@ it.each([
   expect(await ask('broken', { key })).toEqual({ source: 'fallback', error: `Durable Objects: ${problem}` });
 });
 
+it("writes what a key was admitted during an outage with that key's next call, once", async () => {
+  const key = 'written back';
+  expect(await ask('outage', { key })).toBe(4);
+  expect(await ask('outage', { key, calls: 2 })).toEqual(['fallback', 'fallback']);
+  expect((await Promise.all([ask('outage', { key }), ask('outage', { key })])).sort()).toEqual([0, 1]);
+  expect(await ask('consume', { key, limit: 10 }, 1)).toMatchObject({ remaining: 4 });
+});
+
 it.each(['is flagged', 'says so'])('refuses a call as overloaded when the error %s', async (key) => {
   expect(await ask('overloaded', { key })).toBe('overloaded');
 });

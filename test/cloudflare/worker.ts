@@ -35,6 +35,7 @@ export class BrokenObject {
 }
 
 const stores = new Map();
+let isCutOff = false;
 
 /** With `once`, the isolate makes one store for all its requests. */
 function storeFor(namespace, { once }) {
@@ -115,6 +116,18 @@ const ROUTES = {
     const LIMITS = { idFromName: (name) => env.OPEN.idFromName(name), get };
     const { reason, remaining } = await limiterFor({ LIMITS }, {}, hourly(1000)).consume(key);
     return { result: reason ?? remaining, stubs, used: 1000 - (await plain.peek(key)).remaining };
+  },
+
+  /** One request makes `calls` while the objects are out of reach, or else one call with them back. */
+  async outage(env, { key, calls = 0 }) {
+    isCutOff = calls > 0;
+    const get = (id) => (isCutOff ? { fetch: () => Promise.reject(new Error('unreachable')) } : env.LIMITS.get(id));
+    const LIMITS = { idFromName: (name) => env.LIMITS.idFromName(name), get };
+    const options = { onStoreFailure: 'local', onEvent() {} };
+    const limiter = limiterFor({ LIMITS }, { once: 'outage' }, hourly(5), options);
+    const sources = [];
+    for (let i = 0; i < calls; i++) sources.push(await limiter.consume(key).then((each) => each.reason ?? each.source));
+    return calls > 0 ? sources : (await limiter.consume(key)).remaining;
   },
 
   async overloaded(env, { key }) {

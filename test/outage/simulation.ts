@@ -106,6 +106,8 @@ export async function simulate(seed: number) {
     overshoot: Math.max(0, total(fleet, 'admitted') - QUOTA) / QUOTA,
     error,
     isExcused: error >= 0 && error <= allowance,
+    isInBound: total(fleet, 'admitted') <= 2 * QUOTA + size * MAX_COST,
+    client,
     isKnowable: allowance === 0,
     isUntraceable: dead.length === 0 && error > 0,
     ...tally,
@@ -119,17 +121,21 @@ export async function simulateAll(firstSeed: number, count: number, summary = em
     summary.schedules++;
     summary.knowable += Number(result.isKnowable);
     summary.countedTwice += Number(result.isUntraceable);
-    summary.fitting += result.fitting;
-    summary.falseRefusals += result.falseRefusals;
+    summary.fitting[result.client] += result.fitting;
+    summary.falseRefusals[result.client] += result.falseRefusals;
     summary.overshoots += result.overshoot;
     summary.overOneLimit += Number(result.overshoot >= 1);
     if (result.overshoot > summary.worst.overshoot) summary.worst = result;
-    if (!result.isExcused && summary.wrong++ < 5) summary.examples.push(`${result.story}: off by ${result.error}`);
+    if (!(result.isExcused && result.isInBound) && summary.wrong++ < 5)
+      summary.examples.push(`${result.story}: off by ${result.error}, ${result.overshoot} limits over`);
   }
   return summary;
 }
 
+const byClient = () => Object.fromEntries(CLIENTS.map((client) => [client, 0]));
+
 const emptySummary = () => ({
-  ...{ schedules: 0, knowable: 0, countedTwice: 0, wrong: 0, examples: [], fitting: 0, falseRefusals: 0 },
+  ...{ schedules: 0, knowable: 0, countedTwice: 0, wrong: 0, examples: [] },
+  ...{ fitting: byClient(), falseRefusals: byClient() },
   ...{ overshoots: 0, overOneLimit: 0, worst: { overshoot: 0, story: '' } },
 });

@@ -135,12 +135,15 @@ export class Arrears {
     return dropped;
   }
 
-  /** The write's charges, numbered so that the store applies them once, and only after the write numbered `after`. */
+  /**
+   * The write's charges, numbered so that the store applies them once, and only after the write numbered `after`. A
+   * charge that has a number keeps it.
+   */
   numbered({ charges, number, at }: PendingWrite, after: number, isLate: boolean): Charge[] {
     const windowsMs = charges.flatMap(({ policy }) => policy.limits.map(({ windowMs }) => 2 * windowMs));
     const keepMs = Math.min(MAX_WAIT_MS, Math.max(MIN_SERIAL_KEEP_MS, ...windowsMs));
     const serial = { writer: this.#writer, number, after, keepMs };
-    return charges.map((charge) => ({ ...(isLate ? heldTo(charge, at) : charge), serial }));
+    return charges.map((charge) => ({ serial, ...(isLate ? heldTo(charge, at) : charge) }));
   }
 
   #remove(debt: Debt, write: PendingWrite): boolean {

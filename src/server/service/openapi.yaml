@@ -51,7 +51,7 @@ paths:
             schema: { $ref: "#/components/schemas/Settlement" }
       responses:
         "200":
-          description: Done.
+          description: Settled, now or since an earlier 503. If the store has just failed, the change waits for it.
           content:
             application/json:
               schema:
@@ -69,7 +69,9 @@ paths:
               schema: { $ref: "#/components/schemas/Problem" }
         "413": { $ref: "#/components/responses/TooLarge" }
         "503":
-          description: The store failed. Sending the receipt again is safe.
+          description: >-
+            The store could not vouch for the receipt. This instance keeps the settlement, and makes it when the store
+            answers. Send it again, to any instance, until you get 200 or 409. It is made only once.
           content: *problem
 
   /v1/usage:

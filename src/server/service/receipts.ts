@@ -52,7 +52,8 @@ export async function redeemReceipt(rules: RuleSet, receipt: string, result: Wor
   const outcome = rule !== undefined && (await redeem());
   if (outcome instanceof StoreError) {
     const reason = outcome.overloaded ? 'overloaded' : 'unavailable';
-    throw new Problem(503, `The store is ${reason}. Send the receipt again later.`);
+    const kept = format === FORMAT ? ' This instance will settle the receipt when the store answers.' : '';
+    throw new Problem(503, `The store is ${reason}.${kept} Send it again later to be sure: it is settled only once.`);
   }
   if (outcome) await settle();
   else if (!settledLate.delete(key))
