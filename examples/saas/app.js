@@ -20,13 +20,27 @@ async function post(url, body) {
   return response.json();
 }
 
+/** Middleware that puts a Standard Webhook's verified body in `request.event`. */
+const signedWith = (secret) => [
+  express.text({ type: 'application/json' }),
+  (request, response, next) => {
+    try {
+      request.event = new Webhook(secret).verify(request.body, request.headers);
+    } catch {
+      return response.sendStatus(401);
+    }
+    next();
+  },
+];
+
 /** `gateways` lists the `service` and `admin` URL of each Sluicegate. `sendEmail` stands in for a mailer. */
-export function createApp({ gateways, lookupToken, hookSecret, sendEmail }) {
+export function createApp({ gateways, lookupToken, hookSecret, paymentSecret, sendEmail }) {
   // These stand in for a database.
   const customersByKey = new Map();
   const customersById = new Map();
   const handledWebhooks = new Set();
   const app = express();
+  let turn = 0;
 
   // What customers call, through a gateway.
 
@@ -59,6 +73,15 @@ export function createApp({ gateways, lookupToken, hookSecret, sendEmail }) {
     response.json(await post(`${gateways[0].service}/v1/usage`, call));
   });
 
+  // What a payment provider calls, sometimes twice. A failure gets 500, so that it calls again.
+
+  app.post('/internal/payments', signedWith(paymentSecret), async ({ event }, response) => {
+    // The payment's id names the grant, so there is no need to remember which payments have been handled.
+    const grant = { client: event.customer, rule: 'monthly', units: event.credits, id: event.id };
+    const { hasEffect } = await post(`${gateways[turn++ % gateways.length].admin}/api/client/grant`, grant);
+    response.json({ credited: hasEffect });
+  });
+
   // What Sluicegate calls.
 
   app.post('/internal/keys', express.json(), (request, response) => {
@@ -71,13 +94,8 @@ export function createApp({ gateways, lookupToken, hookSecret, sendEmail }) {
     response.json({ id: customer.id, tier: customer.plan, limits: { monthly: quotaOf(customer) } });
   });
 
-  app.post('/internal/quota', express.text({ type: 'application/json' }), (request, response) => {
-    let event;
-    try {
-      event = new Webhook(hookSecret).verify(request.body, request.headers);
-    } catch {
-      return response.sendStatus(401);
-    }
+  app.post('/internal/quota', signedWith(hookSecret), (request, response) => {
+    const { event } = request;
     // A webhook whose answer was lost comes again.
     if (!handledWebhooks.has(request.get('webhook-id'))) {
       const { email } = customersById.get(event.key.replace('client:', ''));

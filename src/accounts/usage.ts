@@ -1,6 +1,6 @@
 import type { Meter } from '../algorithms/limit.js';
 import type { StampedStatus } from '../algorithms/status.js';
-import type { Unit } from '../common/amounts.js';
+import { inCurrency, type Unit } from '../common/amounts.js';
 import type { ClientPlan } from '../identity/identity.js';
 import { type BlockInForce, blockIn, overrideIn } from '../model/books/statement.js';
 import type { DecisionSource } from '../model/decision.js';
@@ -143,7 +143,7 @@ export async function readStandings(
         const isInDoubt = outlook.state === 'refusing' && isFilesPlan && !overrideIn(status);
         return {
           name,
-          description,
+          description: meter.unit === 'money' ? inCurrency(description, rules.config.currency) : description,
           limit,
           remaining: limit === status.limit || blocked ? status.remaining : remaining,
           resetAfterMs: status.resetAfterMs,

@@ -28,7 +28,18 @@ export function useDashboard() {
       await page.locator('#client').getByRole('button', { name, exact: true }).click();
       if (name !== 'Unblock') await page.getByRole('dialog').getByRole('button', { name }).click();
     }
-    return { page, faults, shows, lookUp, act };
+    /** Fills in the form for a grant or an override. */
+    async function amend(name, limit, amount) {
+      await page.locator('#client').getByRole('button', { name }).click();
+      await page.locator('#amend-limit').selectOption({ label: limit });
+      await page.locator('#amend-amount').fill(amount);
+      await Promise.all([
+        page.waitForResponse(/api\/client\//),
+        page.getByRole('dialog').getByRole('button', { name }).click(),
+      ]);
+    }
+
+    return { page, faults, shows, lookUp, act, amend };
   };
 }
 

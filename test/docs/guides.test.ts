@@ -22,11 +22,16 @@ async function statusesOf(urls: string[], init = {}) {
   return statuses;
 }
 
-async function startApp(code: string) {
+function newProject() {
   const folder = scratchFolder();
   mkdirSync(join(folder, 'node_modules'));
   symlinkSync(ROOT, join(folder, 'node_modules/sluicegate'));
   symlinkSync(join(ROOT, 'node_modules/express'), join(folder, 'node_modules/express'));
+  return folder;
+}
+
+async function startApp(code: string) {
+  const folder = newProject();
   // These run on the real clock, so the window must not turn, and a loaded machine must not pass for an outage.
   writeFileSync(join(folder, 'server.mjs'), code.replace("'3/min'", "'3/52w', timeoutMs: 10_000"));
   const port = await freePort();
@@ -72,6 +77,14 @@ test('a customer gets their plan, and a stranger 401', async () => {
   const { headers } = await fetch(server.url(), { headers: { 'X-API-Key': 'demo-pro' } });
   expect(headers.get('ratelimit-policy').match(/q=\d+/g)).toEqual(['q=600', 'q=100000']);
   expect(await statusesOf([server.url()])).toEqual([401]);
+});
+
+test('a doubled payment is credited once, and the month is billed as the guide says', async () => {
+  const [folder, [code]] = [newProject(), samples('guides/plans', 'js')];
+  writeFileSync(join(folder, 'bill.mjs'), code);
+  const program = start(process.execPath, ['bill.mjs'], { cwd: folder });
+  expect([await program.exited, program.output()]).toEqual([0, 'acme,1300,1000,250,50\n']);
+  expect(code).toContain(`// ${program.output()}`);
 });
 
 test("an SDK reaches the model with the provider's key", async () => {

@@ -3,11 +3,12 @@ import { ArgumentError, checkOptions } from '../../common/arguments.js';
 import { formatDuration, parseDuration } from '../../common/units.js';
 import { type Holding, MAX_LASTING_MS } from '../../engine/accounting.js';
 import { MAX_BLOCK_MS } from '../../limiter/limiter.js';
+import { StoreError } from '../../model/outcome.js';
 import { Problem } from '../../request/problem.js';
 import type { RuleCharge } from '../../rules/demand.js';
 import { canRefuse } from '../../rules/enforce.js';
 import type { RuleSet } from '../../rules/rule-set.js';
-import { type Account, namesInWords, rulesOf } from '../account.js';
+import { namesInWords, rulesOf } from '../account.js';
 import { holdingFor } from '../books.js';
 import { type AccountChange, changeAccount, shortenedBy } from '../changes.js';
 import { readStandings, type Standing, type Standings } from '../usage.js';
@@ -22,12 +23,7 @@ import {
 import { type Dossier, readDossier } from './dossier.js';
 import { type AccountSearch, type FoundAccount, findAccount, searchAccount } from './search.js';
 
-export interface AccountReport extends Dossier {
-  /** Set if a block would not reach every rule that counts the client. */
-  readonly blockWarning?: string | undefined;
-}
-
-export interface ChangeReport extends AccountReport {
+export interface ChangeReport extends Dossier {
   /** False if the client's requests will be admitted and refused just as before. */
   readonly hasEffect: boolean;
   readonly message: string;
@@ -88,7 +84,7 @@ export class SupportDesk {
     this.#traffic = options.traffic ?? NO_TRAFFIC;
   }
 
-  async lookUp(given: unknown): Promise<AccountReport> {
+  async lookUp(given: unknown): Promise<Dossier> {
     return this.#report(await searchAccount(this.#rules, this.#searchFor(deskCall(given, 'rule'))));
   }
 
@@ -226,7 +222,8 @@ export class SupportDesk {
     return amountInWords(amount, unit, this.#rules.config.currency);
   }
 
-  #change(account: Account, change: AccountChange, was: object): Promise<RuleCharge[]> {
+  #change(account: FoundAccount, change: AccountChange, was: object): Promise<RuleCharge[]> {
+    if (account.searchWarning && account.counts.length === 0) throw new StoreError(account.searchWarning);
     return changeAccount(this.#rules, account, change, (confirmed) => {
       const counts = confirmed.map(({ rule, key }) => ({ rule: rule.name, key }));
       const { kind, ...terms } = change;
@@ -234,13 +231,8 @@ export class SupportDesk {
     });
   }
 
-  async #report(account: FoundAccount): Promise<AccountReport> {
-    const dossier = await readDossier(this.#rules, account, this.#traffic);
-    return {
-      ...dossier,
-      warnings: [account.searchWarning ?? [], dossier.warnings].flat(),
-      blockWarning: account.blockWarning,
-    };
+  #report(account: FoundAccount): Promise<Dossier> {
+    return readDossier(this.#rules, account, this.#traffic);
   }
 
   #searchFor({ client, rule }: DeskCall): AccountSearch {

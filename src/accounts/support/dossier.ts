@@ -2,10 +2,10 @@ import type { Unit } from '../../common/amounts.js';
 import type { GrantBalance, OverrideInForce, Period } from '../../model/books/statement.js';
 import { StoreError } from '../../model/outcome.js';
 import type { RuleSet } from '../../rules/rule-set.js';
-import type { Account } from '../account.js';
 import { readStatements, type Statement } from '../books.js';
 import { readStandings, type Standings } from '../usage.js';
 import { type RecentTraffic, warningsAbout } from './consequences.js';
+import type { FoundAccount } from './search.js';
 import { type ClientSummary, summaryOf } from './summary.js';
 
 /** Names one limit of one key. */
@@ -29,12 +29,18 @@ export interface Dossier extends Standings, ClientSummary {
   readonly history: (LimitPlace & Period)[];
   /** Why a change to this client may do less, or more, than it seems to. */
   readonly warnings: string[];
+  /** Set if a block would not reach every rule that counts the client. */
+  readonly blockWarning: string | undefined;
 }
 
 const placeOf = ({ rule, key, name, unit }: Statement): LimitPlace => ({ rule, key, name, unit });
 
+const mayBeInUse = ({ rules, usage }: Standings): boolean =>
+  usage.some(({ used }) => used > 0) ||
+  rules.some(({ source, block }) => source === 'fallback' || block?.cause === 'ban');
+
 /** While the store is down, it has only what this process goes by meanwhile. */
-export async function readDossier(rules: RuleSet, account: Account, traffic: RecentTraffic): Promise<Dossier> {
+export async function readDossier(rules: RuleSet, account: FoundAccount, traffic: RecentTraffic): Promise<Dossier> {
   const [standings, statements] = await Promise.all([
     readStandings(rules, account.counts, (count) => traffic.leftAtRefusal(count)),
     readStatements(rules, account.counts).catch((error): Statement[] => {
@@ -48,8 +54,9 @@ export async function readDossier(rules: RuleSet, account: Account, traffic: Rec
   const overrides = each(({ override }) => (override ? [override] : []));
   const history = each(({ history }) => history).sort((a, b) => b.start - a.start);
   const hasRecord =
-    [...standings.usage, ...history].some(({ used }) => used > 0) ||
-    standings.rules.some(({ source, block }) => source === 'fallback' || block?.cause === 'ban');
+    history.some(({ used }) => used > 0) ||
+    mayBeInUse(standings) ||
+    mayBeInUse(await readStandings(rules, account.otherCounts));
   return {
     ...summaryOf(rules, account, standings),
     at: rules.engine.store.now(),
@@ -59,6 +66,7 @@ export async function readDossier(rules: RuleSet, account: Account, traffic: Rec
     grants,
     overrides,
     history,
-    warnings: warningsAbout(account, hasRecord, rules, traffic),
+    warnings: [account.searchWarning ?? [], warningsAbout(account, hasRecord, rules, traffic)].flat(),
+    blockWarning: account.blockWarning,
   };
 }

@@ -1,6 +1,7 @@
 // Finds the counts that an operator means by a client. Both throw a 404 if no rule could count it.
 import { StoreError } from '../../model/outcome.js';
 import { Problem } from '../../request/problem.js';
+import type { RuleCharge } from '../../rules/demand.js';
 import { looksLikeKey } from '../../rules/keys.js';
 import { labelOf, type Rule } from '../../rules/rule.js';
 import type { RuleSet } from '../../rules/rule-set.js';
@@ -9,6 +10,8 @@ import { withStoredKeys } from '../listing.js';
 import type { RecentTraffic } from './consequences.js';
 
 export interface FoundAccount extends Account {
+  /** Its counts under the rules that the call leaves alone. */
+  readonly otherCounts: readonly RuleCharge[];
   /** Set if a block would not reach every rule that counts the client. */
   readonly blockWarning: string | undefined;
   /** Set if the client may have more keys than were found. */
@@ -54,7 +57,9 @@ export async function searchAccount(rules: RuleSet, search: AccountSearch): Prom
 function knownAccount(rules: RuleSet, { client, rule, traffic }: AccountSearch): FoundAccount {
   const account = traffic.complete(accountOf(rules, client), client);
   const beyond = isWholeKey(client) ? [] : rulesBeyondBlocks(rules, account, rule);
-  return { ...account, counts: countsUnder(account, rule), blockWarning: describeBeyondBlocks(account, beyond) };
+  const counts = countsUnder(account, rule);
+  const otherCounts = account.counts.filter((count) => !counts.includes(count));
+  return { ...account, counts, otherCounts, blockWarning: describeBeyondBlocks(account, beyond) };
 }
 
 function checked(rules: RuleSet, { client, rule, takesRanges }: AccountSearch, account: FoundAccount): FoundAccount {

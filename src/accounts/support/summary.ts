@@ -3,6 +3,7 @@ import type { RuleSet } from '../../rules/rule-set.js';
 import type { Account } from '../account.js';
 import type { LimitStanding, Standing, Standings } from '../usage.js';
 import { amountInWords, inUtc, keysOf } from './consequences.js';
+import type { FoundAccount } from './search.js';
 
 /** Whether a client is refused now, by which rule and until when. */
 export interface ClientSummary {
@@ -20,12 +21,13 @@ interface LimitFinding {
   readonly until: number;
 }
 
-export function summaryOf(rules: RuleSet, account: Account, standings: Standings): ClientSummary {
+export function summaryOf(rules: RuleSet, account: FoundAccount, standings: Standings): ClientSummary {
   const who = keysOf(account.counts) ?? account.owner;
   if (account.listing === 'exempt') return { isRefused: false, summary: `${who} is exempt, and is never refused.` };
   if (account.listing)
     return { isRefused: true, summary: `${who} is refused until it is taken off the rules file's blocked list.` };
-  if (standings.rules.some(({ source }) => source === 'fallback'))
+  const isUnfound = account.searchWarning !== undefined && account.counts.length === 0;
+  if (isUnfound || standings.rules.some(({ source }) => source === 'fallback'))
     return { isRefused: undefined, summary: `The store did not answer, so it is not known whether ${who} is refused.` };
 
   const findings = findingsIn(rules, account, standings);

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { amountInWords } from '../../accounts/support/consequences.js';
-import { type AccountReport, type ChangeReport, SupportDesk } from '../../accounts/support/desk.js';
+import { type ChangeReport, SupportDesk } from '../../accounts/support/desk.js';
+import type { Dossier } from '../../accounts/support/dossier.js';
 import { ambiguityIn } from '../../common/ambiguity.js';
 import type { Unit } from '../../common/amounts.js';
 import { ArgumentError } from '../../common/arguments.js';
@@ -81,7 +82,7 @@ function readAmount(value: unknown, unit: Unit): number {
   }
 }
 
-function linesOf({ summary, rules, usage, grants, overrides, history, currency }: AccountReport): string[] {
+function linesOf({ summary, rules, usage, grants, overrides, history, currency }: Dossier): string[] {
   const section = <Row>(title: string, headings: string[], rows: Row[], cellsOf: (row: Row) => string[]): string[] =>
     rows.length > 0 ? ['', title, ...tableLines(headings, 3, rows, cellsOf)] : [];
   const blocks = rules.flatMap(({ rule, key, block }) => (block ? { rule, key, ...block } : []));

@@ -1,6 +1,6 @@
 import { hostname } from 'node:os';
 import type { Meter } from '../../algorithms/limit.js';
-import { formatAmount } from '../../common/amounts.js';
+import { formatAmount, inCurrency } from '../../common/amounts.js';
 import type { Config } from '../../config/config.js';
 import { takesGrants } from '../../engine/accounting.js';
 import type { StoreFailurePolicy } from '../../model/policy.js';
@@ -50,7 +50,7 @@ export function statusOf(runtime: Runtime, activity: Activity, isCounting: boole
     busiest: traffic.busiest.top(CLIENTS_SHOWN),
     mostRefused: withCauses(traffic.mostRefused),
     mostShadowed: withCauses(traffic.mostShadowed),
-    rules: perRule.map((ofRule) => summaryOf(ofRule, rules.rule(ofRule.rule.name))),
+    rules: perRule.map((ofRule) => summaryOf(ofRule, rules.rule(ofRule.rule.name), config.currency)),
     loads: loadsOf(runtime).map((load) => ({ ...load, shed: activity.ofRule(load.rule)?.refusals.overloaded ?? 0 })),
     lists: { exempt: listSummaryOf(config.exempt), blocked: listSummaryOf(config.blocked) },
   };
@@ -80,17 +80,24 @@ function listSummaryOf(callers: readonly (Range | string)[]) {
 }
 
 /** @param rule Undefined for an Envoy descriptor, which is not in the rules file. */
-function summaryOf({ rule: { name, action, shadow }, recent, settled }: RuleActivity, rule: Rule | undefined) {
+function summaryOf(
+  { rule: { name, action, shadow }, recent, settled }: RuleActivity,
+  rule: Rule | undefined,
+  currency: string | undefined,
+) {
   const spared = rule?.except ? `, except ${rule.except.map(describeMatch).join('; ')}` : '';
   const scope = rule ? `${describeMatch(rule.match)}${spared} · by ${describeBy(rule.by)}` : 'Envoy descriptor';
   const terms = rule ? rowsOf(rule, settled) : [];
-  const hasQuota = rule && [rule, ...rule.overrides].some(({ limits }) => limits.some(takesGrants));
+  if (rule && unitOf(rule) === 'money') for (const term of terms) term.limits = inCurrency(term.limits, currency);
+  const isInFile = rule !== undefined;
+  const hasQuota = isInFile && [rule, ...rule.overrides].some(({ limits }) => limits.some(takesGrants));
   return {
     name,
     action,
     shadow,
     scope,
     terms,
+    isInFile,
     hasQuota,
     totals: recent.totals(),
     spark: recent.lastSeconds(SPARK_SECONDS),

@@ -40,12 +40,16 @@ export function showRows(list, templateId, items, idOf, show) {
 
 export const showTexts = (list, texts) => showRows(list, 'text-row', texts, String, setText);
 
-/** The first option stands for all of the others. The choice stays while it is on offer. */
-export function setOptions(select, labelForAll, names) {
+/** Offers each value under its label, and says whether they are new. The choice stays while it is on offer. */
+export function setChoices(select, choices) {
   const chosen = select.value;
   const offered = new Set(Array.from(select, ({ value }) => value));
-  // The same names in another order are left alone, or an open list would move under the pointer.
-  if (offered.size === names.length + 1 && names.every((name) => offered.has(name))) return;
-  const options = names.map((name) => new Option(name, name, false, name === chosen));
-  select.replaceChildren(new Option(labelForAll, ''), ...options);
+  // The same choices in another order are left alone, or an open list would move under the pointer.
+  if (offered.size === choices.length && choices.every(([value]) => offered.has(value))) return false;
+  select.replaceChildren(...choices.map(([value, label]) => new Option(label, value, false, value === chosen)));
+  return true;
 }
+
+/** The first option stands for all of the others. */
+export const setOptions = (select, labelForAll, names) =>
+  setChoices(select, [['', labelForAll], ...names.map((name) => [name, name])]);

@@ -1,7 +1,10 @@
 const whole = new Intl.NumberFormat('en');
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 });
 const percent = new Intl.NumberFormat('en', { style: 'percent', maximumSignificantDigits: 3 });
-const money = new Intl.NumberFormat('en', { minimumFractionDigits: 2, maximumFractionDigits: 6 });
+const inUtc = /** @type {const} */ ({ month: 'short', day: 'numeric', timeZone: 'UTC' });
+const day = new Intl.DateTimeFormat('en', inUtc);
+const date = new Intl.DateTimeFormat('en', { ...inUtc, year: 'numeric' });
+const moment = new Intl.DateTimeFormat('en', { ...inUtc, hour: '2-digit', minute: '2-digit', hourCycle: 'h23' });
 const clock = new Intl.DateTimeFormat('en', { timeStyle: 'medium', hourCycle: 'h23' });
 
 export const formatCount = (count) => (count < 1e6 ? whole : compact).format(count);
@@ -11,8 +14,11 @@ export const formatTime = clock.format;
 
 export const plural = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
 
-/** Exact, since a customer may be billed for it. Money comes in millionths. */
-export const formatAmount = (amount, unit) => (unit === 'money' ? money.format(amount / 1e6) : whole.format(amount));
+/** Such as `Jan 2, 15:04 UTC`, as the server and the command give times. */
+export const formatMoment = (time) => `${moment.format(time)} UTC`;
+
+/** The date of a period's start, which is a midnight in a time zone from UTC-10 to UTC+13. */
+export const formatDay = (start, hasYear = true) => (hasYear ? date : day).format(start + 13 * 3_600_000);
 
 const NAMES_SHOWN = 4;
 

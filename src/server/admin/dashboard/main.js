@@ -1,7 +1,9 @@
+import { setCurrency } from './amounts.js';
 import { ApiError, forgetToken, get, savedToken, saveToken } from './api.js';
 import { refreshClient } from './client.js';
 import { byId, setText } from './dom.js';
 import { showHealth, showSilence } from './health.js';
+import { showRosters } from './rosters.js';
 import { showRules } from './rules.js';
 import { showTraffic } from './traffic.js';
 
@@ -31,9 +33,11 @@ function show(status) {
   byId('dashboard').hidden = false;
   byId('sign-out').hidden = !savedToken();
   showConnection('Live', 'good');
+  setCurrency(status.currency);
   showHealth(status);
   showTraffic(status);
   showRules(status);
+  showRosters(status);
   refreshClient(status);
 }
 
@@ -45,7 +49,7 @@ function showNoAnswer() {
 function askForToken() {
   for (const id of ['dashboard', 'sign-out']) byId(id).hidden = true;
   byId('sign-in').hidden = false;
-  byId('confirm').close();
+  for (const id of ['confirm', 'amend']) byId(id).close();
   showConnection('Signed out', '');
   setText(byId('token-error'), savedToken() ? 'That is not the token.' : '');
   byId('token').select();
