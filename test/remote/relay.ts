@@ -3,8 +3,8 @@ import { connect, createServer } from 'node:net';
 import { freePort } from '../support/processes.js';
 
 /** A network between a store and its server, which can lose things. */
-export async function startRelay(targetPort: number) {
-  const port = await freePort();
+export async function startRelay(targetPort: number, chosenPort?: number) {
+  const port = chosenPort ?? (await freePort());
   const pairs = new Set<{ isSilent: boolean; isForgotten: boolean; destroy(): void }>();
   const relay = {
     port,

@@ -309,12 +309,15 @@ components:
 
     LimitUsage:
       type: object
-      required: [name, limit, used, remaining, resetAt]
+      required: [name, limit, used, remaining, credit, resetAt]
       properties:
         name: { type: string }
         limit: { type: integer }
         used: { type: integer, description: It may pass the limit. }
-        remaining: { type: integer }
+        remaining: { type: integer, description: It includes the credit. }
+        credit: { type: integer, description: The granted units that are left. }
+        isPlanAssumed:
+          { type: boolean, description: "Set if the limit is the file's, and the client's own is not known here." }
         resetAt: { type: integer, description: "When the whole quota is back, in epoch milliseconds." }
 
     Receipt:

@@ -72,9 +72,12 @@ class RedisBackend extends RemoteBackend {
     return readRun(this.#driver.linkTo(stem), stem);
   }
 
-  override mayEvict(key: string): Promise<boolean> {
+  override async mayEvict(key: string): Promise<boolean> {
     const stem = this.#stems[this.shardOf(key)]!;
-    return evictsAnyKey(this.#driver.linkTo(stem), stem);
+    const link = this.#driver.linkTo(stem);
+    // A check waits for the first connection.
+    if (link.state !== 'ready') await this.check();
+    return evictsAnyKey(link, stem);
   }
 
   protected laneOf({ key }: Charge): Lane {

@@ -1,5 +1,6 @@
 import { FOREVER } from '../../algorithms/books.js';
 import { bindState, FIRST } from '../../algorithms/lua-form.js';
+import { ENTITLEMENT_OFFSET } from '../../model/books/format.js';
 import { GUARD_ID } from '../../model/ledger.js';
 import { FORMAT_VERSION } from '../../model/record-format.js';
 import { INJECTED_CLOCK_TTL_MS } from '../remote/remote-backend.js';
@@ -84,7 +85,8 @@ local function saveChanges()
       local key, state, bytes, keepUntil, logs, ttl = KEYS[index], records[index], EMPTY_RECORD, 0
       while state do
         local ends, length = state.keepUntil, #state - ${FIRST - 1}
-        if ends > expiredBy then
+        -- Grants may have yet to catch up with a count that has expired.
+        if ends > expiredBy or length == 5 and findState(index, state.id + ${ENTITLEMENT_OFFSET}) then
           if state.log then
             planEntries(state)
             logs = { state, logs }

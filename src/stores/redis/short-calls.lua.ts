@@ -1,5 +1,8 @@
+import { FOREVER } from '../../algorithms/books.js';
+import { TERMS_BASE } from '../../algorithms/calendar-quota.js';
 import { LUA_FORMS } from '../../algorithms/lua.js';
 import { bind } from '../../algorithms/lua-form.js';
+import { ENTITLEMENT_OFFSET, GRANT_FIELDS, HEAD_FIELDS } from '../../model/books/format.js';
 import { FORMAT_VERSION, stateBytes } from '../../model/record-format.js';
 import { BASELINE_OFFSET } from '../../model/recovery.js';
 import { byForm, formCode } from './forms.lua.js';
@@ -22,6 +25,10 @@ function step(name: 'used' | 'charge', place: number): string {
     const steps = form.short ?? form;
     return form.hasEntries ? undefined : bind(steps[name], 'state', steps.numbers, (i) => `number${i}_${place}`);
   });
+  return forPlace(lua, place);
+}
+
+function forPlace(lua: string, place: number): string {
   const own = lua.replace(/\b(now|a|b|tail)\b/g, `$1_${place}`);
   return bind(own, 'limit', LIMIT_FIELDS, (index) => `${LIMIT_FIELDS[index - 1]}_${place}`);
 }
@@ -64,12 +71,49 @@ const readWithTail = (place: number): string => `
       tail_${place}, from = sub(bytes, from, to - 1), to
     end`;
 
-/** The states from `from` on are carried over as they are, if they have no say in a decision, as closed periods have not. */
-const READ_REST = `
+/**
+ * Changes the limit by the entitlement at `from`, if a charge would change only the count. The grants catch up with
+ * it later. They must first do so if one has expired or the limit has changed, and when their last unit is spent.
+ */
+const enforceEntitlement = (place: number): string =>
+  forPlace(
+    `
+      if id == limit.id + ${ENTITLEMENT_OFFSET} then
+        local quota, overrideEnd, _, replaced, ends, used, fromGrants, at = read(${doubles(7)}, bytes, from + ${stateBytes(HEAD_FIELDS.indexOf('amount'))})
+        if replaced ~= (NOW < overrideEnd and limit.quota or -1) then break end
+        policy, isKnown = nil, true
+        if NOW < overrideEnd then
+          ${byForm((form) => form.resize)}
+          if limit.allowance < CEILING then limit.allowance = limit.allowance - limit.quota + quota end
+          limit.quota = quota
+        end
+        if length > ${HEAD_FIELDS.length} then
+          if tail == '' or ends ~= number3_${place} or NOW >= ends or number2_${place} == 0 then break end
+          if floor(read('<d', tail) / ${TERMS_BASE}) ~= limit.quota then break end
+          local credit = 0
+          for at = at, from + ${stateBytes(0) - 1} + 8 * length, ${8 * GRANT_FIELDS.length} do
+            local _, units, expiresAt, spent, _, _, revoked = read(${doubles(GRANT_FIELDS.length)}, bytes, at)
+            if revoked == 0 and expiresAt > NOW then credit = credit + units - spent end
+            if expiresAt <= NOW and expiresAt > number1_${place} then isKnown = false end
+          end
+          hasCredit = hasCredit or credit > 0
+          limit.allowance = credit > 0 and math.max(used, limit.quota + fromGrants) + credit - 1 or limit.allowance + fromGrants
+        end
+      end`,
+    place,
+  );
+
+/** The states from `from` on are carried over as they are. Those from the baselines on have no say in a decision. */
+const readRest = (places: readonly number[]): string => `
     if from <= #bytes then rest = sub(bytes, from) end
     while from + ${stateBytes(4) - 1} <= #bytes do
       local id, keepUntil, length = read('<ddI4', bytes, from)
-      if id < ${BASELINE_OFFSET} or keepUntil <= NOW or length < 4 then break end
+      if keepUntil <= NOW or length < 4 or from + ${stateBytes(0) - 1} + 8 * length > #bytes then break end
+      if id < ${BASELINE_OFFSET} then
+        local isKnown
+        ${places.map(enforceEntitlement).join('')}
+        if not isKnown then break end
+      end
       if keepUntil > restKeptUntil then restKeptUntil = keepUntil end
       from = from + ${stateBytes(0)} + 8 * length
     end`;
@@ -83,7 +127,7 @@ function decideRecord(count: number): string {
   const keptUntil = `math.max(restKeptUntil, ${each((place) => `keptUntil_${place}`, ', ')})`;
   return `
   local ${each((place) => `tail_${place}`, ', ')}, version, ${fields} = ${each(() => `''`, ', ')}
-  local rest, restKeptUntil = '', 0
+  local rest, restKeptUntil, hasCredit = '', 0
   if not bytes then
     version, ${fields} = ${FORMAT_VERSION}, ${each((place) => `id_${place}, 0, 4, 0, 0, 0, 0`, ', ')}
   elseif #bytes == ${1 + count * stateBytes(4)} then
@@ -92,11 +136,12 @@ function decideRecord(count: number): string {
   else
     local from = 2
     ${each(readWithTail)}
-    ${READ_REST}
+    ${readRest(places)}
     version = from == #bytes + 1 and byte(bytes)
   end
   if version ~= ${FORMAT_VERSION} or ${each((place) => `storedId_${place} ~= id_${place}`, ' or ')} then break end
   ${each(narrowCopies)}
+  if hasCredit and copies < wanted then break end
   if copies > 0 then
     local units, expiryMoves = copies * cost, CLOCK_IS_INJECTED
     ${each(charge)}
@@ -156,7 +201,9 @@ do
   for index = 1, RECORD_COUNT do
     local bytes = latest[index]
     if not stored[index] then stored[index] = EMPTY_RECORD end
-    if expiries[index] then
+    if expiries[index] == ${FOREVER} then
+      call('SET', KEYS[index], bytes)
+    elseif expiries[index] then
       call('SET', KEYS[index], bytes, 'PX', ttlUntil(expiries[index]))
     elseif bytes then
       call('SETRANGE', KEYS[index], '0', bytes)
