@@ -4,7 +4,7 @@ import { MAX_WAITING } from '../../src/engine/outage/arrears.js';
 import { MAX_SIGHTINGS } from '../../src/engine/outage/sightings.js';
 import { calendarQuota, concurrency, createLimiter, fixedWindow, tokenBucket } from '../../src/index.js';
 import { admitted, atOnce, inTurn } from '../stores/contract/calls.js';
-import { SimulatedServer } from './simulated-store.js';
+import { SimulatedServer, settled } from './simulated-store.js';
 import { simulateAll } from './simulation.js';
 
 const QUOTA = calendarQuota({ limit: 1000, per: 'month' });
@@ -188,6 +188,21 @@ describe('a store that has lost counts', () => {
       expect(await used()).toBe(41);
     },
   );
+
+  it('gets back a charge that followed a settlement in one batch', async () => {
+    const { server, limiters, recover, used } = await fleetOf(1);
+    const decision = await limiters[0].consume('a', 50);
+    server.setAll('paused');
+    const batch = [limiters[0].settle(decision, 40), settled().then(() => limiters[0].consume('a', 8))];
+    await settled();
+    await settled();
+    server.setAll('up');
+    await Promise.all(batch);
+    await server.pass(1);
+    server.restart();
+    await recover();
+    expect(await used()).toBe(48);
+  });
 
   it('gets other limits back at least as full', async () => {
     const { server, spread, recover, used } = await fleetOf(4, { limits: '100/h' });

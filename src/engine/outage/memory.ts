@@ -48,10 +48,8 @@ export class StoreMemory {
 
   /** Goes straight to the store, and notes what comes back. */
   send(operation: Operation, charges: readonly Charge[]): MaybePromise<Outcome> {
-    return andThen(attempt(this.#store, operation, charges), (outcome) => {
-      this.note(operation, charges, outcome);
-      return outcome;
-    });
+    // It is noted at once, or it would overwrite the later replies of its batch.
+    return attempt(this.#store, operation, charges, (outcome) => this.note(operation, charges, outcome));
   }
 
   note(operation: Operation, charges: readonly Charge[], outcome: Outcome): void {

@@ -2,19 +2,27 @@ import type { StampedStatus } from '../../algorithms/status.js';
 import type { Tally } from '../../algorithms/tally.js';
 import { andThen, type MaybePromise } from '../../common/promises.js';
 import type { Charge, Operation } from '../../model/charge.js';
-import { type Outcome, StoreError } from '../../model/outcome.js';
+import { type OnOutcome, type Outcome, StoreError } from '../../model/outcome.js';
 import { Policy } from '../../model/policy.js';
 import type { Backend } from '../../stores/store.js';
 
 const NO_STAMP = { at: 0, mark: 0 };
 
 /** The store's answer, at once if it fails at once, as it does while its breaker is open. */
-export function attempt(store: Backend, operation: Operation, charges: readonly Charge[]): MaybePromise<Outcome> {
+export function attempt(
+  store: Backend,
+  operation: Operation,
+  charges: readonly Charge[],
+  onOutcome?: OnOutcome,
+): MaybePromise<Outcome> {
   let early: Outcome | undefined;
   let reply = (outcome: Outcome): void => {
     early = outcome;
   };
-  store.run(operation, charges, (outcome) => reply(outcome));
+  store.run(operation, charges, (outcome) => {
+    onOutcome?.(outcome);
+    reply(outcome);
+  });
   return early ?? new Promise((resolve) => (reply = resolve));
 }
 
