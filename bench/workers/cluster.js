@@ -23,10 +23,13 @@ const CONTENDERS = {
   },
 };
 
+const cpuMicroseconds = () => Object.values(process.cpuUsage()).reduce((user, system) => user + system);
+
 function work() {
   const { call, used } = CONTENDERS[library]();
   process.on('message', async ({ task, seconds }) => {
     if (task === 'drive') process.send({ done: await drive(call, { keys, inFlight, seconds }) });
+    if (task === 'cpu') process.send({ done: cpuMicroseconds() });
     if (task === 'count') process.send({ done: await sumOver(keys, used) });
   });
   process.send({ done: true });
@@ -47,16 +50,20 @@ async function lead() {
   if (library !== 'Sluicegate') new RateLimiterClusterMaster();
   const workers = Array.from({ length: 4 }, () => cluster.fork({ TMPDIR: folder }));
   await Promise.all(workers.map((worker) => resultOf(worker)));
+  const cpuInAll = async () =>
+    (await sumOver(workers, (worker) => resultOf(worker, { task: 'cpu' }))) + cpuMicroseconds();
   let charged = 0;
   serveRounds(
     async (seconds) => {
+      const [cpuBefore, chargedBefore] = [await cpuInAll(), charged];
       const runs = await Promise.all(
         workers.slice(0, callers).map((each) => resultOf(each, { task: 'drive', seconds })),
       );
       for (const { calls } of runs) charged += calls;
       const worst = (heading) => Math.max(...runs.map(({ figures }) => figures[heading]));
       const total = runs.reduce((sum, { figures }) => sum + figures['per second'], 0);
-      return { 'per second': total, 'p50 ms': worst('p50 ms'), 'p99 ms': worst('p99 ms') };
+      const cpu = ((await cpuInAll()) - cpuBefore) / (charged - chargedBefore);
+      return { 'per second': total, 'p50 ms': worst('p50 ms'), 'p99 ms': worst('p99 ms'), 'CPU µs': cpu };
     },
     async () => {
       const held = await resultOf(workers.at(-1), { task: 'count' });

@@ -49,6 +49,7 @@ export class WorkerBackend extends RemoteBackend {
     return this.lanes[0];
   }
 
+  // The listing follows a ping, which has brought this copy up to date.
   protected async *recordNames(): AsyncGenerator<string> {
     for await (const [scope, key] of this.#transport.use((log) => log.replica.records())) {
       yield `${wireScope(scope)}:${key}`;

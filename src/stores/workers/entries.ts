@@ -32,13 +32,22 @@ function idOf(policy: Policy): string {
   return id;
 }
 
+/** Whether a store reads each other field. A rule's charge has more, which are not data. */
+const IS_FOR_STORE: Record<Exclude<keyof Charge, 'policy' | 'key' | 'cost'>, boolean> = {
+  adjustments: true,
+  serial: true,
+  amendments: true,
+  recollection: true,
+  isReservation: false,
+  isLocal: false,
+};
+
 function restOf(charge: Charge): string | undefined {
   let rest: Record<string, unknown> | undefined;
   for (const name in charge) {
-    const value = charge[name as keyof Charge];
-    if (value === undefined || name === 'policy' || name === 'key' || name === 'cost') continue;
+    if (!IS_FOR_STORE[name as keyof typeof IS_FOR_STORE]) continue;
     rest ??= {};
-    rest[name] = value;
+    rest[name] = charge[name as keyof Charge];
   }
   return rest && builtIn('v8').serialize(rest).toString('base64');
 }
