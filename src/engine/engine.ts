@@ -1,7 +1,7 @@
 import type { Ending } from '../algorithms/adaptive/controller.js';
 import type { StampedStatus } from '../algorithms/status.js';
 import { andThen, type MaybePromise } from '../common/promises.js';
-import type { Charge } from '../model/charge.js';
+import { type Charge, recordId } from '../model/charge.js';
 import type { EngineDecision } from '../model/decision.js';
 import { type Outcome, StoreError } from '../model/outcome.js';
 import type { Policy } from '../model/policy.js';
@@ -112,9 +112,9 @@ export class Engine implements Settler {
   async settle(decision: EngineDecision, corrections: ReadonlyMap<string, Correction>): Promise<boolean> {
     if (!decision.allowed) return true;
     const settling = decision.storedResults.map(({ charge, ticket }) => {
-      const correction = corrections.get(charge.policy.scope);
+      const correction = corrections.get(recordId(charge));
       if (!ticket || !correction) return true;
-      const left = this.#closing(charge, correction.wasRefunded ? { ...ticket, cost: 0 } : ticket);
+      const left = this.#closing(charge, { ...ticket, cost: correction.from ?? ticket.cost });
       return this.settleTicket(left, charge.policy, correction);
     });
     return !(await Promise.all(settling)).includes(false);

@@ -16,7 +16,8 @@ function mergeRepeats(charges: readonly Charge[]): readonly Charge[] {
       const isStricter = !earlier || limit.allowance < earlier.policy.limits[0]!.allowance;
       const policy = isStricter ? charge.policy.with({ limits: [limit] }) : earlier.policy;
       const isReservation = earlier?.isReservation || charge.isReservation;
-      merged.set(id, { policy, key: charge.key, cost: charge.cost + (earlier?.cost ?? 0), isReservation });
+      const { key, isTentative } = charge;
+      merged.set(id, { policy, key, cost: charge.cost + (earlier?.cost ?? 0), isReservation, isTentative });
     }
   }
   return [...merged.values()];

@@ -1,22 +1,29 @@
 import type { Ending } from '../algorithms/adaptive/controller.js';
 import { andThen, type MaybePromise } from '../common/promises.js';
-import type { Charge } from '../model/charge.js';
+import { type Charge, recordId } from '../model/charge.js';
 import { type Decision, EngineDecision, slotsOf } from '../model/decision.js';
 import type { Ticket } from '../model/ticket.js';
 import { hasAdaptive } from './adaptive/index.js';
 import { monitoring } from './monitor.js';
 import { Rehearsal } from './rehearsal.js';
 
-/** The new cost under one limiter or rule. */
+/** The new cost on one record. */
 export interface Correction {
   readonly cost: number;
-  /** Whether what was charged at first has been given back already. */
-  readonly wasRefunded: boolean;
+  /** What stands charged, if an earlier correction has changed it. */
+  readonly from: number | undefined;
 }
+
+/** How a cost was closed. Each outranks those before it: a settlement corrects a refund, and an uncounted call is free. */
+const CLOSINGS = ['refunded', 'settled', 'uncounted'] as const;
+type Closing = (typeof CLOSINGS)[number];
+
+/** What a response with this status does to the charge, if anything. */
+type ClosingOf<Charged> = (charge: Charged, status: number) => Exclude<Closing, 'settled'> | undefined;
 
 /** Where a reservation's changes go: the engine, or a limiter that stands in front of one. */
 export interface Settler {
-  /** The corrections are by scope. False if the store failed. */
+  /** The corrections are by `recordId`. False if the store failed. */
   settle(decision: Decision, corrections: ReadonlyMap<string, Correction>): Promise<boolean>;
   release(decision: Decision, ending: Ending): Promise<void>;
 }
@@ -40,24 +47,21 @@ export class Reservation<Charged extends Charge = Charge> {
   readonly charges: readonly Charged[];
   readonly #settler: Settler;
   readonly #decisions: readonly PendingDecision[];
-  readonly #isFree: (charge: Charged, status: number) => boolean;
-  /** By scope. A refund can still be corrected, and a settlement is final. */
-  readonly #closed = new Map<string, 'refunded' | 'settled'>();
+  readonly #closingOf: ClosingOf<Charged>;
+  /** By `recordId`. */
+  readonly #closed = new Map<string, { readonly rank: number; readonly cost: number }>();
 
-  /**
-   * @param decisions Those that admitted the charges.
-   * @param isFree Whether a response with this status gives the charge back.
-   */
+  /** @param decisions Those that admitted the charges. */
   constructor(
     settler: Settler,
     charges: readonly Charged[],
     decisions: readonly PendingDecision[],
-    isFree: (charge: Charged, status: number) => boolean = () => false,
+    closingOf: ClosingOf<Charged> = () => undefined,
   ) {
     this.charges = charges;
     this.#settler = settler;
     this.#decisions = decisions;
-    this.#isFree = isFree;
+    this.#closingOf = closingOf;
     // Any wait for the other limits is over.
     this.restartTiming();
   }
@@ -91,18 +95,19 @@ export class Reservation<Charged extends Charge = Charge> {
     this.stopTiming(endingOf(status));
   }
 
-  /** Charges or gives back the difference, once for each scope. False if the store failed. */
+  /** Charges or gives back the difference, once for each record. False if the store failed. */
   settle(costOf: (charge: Charged) => number | undefined): Promise<boolean> {
     return this.#close('settled', costOf);
   }
 
   /**
-   * Frees the slots, and refunds what the status makes free, until a later `settle` says otherwise. With no status
-   * every charge stands, or a client could try passwords for free by hanging up.
+   * Frees the slots, and refunds what the status makes free. With no status every charge stands, or a client could try
+   * passwords for free by hanging up.
    */
   async end(status: number | undefined): Promise<void> {
-    const refundOf = (charge: Charged): 0 | undefined => (status && this.#isFree(charge, status) ? 0 : undefined);
-    await Promise.all([this.#close('refunded', refundOf), this.release(endingOf(status))]);
+    const refund = (closing: Closing): Promise<boolean> =>
+      this.#close(closing, (charge) => (status && this.#closingOf(charge, status) === closing ? 0 : undefined));
+    await Promise.all([refund('refunded'), refund('uncounted'), this.release(endingOf(status))]);
   }
 
   /** Makes it as if the call had not been admitted. */
@@ -129,17 +134,19 @@ export class Reservation<Charged extends Charge = Charge> {
     return tickets;
   }
 
-  async #close(state: 'refunded' | 'settled', costOf: (charge: Charged) => number | undefined): Promise<boolean> {
+  async #close(closing: Closing, costOf: (charge: Charged) => number | undefined): Promise<boolean> {
+    const rank = CLOSINGS.indexOf(closing);
     const corrections = new Map<string, Correction>();
     for (const charge of this.charges) {
-      const before = this.#closed.get(charge.policy.scope);
-      const cost = before === 'settled' || before === state ? undefined : costOf(charge);
+      const id = recordId(charge);
+      const before = this.#closed.get(id);
+      const cost = before && before.rank >= rank ? undefined : costOf(charge);
       if (cost === undefined) continue;
-      corrections.set(charge.policy.scope, { cost, wasRefunded: before === 'refunded' });
+      corrections.set(id, { cost, from: before?.cost });
       monitoring.monitor?.settled(charge, cost);
     }
     if (corrections.size === 0) return true;
-    for (const scope of corrections.keys()) this.#closed.set(scope, state);
+    for (const [id, { cost }] of corrections) this.#closed.set(id, { rank, cost });
     const results = await Promise.all(this.#forEach((decision) => this.#settler.settle(decision, corrections)));
     return !results.includes(false);
   }

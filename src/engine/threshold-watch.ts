@@ -71,7 +71,7 @@ export class ThresholdWatch {
           const units = charge.isReservation ? 0 : charge.cost;
           if (whole.allowed)
             reports.push(this.#report(charge, spendingOf(limit, status.capacity, status, open), units));
-          else if (whole.reason === 'limit' && whole.source === 'store' && !status.allowed)
+          else if (whole.reason === 'limit' && whole.source === 'store' && !status.allowed && !charge.isTentative)
             reports.push(this.#refused(charge, limit, status.capacity));
         }
       }

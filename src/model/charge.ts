@@ -13,6 +13,8 @@ export interface Charge {
    * reserves, so that open reservations need not be read.
    */
   readonly isReservation?: boolean | undefined;
+  /** A smaller try follows if this one is refused, so thresholds take no refusal to mean that the period is full. */
+  readonly isTentative?: boolean | undefined;
   /** For `adjust`: one for each of the policy's limits. */
   readonly adjustments?: readonly Adjustment[];
   /** For `adjust`, on the first charge of a call on one record. */

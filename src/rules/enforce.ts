@@ -11,7 +11,7 @@ import { ABANDONED, admission, BLOCKED, NONE, UNLIMITED } from './admission.js';
 import type { Demand, RuleCharge } from './demand.js';
 import { fitted } from './fitting.js';
 import type { Action } from './rule.js';
-import { isFree, unitOf } from './rule.js';
+import { isFree, isUncounted, unitOf } from './rule.js';
 import { isDelayed, stagesOf, waitOptionsFor } from './stages.js';
 import type { Admission, Charger, Enforcement, RuleOutcome } from './types.js';
 
@@ -29,7 +29,9 @@ export const mayHoldSlots = (decision: Decision): boolean =>
   chargesOf(decision)?.some(({ policy }) => policy.holdsSlots) ?? true;
 
 const reserve = (engine: Charger, charges: readonly RuleCharge[], decisions: Admission['decisions']) =>
-  new Reservation(engine, charges, decisions, ({ rule }, status) => isFree(rule, status));
+  new Reservation(engine, charges, decisions, ({ rule }, status) =>
+    isUncounted(rule, status) ? 'uncounted' : isFree(rule, status) ? 'refunded' : undefined,
+  );
 
 type Origin = Partial<Pick<RequestFacts, 'signal' | 'address'>>;
 

@@ -28,30 +28,25 @@ export function fitted(engine: Charger, charges: readonly RuleCharge[], wait?: D
   // Only a rule set makes estimates, and it charges the engine itself.
   const own = engine as Engine;
   const ask = wait ?? ((each: readonly Charge[]) => engine.consume(each));
-  // A threshold would hear of a try that is refused.
-  if (charges.some(({ policy }) => policy.thresholds)) return shrinking(own, charges, ask, false);
   return andThen(attempt(charges, ask, false), (decision) =>
-    decision.reason === 'limit' ? shrinking(own, charges, ask, true) : decision,
+    decision.reason === 'limit' ? shrinking(own, charges, ask) : decision,
   );
 }
 
-/** Only the last try counts toward a ban. The engine gets copies, since it keeps them and their costs will change. */
+/** Only the last try counts toward a ban or a threshold. The engine gets copies, since it keeps them and their costs will change. */
 function attempt(charges: readonly RuleCharge[], ask: DecideCharges, isLast: boolean): MaybePromise<Decision> {
-  const copies = charges.map((charge) => ({ ...charge, policy: isLast ? charge.policy : charge.policy.withoutBan() }));
+  const copies = charges.map((charge) =>
+    isLast ? { ...charge } : { ...charge, policy: charge.policy.withoutBan(), isTentative: true },
+  );
   return andThen(ask(copies), (decision) => (decision as EngineDecision).answers(charges));
 }
 
-async function shrinking(
-  engine: Engine,
-  charges: readonly RuleCharge[],
-  ask: DecideCharges,
-  wasRefused: boolean,
-): Promise<Decision> {
+async function shrinking(engine: Engine, charges: readonly RuleCharge[], ask: DecideCharges): Promise<Decision> {
   for (let tries = 1; ; tries++) {
     const stated = charges.map(({ policy, key, cost, estimate }) => ({ policy, key, cost: estimate?.stated ?? cost }));
     const fits = (await engine.peek(stated)).results.map((result, i) => fitOf(charges[i]!, result));
     // A refusal is remembered for a moment, so the very same costs would get it again.
-    const isRepeat = (wasRefused || tries > 1) && fits.every(({ cost }, i) => cost === charges[i]!.cost);
+    const isRepeat = fits.every(({ cost }, i) => cost === charges[i]!.cost);
     for (const [i, { cost, floor }] of fits.entries()) charges[i]!.cost = Math.max(floor, cost - Number(isRepeat));
     const isShort = fits.some(({ hasRoom }) => !hasRoom);
     const isLast = tries === MAX_TRIES;

@@ -83,3 +83,18 @@ describe.each(Object.entries(HOSTS))('%s', (_, serve) => {
     expect(await frozenUse()).toBe(0);
   });
 });
+
+test('holds a shadow rule’s slot until the body has been sent', async () => {
+  const rules = await loadRules({
+    rules: [{ name: 'trial', shadow: true, limits: { algorithm: 'concurrency', limit: 1 } }],
+  });
+  const held = async () =>
+    (await rules.engine.peek([rules.compiled.get('trial').chargeOn('client:ada', {})])).limits[0].used;
+  const handler = forFetch({ rules, identify: () => ({ id: 'ada' }), address: () => '192.0.2.1' })(
+    () => new Response('ok'),
+  );
+  const response = await handler(new Request('http://app/'));
+  expect(await held()).toBe(1);
+  await response.text();
+  expect(await held()).toBe(0);
+});

@@ -19,7 +19,7 @@ import { listen } from '../support/listen.js';
 import { eventually } from '../support/processes.js';
 import { fileWith, START } from '../support/rules.js';
 import { startService } from '../support/service.js';
-import { CHAT, NOTHING, RESERVED, RULES } from './setup.js';
+import { CHAT, NOTHING, RESERVED, RULES, startTeam } from './setup.js';
 import { BILLED, PRICED } from './usages.js';
 
 const USAGE = { prompt_tokens: 100, completion_tokens: 20 };
@@ -139,6 +139,35 @@ describe.each(Object.entries(APPS))('a handler in %s', (_, app) => {
     );
     expect([status, await used()]).toEqual([500, { ...NOTHING, tokens: 77 }]);
   });
+});
+
+test.each(['before', 'after'])(
+  'a status that does not count is free, though it is settled %s it is sent',
+  async (when) => {
+    const rule = { name: 'tokens', cost: { tokens: 'total' }, limits: '100000/h', countStatuses: ['2xx'] };
+    const rules = await loadRules({ rules: [rule] }, { clock: () => START });
+    const seen = [];
+    const serveWith = (status) =>
+      APPS.fetch({ rules, identify: () => ({ id: 'ada' }) }, async (request) => {
+        if (when === 'before') await settle(request, { cost: 5000 });
+        seen.push(request);
+        return status;
+      });
+    await serveWith(200);
+    await serveWith(500);
+    for (const request of seen) await settle(request, { cost: 5000 });
+    expect(await usedIn(rules)).toEqual({ tokens: 5000 });
+  },
+);
+
+test('each key of a batch keeps what it reserved, if the upstream reports no cost', async () => {
+  const rules = '[{ name: rows, by: "body:user", cost: { reserve: 10, actual: "header:x-cost" }, limits: 1000/h }]';
+  const team = await startTeam({ rules });
+  await team.post(['a', 'b', 'b', 'b'].map((user) => ({ user })));
+  await eventually(() => team.lines().length === 1);
+  const { engine, compiled } = team.runtime.rules;
+  const { limits } = await engine.peek(['a', 'b'].map((key) => compiled.get('rows').chargeOn(`body:user=${key}`, {})));
+  expect(limits.map(({ used }) => used)).toEqual([10, 30]);
 });
 
 test('settling is no mistake for a client to whom no rule applied', async () => {

@@ -1,8 +1,10 @@
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { ManualScheduler } from '../../src/common/scheduler.js';
 import { consumeAll, createLimiter, slidingLog } from '../../src/index.js';
 import { redisStore } from '../../src/stores/redis/index.js';
 import { hashTags, slotOf } from '../../src/stores/redis/shards.js';
+import { backendOf } from '../../src/stores/store.js';
 import { admitted, atOnce } from '../stores/contract/calls.js';
 import { eventually, freeze } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
@@ -131,7 +133,10 @@ describeWith(['redis-server'], 'a Cluster of three primaries', () => {
   it('outlives losing the node that a slot is moving to', async () => {
     const [tag] = hashTags(16);
     const [from, , to] = cluster.primaries;
-    const { limiter } = watched(open({ prefix: 'asking:' }), PATIENT);
+    const store = open({ prefix: 'asking:' });
+    // With no heartbeat, only the calls below are redirected.
+    Object.assign(backendOf(store), { scheduler: new ManualScheduler() });
+    const { limiter, used } = watched(store, PATIENT);
     await atOnce(100, (i) => limiter.consume(`old${i}`));
     const move = await startMove(slotOf(tag), from, to);
     const asksSoFar = async () => /ASK:count=(\d+)/.exec(await from.command('info', 'errorstats'))?.[1];
@@ -146,8 +151,9 @@ describeWith(['redis-server'], 'a Cluster of three primaries', () => {
     to.child.kill('SIGCONT');
     await killed;
     admin.disconnect();
-    expect((await calls).some(({ source }) => source === 'fallback')).toBe(true);
+    expect(admitted(await calls)).toBe(100);
     await move.finish();
+    expect(await atOnce(100, (i) => used(`new${i}`))).toEqual(Array(100).fill(1));
   });
 
   it.each(['SIGKILL', 'SIGSTOP'])(

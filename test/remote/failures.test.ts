@@ -46,12 +46,12 @@ for (const { name, program, scheme, startServer, open } of SERVERS) {
 
     it('decides the call after a restart on the count that it had', async () => {
       const server = forTest(await startServer());
-      const { limiter, events } = watched(storeAt(server.port), PATIENT);
+      const { limiter, changes } = watched(storeAt(server.port), PATIENT);
       await limiter.consume('a');
       await server.stop();
       forTest(await startServer([], server.port));
       expect(await limiter.consume('a')).toMatchObject({ source: 'store', remaining: 98 });
-      expect(events.map(({ type }) => type)).toEqual(['store-lost']);
+      expect(changes().filter((type) => type === 'store-lost')).toHaveLength(1);
     });
 
     it('keeps only a few calls waiting while it is frozen, and drops the queue behind them', async () => {
@@ -87,8 +87,11 @@ for (const { name, program, scheme, startServer, open } of SERVERS) {
       await used('a');
       relay.silence();
       expect((await limiter.consume('a')).source).toBe('fallback');
-      await eventually(() => changes().includes('store-up'), RECOVERY_MS);
-      expect((await limiter.consume('a')).source).toBe('store');
+      await eventually(
+        () => relay.silent === 0 && relay.connections > 1 && changes().at(-1) !== 'store-down',
+        RECOVERY_MS,
+      );
+      expect(await limiter.consume('a')).toMatchObject({ source: 'store', remaining: 98 });
     });
   });
 

@@ -21,6 +21,10 @@ export async function startRelay(targetPort: number, chosenPort?: number) {
     silence() {
       for (const pair of pairs) pair.isSilent = true;
     },
+    /** How many of those are still open. */
+    get silent() {
+      return [...pairs].filter(({ isSilent }) => isSilent).length;
+    },
     /** The open connections are reset when they are next used, as by a NAT that has forgotten them. */
     forget() {
       for (const pair of pairs) pair.isForgotten = true;

@@ -67,7 +67,8 @@ describeWith(['postgres', 'pgbouncer'], 'the PostgreSQL store, when things fail'
     await fleet.start({ url: urlAt(relay.port) });
     relay.silence();
     await fleet.until(({ fallback }) => fallback > 0);
-    await fleet.untilServed();
+    await eventually(() => relay.silent === 0);
+    await fleet.untilRecovered();
     await fleet.finish();
   });
 

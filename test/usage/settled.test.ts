@@ -28,7 +28,7 @@ async function budget() {
   const rules = new RuleSet(await parseConfig(RULES, 'rules.yaml'), store, { notifier });
   const admit = async (cost) => enforce(rules, new Demand([rules.compiled.get('budget').chargeOn('ada', {}, cost)]));
   const spend = async (reserved, cost) => (await admit(reserved)).reservation.settle(() => cost);
-  return { heard, admit, spend, after: (ms) => scheduler.advanceTo(scheduler.now + ms) };
+  return { heard, rules, admit, spend, after: (ms) => scheduler.advanceTo(scheduler.now + ms) };
 }
 
 describe('a threshold under a rule that reserves', () => {
@@ -76,6 +76,15 @@ describe('a threshold under a rule that reserves', () => {
     after(3_600_000);
     await admit(400);
     expect(heard).toEqual(['100% 700']);
+  });
+
+  test('of 100% is not reached by a guess that loses a race, and then fits', async () => {
+    const { heard, rules } = await budget();
+    const estimate = { least: 10, stated: 10, most: 640 };
+    const guess = () => ({ ...rules.compiled.get('budget').chargeOn('ada', {}, 640), estimate });
+    const calls = await Promise.all([guess(), guess()].map((charge) => enforce(rules, new Demand([charge]))));
+    expect(calls.map(({ reservation }) => reservation.charges[0].cost)).toEqual([640, 360]);
+    expect(heard).toEqual([]);
   });
 });
 

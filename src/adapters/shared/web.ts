@@ -149,7 +149,10 @@ export function ending<Sent extends Response | undefined>(
   }
   const { status, headers, body } = response;
   if (readsCostHeader(reservation)) unfinished.add(settleFromHeaders(reservation, status, (name) => headers.get(name)));
-  if (!decision || !mayHoldSlots(decision) || request.method === 'HEAD' || !body) {
+  // A shadow rule has no part in the decision.
+  const holdsSlots =
+    reservation.charges.some(({ policy }) => policy.holdsSlots) || (decision && mayHoldSlots(decision));
+  if (!holdsSlots || request.method === 'HEAD' || !body) {
     unfinished.add(reservation.end(status));
     return response;
   }

@@ -132,9 +132,11 @@ export class ShardWatch {
 
     const isSameRun = run !== undefined && run.id === this.#run?.id;
     const isCertain = found < this.beat || (this.beat === 0 && !isSameRun);
+    // A beat that was never confirmed may have been written after the loss, so it vouches for nothing.
+    const kept = Math.min(found, this.beat);
     if (isEmptied && isSameRun) this.#findings.onFlush();
     else if (isCertain || !isSameRun)
-      this.#findings.onLoss({ soundAt: this.soundAt, isEmptied, isCertain, beat: this.beat }, found);
+      this.#findings.onLoss({ soundAt: this.soundAt, isEmptied, isCertain, beat: this.beat }, kept);
 
     const step = Math.max(this.beat + 1, found + 1, FIRST_BEAT) - found;
     const written = await this.#tallies.add(this.#name, MARKER, [step], timeoutMs);

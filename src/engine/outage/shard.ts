@@ -54,7 +54,8 @@ export class Shard implements Findings {
     const now = this.#context.now();
     // A check that failed half-way is made again, and finds the same loss.
     const isRepeat = this.recentLoss?.soundAt === loss.soundAt && this.recentLoss.beat === loss.beat;
-    this.isReported &&= isRepeat;
+    // What is still due was reported with the loss that took it.
+    this.isReported &&= isRepeat || (!loss.isCertain && this.due.size > 0);
     this.recentLoss = isRepeat ? merged(this.recentLoss, loss) : loss;
     this.#lossAt = now;
     for (const record of this.#records()) {

@@ -114,18 +114,22 @@ export class MeteredCall implements Departed {
     const hasFailed = this.#sentAt === undefined || this.#failure === 'unanswered' || isFailure(this.#upstreamStatus);
     const durationMs = this.#sentAt === undefined ? 0 : this.#runtime.store.now() - this.#sentAt;
     let bill: Bill | undefined;
-    const costs = new Map<string, number>();
+    const costs = new Map<RuleCharge, number>();
+    const byRule = new Map<string, number>();
     for (const charge of this.#charges) {
       const { rule } = charge;
-      if (costs.has(rule.name)) continue;
       const { actual } = rule.metering!;
       if (!actual) bill ??= report.billFor(this.#call, { hasFailed, hasTimedOut, durationMs });
-      const cost = actual ? report.actualCost(actual, charge.cost, hasFailed) : settledCost(charge, bill!);
-      costs.set(rule.name, isUncounted(rule, status) ? 0 : cost);
-      this.#runtime.rules.onCost?.(rule, costs.get(rule.name)!);
+      const billed = actual ? report.actualCost(actual, charge.cost, hasFailed) : settledCost(charge, bill!);
+      const cost = isUncounted(rule, status) ? 0 : billed;
+      costs.set(charge, cost);
+      // A call that has several keys under one rule is reported once.
+      if (byRule.has(rule.name)) continue;
+      byRule.set(rule.name, cost);
+      this.#runtime.rules.onCost?.(rule, cost);
     }
-    void this.#reservation.settle(({ rule }) => costs.get(rule.name));
+    void this.#reservation.settle((charge) => costs.get(charge));
     void this.#reservation.end(status);
-    this.#log?.(status, { ...bill, costs: Object.fromEntries(costs) });
+    this.#log?.(status, { ...bill, costs: Object.fromEntries(byRule) });
   }
 }
