@@ -39,6 +39,7 @@ const IS_FOR_STORE: Record<Exclude<keyof Charge, 'policy' | 'key' | 'cost'>, boo
   amendments: true,
   recollection: true,
   isReservation: false,
+  isTentative: false,
   isLocal: false,
 };
 
