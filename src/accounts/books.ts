@@ -2,18 +2,11 @@
 import type { Unit } from '../common/amounts.js';
 import { ArgumentError } from '../common/arguments.js';
 import { type Holding, limitFor, takesGrants, takesOverrides } from '../engine/accounting.js';
-import {
-  type GrantBalance,
-  grantsIn,
-  historyIn,
-  type OverrideInForce,
-  overrideIn,
-  type Period,
-} from '../model/books/statement.js';
+import { type GrantBalance, grantsIn, type OverrideInForce, overrideIn } from '../model/books/statement.js';
 import type { RuleCharge } from '../rules/demand.js';
 import type { RuleSet } from '../rules/rule-set.js';
 import { rulesOf } from './account.js';
-import { isOwn, shown, withOtherPlans } from './plans.js';
+import { isOwn, type MarkedPeriod, markedHistory, shown, withOtherPlans } from './plans.js';
 
 /** All that is kept about one limit of one key, beside what is in use. */
 export interface Statement {
@@ -27,7 +20,7 @@ export interface Statement {
   readonly grants: GrantBalance[];
   readonly override: OverrideInForce | undefined;
   /** Newest first, from the open period. Empty for any limit but a calendar quota. */
-  readonly history: Period[];
+  readonly history: MarkedPeriod[];
 }
 
 /** One for each limit of the plan that is known here, and for each other limit that the key has used. */
@@ -37,7 +30,11 @@ export async function readStatements(rules: RuleSet, counts: readonly RuleCharge
     const statuses = await rules.engine.read(policy, count.key);
     return policy.limits.flatMap((limit, i) => {
       const status = statuses[i]!;
-      const [grants, override, history] = [grantsIn(status), overrideIn(status), historyIn(status, limit)];
+      const [grants, override, history] = [
+        grantsIn(status),
+        overrideIn(status),
+        markedHistory(rules, count, status, limit),
+      ];
       const isInUse = status.used > 0 || grants.length > 0 || override || history.length > 1;
       const place = { rule: count.rule.name, key: count.key, name: limit.name, unit: limit.unit };
       return isInUse || isOwn(count, limit)

@@ -5,7 +5,6 @@ import { ArgumentError } from '../common/arguments.js';
 import { afterThisTurn } from '../common/timers.js';
 import { withoutAdaptive } from '../engine/adaptive/index.js';
 import { blockOf, type Reading, type SurveyOptions, survey, viewsOf } from '../engine/survey.js';
-import { historyIn } from '../model/books/statement.js';
 import { boundedKey } from '../model/keys.js';
 import { StoreError } from '../model/outcome.js';
 import type { Policy } from '../model/policy.js';
@@ -16,13 +15,13 @@ import type { Rule } from '../rules/rule.js';
 import type { RuleSet } from '../rules/rule-set.js';
 import { type Account, accountOf, countsUnder, suggestRule } from './account.js';
 import { notesOnKeeping, type PeriodChoice, periodsIn } from './periods.js';
-import { countAt, withOtherPlans } from './plans.js';
+import { countAt, markedHistory, withOtherPlans } from './plans.js';
 import { byRuleAndKey, heaviestFirst, ranked } from './ranking.js';
 import { enforcedUsage, rowOf, type UsageRow } from './usage.js';
 
 const ASSUMED =
   "The store holds counts, not plans. Where a client's plan comes from outside the rules file, " +
-  'what it has used is exact, but the limit shown is the one that the file gives a client without a tier.';
+  'what it has used is exact, but a limit that is marked as assumed or unknown may not be its own.';
 const UNNAMED_IN_MEMCACHED =
   'Memcached cannot list the keys of a rule with several parts in `by`, or keys that are not ASCII. Any such are left out.';
 const WITHOUT_LISTING = 'If the store is up and cannot list its keys, ask about one client with --client and --rule.';
@@ -62,8 +61,7 @@ type Asked = RuleCharge & { readonly count: RuleCharge };
 /** What is in use, heaviest first. */
 export async function listUsage(rules: RuleSet, query: UsageQuery): Promise<AnnotatedList<UsageRow>> {
   const rows = await ranked(usageRows(rules, query), heaviestFirst, query.top);
-  const assumed = rows.some(({ isPlanAssumed }) => isPlanAssumed) ? [ASSUMED] : [];
-  return { rows, notes: [...assumed, ...notesOnKeys(rules, rows)] };
+  return { rows, notes: [...notesOnPlans(rows), ...notesOnKeys(rules, rows)] };
 }
 
 /** `listPeriods`, heaviest first. */
@@ -72,7 +70,10 @@ export async function rankPeriods(
   query: UsageQuery & { readonly at: PeriodChoice },
 ): Promise<AnnotatedList<ListedPeriod>> {
   const rows = await ranked(listPeriods(rules, query), (a, b) => heaviestFirst(a, b) || a.start - b.start, query.top);
-  return { rows, notes: [...notesOnKeeping(rules, query.rule, query.at), ...notesOnKeys(rules, rows)] };
+  return {
+    rows,
+    notes: [...notesOnPlans(rows), ...notesOnKeeping(rules, query.rule, query.at), ...notesOnKeys(rules, rows)],
+  };
 }
 
 /** `listBlocked`, with an operator's blocks before the bans, and the latest end first. */
@@ -82,6 +83,9 @@ export async function listBlocks(rules: RuleSet, query: UsageQuery): Promise<Ann
   const rows = await ranked(listBlocked(rules, query), order, query.top);
   return { rows, notes: notesOnKeys(rules, rows) };
 }
+
+const notesOnPlans = (rows: readonly Pick<UsageRow, 'isPlanAssumed'>[]): string[] =>
+  rows.some(({ isPlanAssumed }) => isPlanAssumed) ? [ASSUMED] : [];
 
 function notesOnKeys({ store }: RuleSet, rows: readonly { key: string }[]): string[] {
   const digests = new Set(rows.map(({ key }) => key).filter((key) => boundedKey(key) !== key));
@@ -111,7 +115,7 @@ export async function* listPeriods(rules: RuleSet, query: PeriodQuery): AsyncGen
       const status = statuses[i]!;
       if ((name ?? limit.name) !== limit.name || !(status.books?.latest || status.books?.closed.length)) continue;
       const { rule, key } = charge;
-      for (const period of periodsIn(historyIn(status, limit), at))
+      for (const period of periodsIn(markedHistory(rules, charge.count, status, limit), at))
         yield { rule: rule.name, key, client: clientIn(key), ...period, unit: limit.unit };
     }
   }

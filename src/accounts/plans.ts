@@ -3,11 +3,16 @@
 import { calendarQuota, MAX_KEEP, underAnyCalendar } from '../algorithms/calendar-quota.js';
 import type { Meter } from '../algorithms/limit.js';
 import type { StampedStatus } from '../algorithms/status.js';
+import { decodePeriods } from '../model/books/format.js';
+import { historyIn, type Period } from '../model/books/statement.js';
 import type { Policy } from '../model/policy.js';
 import type { RuleCharge } from '../rules/demand.js';
 import { clientIn } from '../rules/keys.js';
+import type { RuleUsage } from '../rules/public-types.js';
 import { type Rule, unitOf } from '../rules/rule.js';
 import type { RuleSet } from '../rules/rule-set.js';
+
+export type MarkedPeriod = Period & Pick<RuleUsage, 'isPlanAssumed'>;
 
 /** A lookup may give a quota that the file never names. Its count says under which limit it was charged. */
 const unnamedQuotas = (rule: Rule): Meter[] =>
@@ -57,6 +62,17 @@ export function mayHaveOutsidePlan(
     ignored.has('clients.jwt') || (clients.jwt ?? clients.tierHeader ?? clients.regionHeader) !== undefined;
   const hasTiers = rules.rule(rule.name)?.overrides.some(({ client }) => !client) ?? false;
   return ignored.has('clients.lookup') || clients.lookup !== undefined || (hearsTiers && hasTiers);
+}
+
+/** A period that an earlier release charged has no limit of its own, and is shown under the plan that is known here. */
+export function markedHistory(rules: RuleSet, count: RuleCharge, status: StampedStatus, limit: Meter): MarkedPeriod[] {
+  const { latest, closed = [] } = status.books ?? {};
+  const unknown = [latest ?? [], decodePeriods(closed)].flat().filter((period) => period.limit < 0);
+  const history = historyIn(status, limit);
+  if (unknown.length === 0 || !mayHaveOutsidePlan(rules, count)) return history;
+  return history.map((period) =>
+    period.used > 0 && unknown.some(({ end }) => end === period.end) ? { ...period, isPlanAssumed: true } : period,
+  );
 }
 
 /** The count that a stored key stands for, under the plan that is known here. */

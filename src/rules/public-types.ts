@@ -15,7 +15,7 @@ export interface RuleUsage extends Usage {
   readonly isPlanAssumed?: boolean;
 }
 
-export interface RulePeriod extends Period, Pick<RuleUsage, 'rule' | 'key'> {
+export interface RulePeriod extends Period, Pick<RuleUsage, 'rule' | 'key' | 'isPlanAssumed'> {
   /** The id in the key, if it has one. */
   readonly client: string | undefined;
 }

@@ -75,8 +75,9 @@ describe('with a token', () => {
 
   it('is not dropped by a reload while the listener is still beyond loopback', async () => {
     const { call, reload } = await startWatchedGateway(RULES, { admin: '{ listen: "0.0.0.0:0", token: s3cret }' });
-    expect((await reload(RULES, '{ listen: 0 }')).error.message).toContain('needs admin.token');
+    expect(await reload(RULES, '{ listen: 0 }')).toEqual({ ok: true });
     expect((await call('/metrics')).status).toBe(401);
+    expect((await call('/metrics', undefined, { headers: { authorization: 'Bearer s3cret' } })).status).toBe(200);
   });
 });
 

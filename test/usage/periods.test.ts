@@ -1,9 +1,12 @@
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { rankPeriods } from '../../src/accounts/listing.js';
 import { parsePeriod } from '../../src/accounts/periods.js';
 import { periodsAsCsv, periodsAsTable } from '../../src/cli/accounts/lists.js';
 import { loadRules } from '../../src/config/index.js';
 import { enforce } from '../../src/rules/enforce.js';
+import { releasedCode } from '../release/code.js';
+import { scratchFolder } from '../support/processes.js';
 
 /** Uses as many units on each of the dates as its place in the list. */
 async function after(dates, quota) {
@@ -45,4 +48,28 @@ test('a month of days says when it is not all kept', async () => {
     ['api (calls) keeps nothing from before 2030-01-31. Raise its `keep`.'],
   ]);
   expect([usedIn(february), february.notes]).toEqual([[4, 3], []]);
+});
+
+test('a period that 0.2.0 charged under a plan from a header is billed no overage', async () => {
+  const [old, file] = [await releasedCode('5637387'), join(scratchFolder(), 'counts.db')];
+  const clock = () => Date.UTC(2030, 0, 15);
+  const quota = (limit) => ({ name: 'calls', limit, per: 'month' });
+  const store = old.sqliteStore({ file, clock });
+  await old
+    .createLimiter({ name: 'api', store, timeoutMs: 20_000, limits: old.calendarQuota(quota(50_000)) })
+    .consume('client:ada', 1300);
+  await store.close();
+  const plan = (limit) => ({ algorithm: 'calendar-quota', ...quota(limit) });
+  const rules = await loadRules(
+    {
+      store: `sqlite:${file}`,
+      trustedProxies: ['127.0.0.1'],
+      clients: { tierHeader: 'X-Tier' },
+      rules: [{ name: 'api', limits: plan(1000), overrides: [{ tier: 'pro', limits: plan(50_000) }] }],
+    },
+    { clock },
+  );
+  const { rows } = await rankPeriods(rules, { at: 'current' }).finally(() => rules.close());
+  expect(rows).toMatchObject([{ used: 1300, isPlanAssumed: true }]);
+  expect([...periodsAsCsv(rows)][1]).toMatch(/,1300,unknown,0,unknown,requests$/);
 });

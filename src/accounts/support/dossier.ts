@@ -1,8 +1,9 @@
 import type { Unit } from '../../common/amounts.js';
-import type { GrantBalance, OverrideInForce, Period } from '../../model/books/statement.js';
+import type { GrantBalance, OverrideInForce } from '../../model/books/statement.js';
 import { StoreError } from '../../model/outcome.js';
 import type { RuleSet } from '../../rules/rule-set.js';
 import { readStatements, type Statement } from '../books.js';
+import type { MarkedPeriod } from '../plans.js';
 import { readStandings, type Standings } from '../usage.js';
 import { type RecentTraffic, warningsAbout } from './consequences.js';
 import type { FoundAccount } from './search.js';
@@ -26,7 +27,7 @@ export interface Dossier extends Standings, ClientSummary {
   readonly grants: (LimitPlace & GrantBalance)[];
   readonly overrides: (LimitPlace & OverrideInForce)[];
   /** Newest first. */
-  readonly history: (LimitPlace & Period)[];
+  readonly history: (LimitPlace & MarkedPeriod)[];
   /** Why a change to this client may do less, or more, than it seems to. */
   readonly warnings: string[];
   /** Set if a block would not reach every rule that counts the client. */

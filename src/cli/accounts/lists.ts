@@ -57,18 +57,23 @@ export const periodsAsJson = (rows: readonly ListedPeriod[]): Iterable<string> =
 
 export function* periodsAsCsv(rows: readonly ListedPeriod[]): Generator<string> {
   yield 'rule,key,name,start,end,used,limit,fromGrants,overage,unit';
-  for (const { rule, key, name, start, end, used, limit, fromGrants, overage, unit } of rows) {
-    const amounts = [used, limit, fromGrants, overage].map((amount) => plain(amount, unit));
+  for (const { rule, key, name, start, end, used, limit, fromGrants, overage, unit, isPlanAssumed } of rows) {
+    const byPlan = (amount: number): string => (isPlanAssumed ? 'unknown' : plain(amount, unit));
+    const amounts = [plain(used, unit), byPlan(limit), plain(fromGrants, unit), byPlan(overage)];
     yield [...[rule, key, name].map(textCell), iso(start), iso(end), ...amounts, unit].join();
   }
 }
 
 export function periodsAsTable(rows: readonly Omit<ListedPeriod, 'client'>[], currency?: string): Iterable<string> {
   if (rows.length === 0) return ['No calendar quota was used in that period.'];
-  return tableLines(['Rule', 'Key', 'Name', 'From', 'Used', 'Limit', 'From grants', 'Overage'], 4, rows, (row) => [
-    ...[row.rule, row.key, row.name, firstDayOf(row)],
-    ...[row.used, row.limit, row.fromGrants, row.overage].map((amount) => amountInWords(amount, row.unit, currency)),
-  ]);
+  return tableLines(['Rule', 'Key', 'Name', 'From', 'Used', 'Limit', 'From grants', 'Overage'], 4, rows, (row) => {
+    const inWords = (amount: number): string => amountInWords(amount, row.unit, currency);
+    const doubt = row.isPlanAssumed ? '?' : '';
+    return [
+      ...[row.rule, row.key, row.name, firstDayOf(row)],
+      ...[inWords(row.used), inWords(row.limit) + doubt, inWords(row.fromGrants), inWords(row.overage) + doubt],
+    ];
+  });
 }
 
 export function blocksAsTable(rows: readonly BlockedClient[]): Iterable<string> {

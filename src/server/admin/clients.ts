@@ -2,6 +2,7 @@ import { listBlocks, listUsage, rankPeriods } from '../../accounts/listing.js';
 import { parsePeriod } from '../../accounts/periods.js';
 import { deskCall, SupportDesk } from '../../accounts/support/desk.js';
 import { checkOptions, wholeNumber } from '../../common/arguments.js';
+import { count } from '../../common/text.js';
 import { StoreError } from '../../model/outcome.js';
 import { CUT_SHORT, Problem } from '../../request/problem.js';
 import { clientIn } from '../../rules/keys.js';
@@ -11,6 +12,12 @@ import type { Runtime } from '../runtime.js';
 import type { Activity } from './activity.js';
 
 const MAX_BODY_BYTES = 16 * 1024;
+/** A longer list would hold up requests while it is sorted and written. */
+const MAX_ROWS = 100_000;
+const TOO_MANY = new Problem(
+  400,
+  `The list has over ${count(MAX_ROWS)} rows. Give top or rule, or use the sluicegate command.`,
+);
 const CHANGES = ['reset', 'block', 'unblock', 'grant', 'revoke', 'override'] as const;
 
 const action = (act: (call: unknown) => unknown): PathHandlers => ({
@@ -20,21 +27,24 @@ const action = (act: (call: unknown) => unknown): PathHandlers => ({
 interface Listed {
   readonly rule: string | undefined;
   readonly period: string | undefined;
-  readonly top: number | undefined;
+  readonly top: number;
   readonly onProgress: () => void;
 }
 
 /** A list across clients. It stops reading the store once its caller has left. */
-const list = (parameters: readonly string[], read: (query: Listed) => Promise<unknown>): PathHandlers => ({
+const list = (parameters: readonly string[], read: (query: Listed) => Promise<object[]>): PathHandlers => ({
   async GET(_, query, response) {
     checkOptions('the call', Object.fromEntries(query), parameters);
     const [rule, period, top] = ['rule', 'period', 'top'].map((name) => query.get(name) || undefined);
     const onProgress = (): void => {
       if (response.closed) throw CUT_SHORT;
     };
-    const most = top === undefined ? undefined : wholeNumber('top', /^\d+$/.test(top) ? Number(top) : top, 1);
+    const most =
+      top === undefined ? MAX_ROWS + 1 : wholeNumber('top', /^\d+$/.test(top) ? Number(top) : top, 1, MAX_ROWS);
     try {
-      return json(await read({ rule, period, top: most, onProgress }));
+      const rows = await read({ rule, period, top: most, onProgress });
+      if (rows.length > MAX_ROWS) throw TOO_MANY;
+      return json(rows);
     } catch (error) {
       throw error instanceof StoreError ? new Problem(503, `The store could not be read. ${error.message}`) : error;
     }

@@ -1,5 +1,4 @@
 import { createServer } from 'node:http';
-import { isLoopback } from '../../config/sections/admin.js';
 import { router } from '../router.js';
 import type { Runtime } from '../runtime.js';
 import { type AdminPanel, assetRoutes } from './assets.js';
@@ -11,7 +10,6 @@ const REQUEST_TIMEOUT_MS = 30_000;
 /** Opens the admin listener: health checks, metrics, the dashboard and the API behind it. */
 export async function startAdmin(runtime: Runtime, panel?: AdminPanel): Promise<void> {
   const { listen, metrics } = runtime.config.admin!;
-  keepGuarded(runtime, listen.host);
   const routes = { ...apiRoutes(runtime, metrics), ...(await assetRoutes(panel)), ...panel?.routes(runtime) };
 
   const serve = router(routes, {
@@ -24,12 +22,4 @@ export async function startAdmin(runtime: Runtime, panel?: AdminPanel): Promise<
     serve(request, response);
   });
   await runtime.listen('admin', server, listen);
-}
-
-/** A reload may change the token. It cannot move the listener, so it may not leave an exposed one unguarded. */
-function keepGuarded(runtime: Runtime, host: string): void {
-  runtime.beforeReload(({ admin }) => {
-    if (admin!.token !== undefined || isLoopback(host)) return () => {};
-    throw new Error(`The admin listener is on ${host} until a restart, so it needs admin.token.`);
-  });
 }

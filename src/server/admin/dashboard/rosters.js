@@ -45,14 +45,14 @@ function readAll() {
 
 async function readUsage() {
   const rule = rules.find(({ name }) => name === byId('usage-rule').value);
-  // Only a calendar quota has periods.
-  byId('usage-period').hidden = !rule?.hasQuota;
-  const period = rule?.hasQuota ? byId('usage-period').value : '';
+  const chosen = byId('usage-period').value;
+  // Only a calendar quota has periods, though a lookup may give one that the file does not have.
+  const period = rule?.hasQuota || chosen === 'previous' ? chosen : '';
   setText(byId('usage-note'), period ? 'Of calendar quotas' : 'What is in use now');
   const rows = await usagePacer.ask(async () =>
     rule ? get('usage', { rule: rule.name, period, top: USERS_SHOWN }) : [],
   );
-  showList('top-users', rows, period ? 'Nothing was used in this period.' : 'Nothing is in use.', (row, usage) => {
+  showList('top-users', rows, period ? 'No quota was used in this period.' : 'Nothing is in use.', (row, usage) => {
     const hasSeveralLimits = rows.some(({ name }) => name !== usage.name);
     const doubt = usage.isPlanAssumed && 'plan not known';
     const tag = [hasSeveralLimits && usage.name, formatExtras(usage), doubt].filter(Boolean).join(' · ');
