@@ -91,7 +91,7 @@ export class ObjectCarrier implements Carrier {
     const object = this.#namespace.get(this.#namespace.idFromName(this.#prefix + wireKey(key)));
     const response = await object.fetch('http://sluicegate/', {
       method: 'POST',
-      body: `{"delivery":${JSON.stringify(delivery)},${encodeCalls(this.#prefix, calls).slice(1)}`,
+      body: encodeCalls(this.#prefix, calls, delivery),
     });
     const text = await response.text();
     if (response.ok && text.startsWith('[')) return text;

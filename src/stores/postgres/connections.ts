@@ -29,7 +29,7 @@ export class Connections {
   }
 
   close(): void {
-    this.#pool.off('error', this.#onLoss);
+    this.#pool.off?.('error', this.#onLoss);
   }
 
   /** If the connection turns out to be stale, `work` gets one more try on a new one. */
@@ -58,7 +58,8 @@ export class Connections {
   }
 
   #borrow(signal: AbortSignal, progress: Progress | undefined, isLastTry: boolean): Promise<Loan> {
-    const hasIdle = this.#pool.idleCount > this.#pool.waitingCount;
+    const { idleCount = 0, waitingCount = 0 } = this.#pool;
+    const hasIdle = idleCount > waitingCount;
     if (!hasIdle && progress) {
       this.#connectBy ??= performance.now() + CONNECTING_MS;
       const graceMs = this.#connectBy - performance.now();

@@ -6,11 +6,11 @@ import type { Clock } from '../store.js';
 /** What the store uses of a `pg.Pool`. */
 export interface PostgresPool {
   readonly totalCount: number;
-  readonly idleCount: number;
-  readonly waitingCount: number;
+  readonly idleCount?: number;
+  readonly waitingCount?: number;
   connect(callback: (error: Error | undefined, client: PostgresClient | undefined) => void): void;
   on(event: 'error', listener: (error: Error) => void): unknown;
-  off(event: 'error', listener: (error: Error) => void): unknown;
+  off?(event: 'error', listener: (error: Error) => void): unknown;
   listenerCount(event: 'error'): number;
 }
 
