@@ -73,6 +73,9 @@ export abstract class Backend implements Store {
     return true;
   }
 
+  /** For a store that is closing with changes to write: waits a moment for any server that counts as down. */
+  async lastChance(): Promise<void> {}
+
   /** Which part of the store holds the key's records. Each part may fail, or lose its data, alone. */
   shardOf(_key: string): number {
     return 0;

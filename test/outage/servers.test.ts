@@ -213,4 +213,17 @@ describeWith(['redis-server'], 'Redis', () => {
     redis.child.kill('SIGCONT');
     for (const [key, right] of Object.entries({ a: 900, b: 0, streams: 26 })) await untilUsed(key, right);
   });
+
+  it('is written to by an instance that closes just as it returns', async () => {
+    const redis = forTest(await startRedis());
+    const open = () => redisStore({ url: redis.url });
+    const { limiters, events, stick } = fleetOn(open, 1);
+    await stick('a', 5);
+    await freeze(redis);
+    await stick('a', 5);
+    await eventually(() => events.includes('store-down'));
+    redis.child.kill('SIGCONT');
+    await limiters[0].engine.store.close();
+    expect([await fleetOn(open, 1).used('a'), events.includes('store-dropped')]).toEqual([10, false]);
+  });
 });

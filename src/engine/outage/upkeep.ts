@@ -67,6 +67,7 @@ export class Upkeep {
   async finish(): Promise<void> {
     const arrears = this.#arrears;
     const { timeoutMs } = this.#memory;
+    if (arrears.stalled > 0) await this.#store.lastChance();
     await this.#forEachShard(async (shard) => {
       if (arrears.stalled > 0 || shard.due.size > 0) await shard.watch.check(timeoutMs);
       await this.#catchUpOn(shard);

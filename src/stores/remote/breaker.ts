@@ -4,6 +4,8 @@ import type { Health } from './health.js';
 
 const FAILURES_TO_OPEN = 3;
 const PROBE_EVERY_MS = 250;
+/** Time for one probe to connect, and the next to be answered. */
+const LAST_CHANCE_MS = 3 * PROBE_EVERY_MS;
 
 /**
  * While it is open, calls fail at once, so no user's call pays for an outage. Probes start at the first failure,
@@ -17,6 +19,7 @@ export class Breaker {
   #failuresInARow = 0;
   #prober: NodeJS.Timeout | undefined;
   #isRetired = false;
+  #onClose: (() => void) | undefined;
 
   constructor(health: Health, probe: () => void) {
     this.#health = health;
@@ -46,6 +49,16 @@ export class Breaker {
     this.#failuresInARow = 0;
     this.#stopProbing();
     if (wasOpen) this.#health.laneUp();
+    this.#onClose?.();
+  }
+
+  /** Resolves once it is closed, or the probes have had time to find a server that is back. */
+  async lastChance(): Promise<void> {
+    if (!this.failure) return;
+    await new Promise<void>((resolve) => {
+      const timer = setTimeout(resolve, LAST_CHANCE_MS);
+      this.#onClose = () => resolve(clearTimeout(timer));
+    });
   }
 
   /** For a store that is closing: no probe may connect again. */

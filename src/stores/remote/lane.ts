@@ -73,6 +73,10 @@ export class Lane {
     else this.#flushSoon();
   }
 
+  lastChance(): Promise<void> {
+    return this.#breaker.lastChance();
+  }
+
   /** Resolves when every call has its answer. */
   async drain(): Promise<void> {
     this.#breaker.retire();

@@ -17,7 +17,7 @@ const PING_TIMEOUT_MS = 2000;
 const CLOSED = new StoreError('The store is closed.', { code: 'STORE_CLOSED' });
 
 /** What takes calls to a server. */
-export type Carrier = Pick<Lane, 'submit' | 'drain'>;
+export type Carrier = Pick<Lane, 'submit' | 'drain'> & Partial<Pick<Lane, 'lastChance'>>;
 
 /** A store outside this process. */
 export abstract class RemoteBackend extends Backend {
@@ -47,6 +47,10 @@ export abstract class RemoteBackend extends Backend {
 
   override async check(timeoutMs?: number): Promise<boolean> {
     return (await this.#failureOf('block', timeoutMs)) === undefined;
+  }
+
+  override async lastChance(): Promise<void> {
+    await Promise.all(this.lanes.map((lane) => lane.lastChance?.()));
   }
 
   async *records(): AsyncGenerator<[scope: string, key: string]> {
