@@ -204,6 +204,16 @@ describe('a store that has lost counts', () => {
     expect(await used()).toBe(48);
   });
 
+  it('gets back a refund that had emptied the count', async () => {
+    const { server, limiters, recover, used } = await fleetOf(1);
+    const decision = await limiters[0].consume('a', 4);
+    const snapshot = server.snapshot();
+    await limiters[0].settle(decision, 0);
+    server.restart(snapshot);
+    await recover();
+    expect(await used()).toBe(0);
+  });
+
   it('gets other limits back at least as full', async () => {
     const { server, spread, recover, used } = await fleetOf(4, { limits: '100/h' });
     await spread(60);

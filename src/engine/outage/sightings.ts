@@ -111,7 +111,8 @@ export class CountSighting {
     this.unknown = (1 - (1 - this.unknown) * held) * old;
     this.used = used;
     this.seenAt = seenAt;
-    this.resetAt = resetAt;
+    // A counter that was refunded in full must come back as 0, if the store rolls back to before the refund.
+    this.resetAt = used === 0 && this.limit.isCounter ? this.limit.endOfPeriod(seenAt)! : resetAt;
     this.lineage = status.lineage;
     this.books =
       books && books.closed.length > MAX_CLOSED_NUMBERS
