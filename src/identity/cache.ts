@@ -9,6 +9,8 @@ import { Turns } from './turns.js';
 
 /** The longest that a question waits for its turn, while the source is answering others. */
 const MAX_QUEUED_MS = 10_000;
+/** A longer credential takes more than one place in the queue. */
+const CHARACTERS_PER_PLACE = 4096;
 const MAX_FORGOTTEN = 1000;
 /** How long a failure stands, so that a source in trouble is not asked on every request. */
 export const RETRY_MS = 1000;
@@ -165,13 +167,15 @@ export class OwnerCache {
   #askInTurn(question: Question, isKnown: boolean): Promise<OwnerAnswer | undefined> {
     const source = this.#source;
     const queuedAt = performance.now();
-    return this.#turns.run(askerOf(question.address), async () => {
+    const ask = async (): Promise<OwnerAnswer | undefined> => {
       // A queue is worth standing in only while it moves.
       const giveUpAt = Math.min(queuedAt + MAX_QUEUED_MS, Math.max(queuedAt, this.#answeredAt) + source.timeoutMs);
       if (performance.now() > giveUpAt) return undefined;
       const answer = await withDeadline(source.timeoutMs, (signal) => source.ask(question, signal, isKnown), 'answer');
       if (answer) this.#answeredAt = performance.now();
       return answer;
-    });
+    };
+    const places = 1 + Math.floor(question.credential.length / CHARACTERS_PER_PLACE);
+    return this.#turns.run(askerOf(question.address), ask, places);
   }
 }

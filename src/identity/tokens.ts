@@ -10,8 +10,8 @@ import type { JwtSettings } from './settings.js';
 /** Leeway on `nbf`, for an issuer whose clock is ahead. Expiry is checked exactly, on each request. */
 const NOT_BEFORE_LEEWAY_S = 5;
 const TIMEOUT_MS = 5000;
-/** Tokens that wait for a key set share one fetch, and cost no more than their requests do. */
-const MAX_WAITING_FOR_KEYS = 10_000;
+/** Tokens that wait for a key set share one fetch, but each holds its request and a copy of itself. */
+const MAX_WAITING_FOR_KEYS = 1500;
 
 // No reason quotes a token whose signature has not been checked, so a stranger cannot write to the log.
 const WRONG_KEY = 'no key fits its signature';

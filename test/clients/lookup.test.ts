@@ -191,8 +191,8 @@ describe('a flood', () => {
     const turns = new Turns(1);
     const order = [];
     const run = (address) => turns.run(address, async () => order.push(address));
-    const results = await Promise.all([...Array(10_002).fill('flood'), 'other'].map(run));
-    expect([results.indexOf(undefined), order.length, order.indexOf('other')]).toEqual([10_001, 10_002, 2]);
+    const results = await Promise.all([...Array(4002).fill('flood'), 'other'].map(run));
+    expect([results.indexOf(undefined), order.length, order.indexOf('other')]).toEqual([4001, 4002, 2]);
   });
 
   test('of real keys from one address is not', async () => {

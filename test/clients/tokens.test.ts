@@ -193,6 +193,23 @@ test('1,200 tokens with an unknown key id, at a slow issuer, keep no valid token
   expect([(await Promise.all(waiting)).flatMap(({ id }) => id ?? []), issuer.fetches]).toEqual([['rotated'], 2]);
 });
 
+test('1,500 tokens wait for a new key, and the next is turned away at once', async () => {
+  const issuer = await startIssuer(EC);
+  const { a, time } = await startGateways(issuer.setting);
+  await a.call(await sign(EC));
+  let answer;
+  const held = new Promise((resolve) => (answer = resolve));
+  issuer.delay = () => held;
+  time.now += 1000;
+  const head = Buffer.from('{"alg":"ES256","kid":"none"}').toString('base64url');
+  const callers = Array.from({ length: 1501 }, (_, i) =>
+    a.runtime.rules.clients.identify({ header: (name) => (name === 'x-api-key' ? `${head}.${i}.aaaa` : undefined) }),
+  );
+  await Promise.race(callers);
+  answer();
+  expect((await Promise.all(callers)).filter(({ isUnchecked }) => isUnchecked).length).toBe(1);
+});
+
 test('a reload that changes the claims, while the issuer is down, keeps its keys', async () => {
   const issuer = await startIssuer(EC);
   const { a } = await startGateways(issuer.setting);

@@ -25,7 +25,8 @@ async function startGateway() {
   onTestFinished(() => server.stop());
   const open = (key, headers = {}) => {
     const all = { 'x-api-key': key, 'content-type': 'application/json', ...headers };
-    const call = request(`${server.url()}/v1/chat/completions`, { method: 'POST', headers: all, agent: false });
+    const path = /multipart/.test(all['content-type']) ? 'audio/transcriptions' : 'chat/completions';
+    const call = request(`${server.url()}/v1/${path}`, { method: 'POST', headers: all, agent: false });
     const status = new Promise((resolve) => {
       call.on('response', (response) => resolve(response.resume().statusCode)).on('error', ({ code }) => resolve(code));
     });
@@ -42,11 +43,14 @@ async function startGateway() {
 
 const names = (count) => `{${Array.from({ length: count }, (_, i) => `"${i.toString(36)}_":0`)}}`;
 const prompt = (content) => `{"messages":[{"content":"${content}"}]}`;
+const formPart = (names, value) => `--Xy7\r\nContent-Disposition: form-data; ${names}\r\n\r\n${value}\r\n`;
+const upload = (fields) => `${formPart('name="f"; filename="a.wav"', 'a'.repeat(48 * MIB))}${fields}--Xy7--\r\n`;
 const nested = (depth) => `{"a":${'['.repeat(depth - 1)}${']'.repeat(depth - 1)}}`;
 
 test('bodies at each bound pass, and those beyond it get 413', async () => {
   const { post } = await startGateway();
   const form = { 'content-type': 'application/x-www-form-urlencoded' };
+  const multipart = { 'content-type': 'multipart/form-data; boundary=Xy7' };
   const bodies = {
     '4 million names': [413, () => names(4_000_000)],
     '100,000 names': [200, () => names(100_000)],
@@ -69,6 +73,10 @@ test('bodies at each bound pass, and those beyond it get 413', async () => {
     'a gap of 4 MiB': [200, () => `{"a":${' '.repeat(4 * MIB)}1}`],
     'a number of 49 MiB': [413, () => `{"a":${'1'.repeat(49 * MIB)}}`],
     'a longer form': [413, () => prompt('a'.repeat(MIB)), form],
+    '1 MiB beside a file': [200, () => upload(formPart('name="a"', 'a'.repeat(MIB - 300))), multipart],
+    'more beside it': [413, () => upload(formPart('name="a"', 'a'.repeat(MIB))), multipart],
+    '1,000 parts': [200, () => upload(formPart('name="a"', 'a').repeat(999)), multipart],
+    '1,001 parts': [413, () => upload(formPart('name="a"', 'a').repeat(1000)), multipart],
   };
   for (const [name, [status, make, headers]] of Object.entries(bodies))
     expect([name, await post('ann', make(), headers)]).toEqual([name, status]);
@@ -76,7 +84,7 @@ test('bodies at each bound pass, and those beyond it get 413', async () => {
 
 test('a multipart form may have 1 MiB beside its files, and its fields are still found', async () => {
   const read = (...parts) => {
-    const text = parts.map(([names, value]) => `--Xy7\r\nContent-Disposition: form-data; ${names}\r\n\r\n${value}\r\n`);
+    const text = parts.map(([names, value]) => formPart(names, value));
     const readBody = async () => ({ bytes: Buffer.from(`${text.join('')}--Xy7--\r\n`) });
     const header = (name) => (name === 'content-type' ? 'multipart/form-data; boundary="Xy7"' : undefined);
     return bodyOf({ readBody, header }, 50 * MIB, 'ann').then((body) => body.status ?? body.values('user'));
