@@ -56,10 +56,12 @@ test.each([
 test('counts are put back if the folder is removed', async () => {
   const events = [];
   const first = worker({ onEvent: ({ type }) => events.push(type) });
-  await first.consume('ann', 4);
+  await first.override('ann', 12, { name: limits[0].name });
+  for (let i = 0; i < 4; i++) await first.consume('ann');
   rmSync(users, { recursive: true });
   await eventually(async () => (await worker().usage('ann'))[0].used === 4);
-  expect(await leftAfter(first, 'ann')).toEqual([5, 15]);
+  expect(await leftAfter(first, 'ann')).toEqual([7, 15]);
+  expect(events).toEqual(['store-lost']);
 });
 
 test('only its user can enter the folder, and one that others can enter is not used', async () => {

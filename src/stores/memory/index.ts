@@ -50,7 +50,7 @@ export class MemoryBackend extends Backend implements MemoryStore {
 
   runSync(operation: Operation, charges: readonly Charge[]): EngineDecision {
     if (operation === 'consume' && charges.length === 1) return this.consumeOne(charges[0]!);
-    return this.#apply(operation, charges, this.now());
+    return this.applyInFull(operation, charges, this.now());
   }
 
   consumeOne(charge: Charge): EngineDecision {
@@ -84,12 +84,12 @@ export class MemoryBackend extends Backend implements MemoryStore {
   }
 
   #consumeSlowly(charge: Charge, now: number): EngineDecision {
-    const decision = this.#apply('consume', [charge], now);
+    const decision = this.applyInFull('consume', [charge], now);
     if (decision.allowed) this.table.noteAdmission(decision);
     return decision;
   }
 
-  #apply(operation: Operation, charges: readonly Charge[], now: number): EngineDecision {
+  protected applyInFull(operation: Operation, charges: readonly Charge[], now: number): EngineDecision {
     this.table.now = now;
     if (this.#sweeper === undefined) this.#sweepIn(SWEEP_EVERY_MS);
     return apply(this.table, operation, charges, now);

@@ -1,3 +1,5 @@
+import type { Charge, Operation } from '../../model/charge.js';
+import type { OnOutcome } from '../../model/outcome.js';
 import { StoredRecord } from '../../model/stored-record.js';
 import { MemoryBackend } from '../memory/index.js';
 import type { LineFile } from './line-file.js';
@@ -20,6 +22,12 @@ export class Replica extends MemoryBackend {
 
   moveTo(time: number, isInjected: boolean): void {
     if (isInjected || time > this.#time || time < this.#time - DISORDER_MS) this.#time = time;
+  }
+
+  /** For this worker's own calls. The shortcut leaves out a key's books, and the engine would take them for lost. */
+  runInFull(operation: Operation, charges: readonly Charge[], reply: OnOutcome): void {
+    if (operation === 'consume') reply(this.applyInFull(operation, charges, this.#time));
+    else this.run(operation, charges, reply);
   }
 
   /** Writes its time, and then a line for each record. */

@@ -15,6 +15,8 @@ const MIN_LOG_BYTES = 4 * 2 ** 20;
 /** A log grows to about the size of its snapshot, so that saving costs each call the same however many keys there are. */
 const LOG_BYTES_PER_KEY = 128;
 
+const ignore = (): void => {};
+
 export interface SharedLogOptions {
   readonly makeFolder: () => string;
   readonly maxKeys: number | undefined;
@@ -137,12 +139,13 @@ export class SharedLog {
     const outcomes: Outcome[] = [];
     if (entry.type === 'clear') void this.replica.clear();
     if (entry.type !== 'calls') return outcomes;
-    const note = (outcome: Outcome): void => void (ownCalls && outcomes.push(outcome));
+    const note = (outcome: Outcome): void => void outcomes.push(outcome);
     this.#codec.learn(entry.policies);
     this.replica.moveTo(entry.at, this.#options.isClockInjected);
     for (let i = 0; i < entry.calls.length; i++) {
       const { operation, charges } = ownCalls?.[i] ?? this.#codec.decode(entry.calls[i]!);
-      this.replica.run(operation, charges, note);
+      if (ownCalls) this.replica.runInFull(operation, charges, note);
+      else this.replica.run(operation, charges, ignore);
     }
     return outcomes;
   }
