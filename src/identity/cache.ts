@@ -170,7 +170,7 @@ export class OwnerCache {
     const ask = async (): Promise<OwnerAnswer | undefined> => {
       // A queue is worth standing in only while it moves.
       const giveUpAt = Math.min(queuedAt + MAX_QUEUED_MS, Math.max(queuedAt, this.#answeredAt) + source.timeoutMs);
-      if (performance.now() > giveUpAt) return undefined;
+      if (performance.now() >= giveUpAt) return undefined;
       const answer = await withDeadline(source.timeoutMs, (signal) => source.ask(question, signal, isKnown), 'answer');
       if (answer) this.#answeredAt = performance.now();
       return answer;

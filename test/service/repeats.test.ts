@@ -36,7 +36,7 @@ rules:
   expect(answers.map(({ reason }) => reason)).toEqual([undefined, 'limit', 'limit', 'limit', 'blocked', 'blocked']);
   const others = (await Promise.all(neighbours)).map(({ source, remaining }) => [source, remaining]);
   expect(others).toEqual(Array.from({ length: 18 }, (_, i) => ['store', 99 - i]));
-  expect(warnings()).toEqual([]);
+  expect(warnings()).toEqual(['client banned']);
   return batches;
 }
 
