@@ -52,7 +52,7 @@ spec:
             matchLabels: { app: sluicegate }
       containers:
         - name: sluicegate
-          image: sluicegate:0.2.0
+          image: sluicegate:0.3.0
           args: [serve, /etc/sluicegate/rules.yaml, --drain-delay, 5s, --drain-timeout, 20s]
           envFrom:
             - secretRef: { name: sluicegate }
