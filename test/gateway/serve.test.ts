@@ -211,6 +211,15 @@ describe('sluicegate demo', () => {
     }
   });
 
+  test('takes the ports that it is given, and no other if one is in use', async () => {
+    const ports = [`${await freePort()}`, `${await freePort()}`];
+    const { api, dashboard } = await startDemo('--port', ports[0], '--admin-port', ports[1]);
+    expect([api.port, dashboard.port]).toEqual(ports);
+    const second = startCli(['demo', '--port', ports[0], '--admin-port', '0']);
+    onTestFinished(() => second.stop());
+    expect([await second.exited, second.output()]).toEqual([1, expect.stringContaining('The port is in use')]);
+  });
+
   test('--overload floods the sample API, and prints the limit that is found', async () => {
     const { output } = await startDemo('--overload');
     // Fewer than 100 is far below the limit's max, and only a flood leaves anyone waiting.

@@ -1,8 +1,8 @@
 import { canRefuse } from '../../rules/enforce.js';
 import type { RuleSet } from '../../rules/rule-set.js';
-import type { Account } from '../account.js';
+import { type Account, ownerOf } from '../account.js';
 import type { LimitStanding, Standing, Standings } from '../usage.js';
-import { amountInWords, inUtc, keysOf } from './consequences.js';
+import { amountInWords, inUtc } from './consequences.js';
 import type { FoundAccount } from './search.js';
 
 /** Whether a client is refused now, by which rule and until when. */
@@ -22,7 +22,9 @@ interface LimitFinding {
 }
 
 export function summaryOf(rules: RuleSet, account: FoundAccount, standings: Standings): ClientSummary {
-  const who = keysOf(account.counts) ?? account.owner;
+  // One name may stand for several keys, as for a client and a team.
+  const owners = new Set(account.counts.map(({ key }) => ownerOf(key)));
+  const who = owners.size === 1 ? [...owners][0]! : (account.id ?? account.owner);
   if (account.listing === 'exempt') return { isRefused: false, summary: `${who} is exempt, and is never refused.` };
   if (account.listing)
     return { isRefused: true, summary: `${who} is refused until it is taken off the rules file's blocked list.` };
