@@ -181,7 +181,8 @@ describeWith(['redis-server'], 'a store outage', () => {
     const redis = await startRedis(['--requirepass', 'hunter2'], port);
     onTestFinished(() => redis.stop());
     await eventually(() => gateway.runtime.storeIsUp);
-    expect((await gateway.send()).headers['x-ratelimit-remaining']).toBe('4');
+    // The five calls of the outage have been written back.
+    expect(await gateway.statuses(1)).toEqual([429]);
     expect(storeLines()).toEqual(['store down', 'store up']);
     expect(JSON.stringify(gateway.logs)).not.toContain('hunter2');
   });

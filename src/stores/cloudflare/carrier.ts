@@ -6,7 +6,7 @@ import type { Call } from '../remote/batch.js';
 import type { Health } from '../remote/health.js';
 import type { Carrier } from '../remote/remote-backend.js';
 import { decodeDecisions, encodeCalls } from './messages.js';
-import type { Delivery } from './receipts.js';
+import type { BatchTag } from './receipts.js';
 
 /** Any call may be the one that has to start its object. */
 const MIN_TIMEOUT_MS = 1000;
@@ -87,11 +87,11 @@ export class ObjectCarrier implements Carrier {
   }
 
   // Each try takes a new stub, since one that has thrown stays broken.
-  async #ask(key: string, calls: readonly Call[], delivery: Delivery): Promise<string> {
+  async #ask(key: string, calls: readonly Call[], tag: BatchTag): Promise<string> {
     const object = this.#namespace.get(this.#namespace.idFromName(this.#prefix + wireKey(key)));
     const response = await object.fetch('http://sluicegate/', {
       method: 'POST',
-      body: encodeCalls(this.#prefix, calls, delivery),
+      body: encodeCalls(this.#prefix, calls, tag),
     });
     const text = await response.text();
     if (response.ok && text.startsWith('[')) return text;

@@ -7,7 +7,7 @@ import { type Ban, Policy } from '../../model/policy.js';
 import { keysUnder } from '../records/keys.js';
 import type { KeyedCall } from '../records/whole-records.js';
 import type { Call } from '../remote/batch.js';
-import type { Delivery } from './receipts.js';
+import type { BatchTag } from './receipts.js';
 
 interface ChargeMessage
   extends Pick<Charge, 'key' | 'cost' | 'adjustments' | 'serial' | 'amendments' | 'recollection'> {
@@ -17,7 +17,7 @@ interface ChargeMessage
 }
 
 interface CallsMessage {
-  readonly delivery: Delivery;
+  readonly tag: BatchTag;
   readonly prefix: string;
   readonly calls: readonly { operation: Operation; time: number | undefined; charges: readonly ChargeMessage[] }[];
 }
@@ -29,14 +29,14 @@ interface StatusMessage extends Pick<StampedStatus, 'quota' | 'remaining' | 'res
 
 type DecisionMessage = { readonly reason: RefusalReason | undefined; readonly limits: readonly StatusMessage[] } | null;
 
-export function encodeCalls(prefix: string, calls: readonly Call[], delivery: Delivery): string {
+export function encodeCalls(prefix: string, calls: readonly Call[], tag: BatchTag): string {
   const encode = ({ policy: { scope, limits, ban }, ...charge }: Charge): ChargeMessage => {
     const { key, cost, adjustments, serial, amendments, recollection } = charge;
     const descriptions = limits.map(descriptionOf);
     return { scope, limits: descriptions, ban, key, cost, adjustments, serial, amendments, recollection };
   };
   const encoded = calls.map(({ operation, time, charges }) => ({ operation, time, charges: charges.map(encode) }));
-  return JSON.stringify({ delivery, prefix, calls: encoded } satisfies CallsMessage);
+  return JSON.stringify({ tag, prefix, calls: encoded } satisfies CallsMessage);
 }
 
 export function decodeCalls(text: string): KeyedCall[] {

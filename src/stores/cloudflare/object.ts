@@ -34,12 +34,12 @@ export class RateLimitObject {
   async fetch(request: Request): Promise<Response> {
     const text = await request.text();
     const calls = decodeCalls(text);
-    const { delivery = { id: '' } } = JSON.parse(text);
+    const { tag = { id: '' } } = JSON.parse(text);
     const keys = [...new Set(calls.flatMap((call) => call.keys))];
     const storage = this.#storage;
     const [alarm, stored] = await Promise.all([storage.getAlarm(), Promise.all(keys.map((key) => storage.get(key)))]);
     const receipts = stored.map((record) => (record as KeptRecord | undefined)?.receipts);
-    const earlier = earlierReply(receipts, delivery);
+    const earlier = earlierReply(receipts, tag);
     if (earlier) return new Response(earlier);
 
     const records = stored.map((record) => (record as KeptRecord | undefined)?.value);
@@ -51,7 +51,7 @@ export class RateLimitObject {
     await Promise.all([
       ...kept.map(({ key, value, expiresAt }, i) => {
         const own = receipts[keys.indexOf(key)];
-        return storage.put(key, { value, expiresAt, receipts: i === 0 ? withReceipt(own, delivery.id, reply) : own });
+        return storage.put(key, { value, expiresAt, receipts: i === 0 ? withReceipt(own, tag.id, reply) : own });
       }),
       ...deleted.map(({ key }) => storage.delete(key)),
       alarm === null && kept.length > 0 ? this.#wakeAfter(kept) : undefined,

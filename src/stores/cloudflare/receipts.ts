@@ -7,10 +7,10 @@ const MAX_CHARACTERS = 16_384;
 /** How far a Worker's clock may be ahead of an object's. */
 const SKEW_MS = 1000;
 
-/** One sending of a batch. */
-export interface Delivery {
+/** One tag of a batch. */
+export interface BatchTag {
   readonly id: string;
-  /** Given from the second sending on. */
+  /** Given from the second tag on. */
   readonly firstSentAt?: number | undefined;
 }
 
@@ -42,7 +42,7 @@ export function withReceipt(receipts: Receipts | undefined, id: string, reply: s
 /** The reply that a batch has already had, if any. Throws if there is no telling. */
 export function earlierReply(
   all: readonly (Receipts | undefined)[],
-  { id, firstSentAt }: Delivery,
+  { id, firstSentAt }: BatchTag,
 ): string | undefined {
   if (firstSentAt === undefined) return undefined;
   const receipt = all.flatMap((receipts) => receipts?.recent ?? []).find((each) => each.id === id);
