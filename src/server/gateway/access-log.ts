@@ -7,7 +7,7 @@ import type { Answer } from '../../http/types.js';
 import { isSecretName } from '../../rules/keys.js';
 import { createLogger, type Logger, logDestination } from '../log.js';
 import type { Runtime } from '../runtime.js';
-import type { Delivery } from './delivery.js';
+import type { Passage } from './passage.js';
 
 /** nginx's status for a client that left before its response began. */
 const CLIENT_LEFT = 499;
@@ -50,7 +50,7 @@ export class AccessLog {
   }
 
   /** Gives the function that writes the line once the response has ended. The query is left out, as it may hold a key. */
-  begin(answer: Answer, start: number, delivery: Delivery): CallLogger {
+  begin(answer: Answer, start: number, passage: Passage): CallLogger {
     const { facts, refusedBy, call } = answer;
     const refused = answer.refusal && true;
     const waitedMs = this.#runtime.store.now() - start || undefined;
@@ -73,7 +73,7 @@ export class AccessLog {
         preflight: facts.method === 'OPTIONS' ? facts.isPreflight === true : undefined,
         traceId: TRACEPARENT.exec(facts.header('traceparent') ?? '')?.[1],
         refused,
-        unsent: refused || delivery.isSent ? undefined : true,
+        unsent: refused || passage.isSent ? undefined : true,
         refusedBy: refusedBy?.rule.name,
         reserved: refusedBy?.rule.metering && refusedBy.cost,
         model: call === 'free' ? undefined : call?.model,

@@ -8,10 +8,10 @@ import { Problem } from '../../request/problem.js';
 import type { Runtime } from '../runtime.js';
 import type { AccessLog } from './access-log.js';
 import { readableEncodings } from './decoding.js';
-import { Delivery } from './delivery.js';
 import type { Departures } from './departures.js';
 import { Forwarding, withChanges } from './headers.js';
 import { isMetered, MeteredCall } from './metered-call.js';
+import { Passage } from './passage.js';
 import { Relay } from './relay.js';
 import { routeFinder } from './routes.js';
 import { screen } from './screen.js';
@@ -78,16 +78,16 @@ export class Gateway {
 
   #act(request: IncomingMessage, response: ServerResponse, answer: Answer, start: number | undefined): void {
     const { reservation, refusal } = answer;
-    const delivery = new Delivery(this.#runtime.rules.engine, answer);
-    const log = start === undefined ? undefined : this.#accessLog.begin(answer, start, delivery);
+    const passage = new Passage(this.#runtime.rules.engine, answer);
+    const log = start === undefined ? undefined : this.#accessLog.begin(answer, start, passage);
     const metered = reservation?.charges.some(isMetered)
       ? new MeteredCall(this.#runtime, this.#departures, reservation, response, log)
       : undefined;
     const hasLeft = request.socket.destroyed || answer.abandoned;
-    if (reservation || log || delivery.mayRefund) {
+    if (reservation || log || passage.mayRefund) {
       // It must not keep the answer: a response may take minutes, and a parsed body is several times its bytes.
       const onEnd = (): void => {
-        delivery.end();
+        passage.end();
         if (metered) metered.onClosed();
         else {
           void reservation?.end(statusOf(response));
@@ -99,7 +99,7 @@ export class Gateway {
     }
     if (hasLeft) return;
     if (reservation?.isTimed) timeToFirstByte(response, reservation);
-    if (!refusal) this.#relay(request, response, answer, delivery, metered);
+    if (!refusal) this.#relay(request, response, answer, passage, metered);
     else if (!this.#serveStale(request, response, answer)) sendRefusal(response, refusal, answer.headers);
   }
 
@@ -107,7 +107,7 @@ export class Gateway {
     request: IncomingMessage,
     response: ServerResponse,
     answer: Answer,
-    delivery: Delivery,
+    passage: Passage,
     metered: MeteredCall | undefined,
   ): void {
     const route = this.#routeFor(request);
@@ -133,7 +133,7 @@ export class Gateway {
       asWritten: asking && asWritten,
       limitHeaders: answer.headers,
       observer,
-      delivery,
+      passage,
       metered,
       encode: this.#encode,
     }).start();

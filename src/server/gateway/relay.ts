@@ -8,9 +8,9 @@ import type { HeaderList } from '../../http/types.js';
 import { Problem } from '../../request/problem.js';
 import type { Connection } from './connection.js';
 import type { BodySink } from './decoding.js';
-import type { Delivery } from './delivery.js';
 import { endToEnd, responseHeaders } from './headers.js';
 import type { MeteredCall } from './metered-call.js';
+import type { Passage } from './passage.js';
 import type { Route } from './routes.js';
 import { cutOffIfStalled } from './stall.js';
 import { isHandshake, tunnel } from './upgrade.js';
@@ -39,7 +39,7 @@ export interface RelayOptions {
   /** Added to the response, whether it is the upstream's or our own. */
   readonly limitHeaders: HeaderList;
   readonly observer: ResponseObserver | undefined;
-  readonly delivery: Delivery;
+  readonly passage: Passage;
   readonly metered: MeteredCall | undefined;
   readonly encode: ProblemEncoder;
 }
@@ -91,7 +91,7 @@ export class Relay implements Dispatcher.DispatchHandler {
 
   /** undici calls it once it has a connection. */
   onRequestStart(): void {
-    this.#options.delivery.isSent = true;
+    this.#options.passage.isSent = true;
     this.#options.metered?.onSent();
   }
 

@@ -3,7 +3,7 @@ import type { Answer } from '../../http/types.js';
 import { isRefundedIfUnsent, refundUnsent } from '../../rules/unsent.js';
 
 /** Whether an upstream may have seen a request, and what is given back if none has. */
-export class Delivery {
+export class Passage {
   /** Set once there is a connection to send it on. */
   isSent = false;
   readonly #refund: (() => Promise<boolean>) | undefined;
