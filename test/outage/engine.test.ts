@@ -306,5 +306,5 @@ it('over 500 seeded schedules, the overshoot is under one limit and the store en
   const { examples, worst, knowable } = await simulateAll(1, 500);
   expect(examples).toEqual([]);
   expect(worst.overshoot, worst.story).toBeLessThan(1);
-  expect(knowable).toBeGreaterThan(250);
+  expect(knowable).toBeGreaterThan(380);
 });
