@@ -72,7 +72,8 @@ ${rules}`;
       };
     }
     const [a, b] = [await startOne(folders[0]), await startOne(folders[1])];
-    const storedKeys = async () => (await redis.command('KEYS', '*')).sort();
+    // Those with no scope are the engine's own.
+    const storedKeys = async () => (await redis.command('KEYS', '*')).filter((key) => !key.includes('::')).sort();
     return { a, b, api, time, storedKeys };
   };
 }
