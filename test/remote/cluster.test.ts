@@ -138,6 +138,8 @@ describeWith(['redis-server'], 'a Cluster of three primaries', () => {
     Object.assign(backendOf(store), { scheduler: new ManualScheduler() });
     const { limiter, used } = watched(store, PATIENT);
     await atOnce(100, (i) => limiter.consume(`old${i}`));
+    // So that a whole batch is redirected, with the key of its note.
+    await from.command('flushall');
     const move = await startMove(slotOf(tag), from, to);
     const asksSoFar = async () => /ASK:count=(\d+)/.exec(await from.command('info', 'errorstats'))?.[1];
     const before = await asksSoFar();
