@@ -51,7 +51,7 @@ export class Observers {
   readonly #refs = new Set<WeakRef<Observer>>();
   readonly #forgetter = new FinalizationRegistry<WeakRef<Observer>>((ref) => this.#refs.delete(ref));
   #hearsBatches = false;
-  #hasWarned = false;
+  readonly #warnedOf = new Set<StoreEvent['type']>();
 
   add(observer: Observer): void {
     this.#hearsBatches ||= observer.onBatch !== undefined;
@@ -63,8 +63,9 @@ export class Observers {
   event(event: StoreEvent): void {
     const hooks = this.#hooks('onEvent');
     for (const hook of hooks) callHook(hook, event);
-    if (hooks.size > 0 || this.#hasWarned || event.type === 'store-up' || event.type === 'store-error') return;
-    this.#hasWarned = true;
+    if (hooks.size > 0 || event.type === 'store-up' || event.type === 'store-error') return;
+    if (this.#warnedOf.has(event.type)) return;
+    this.#warnedOf.add(event.type);
     warner()(`${event.type}: ${event.error.message} (This is said once. Pass onEvent to hear of each change.)`);
   }
 
