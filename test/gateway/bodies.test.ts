@@ -93,8 +93,8 @@ test('large bodies share a bound, which small ones are outside and which a depar
   expect([statusCode, await post(ADA)]).toEqual([503, 200]);
   for (const each of uploads) each.destroy();
   const again = upload();
-  const [response] = await once(again.end(Buffer.alloc(100 * MIB)), 'response');
-  expect(response.statusCode).toBe(400);
+  const [response] = await once(again.end(`{"username":"bob","photo":"${'a'.repeat(100 * MIB)}"}`), 'response');
+  expect(response.statusCode).toBe(200);
 });
 
 test('a body has a minute to arrive', async () => {
