@@ -2,18 +2,19 @@
 //                  [--only TEXT] [--contenders PATTERN] [--json FILE]
 //
 // --quick runs the library's suites in fewer rounds. --only picks rows by their name, and --contenders
-// picks who runs in the memory, redis, gateway and replay suites.
+// picks who runs in them. compare.js shows how well two runs agree.
 //
 // Each file in suites/ exports `async function* run(settings)`, which yields rows:
-//   { work, result: text or a list of texts, figures: { [contender]: { [heading]: number } } }
+//   { work, figures: { [contender]: { [heading]: number } }, ratios: from `ratioOf`, result: any more, as texts }
 import { readdirSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
+import { IS_PINNED, moveToOtherCore } from './support/cores.js';
 import { figuresTable, summaryTable } from './support/tables.js';
 
 const ALL_SUITES = readdirSync(new URL('suites', import.meta.url)).map((file) => file.replace('.js', ''));
-const FULL = { suites: ALL_SUITES, rounds: 5, seconds: 0.25, warmUpSeconds: 0.8 };
-const QUICK = { suites: ['memory', 'redis'], rounds: 3, seconds: 0.25, warmUpSeconds: 0.5 };
+const FULL = { suites: ALL_SUITES, rounds: 11, seconds: 0.2, warmUpSeconds: 1 };
+const QUICK = { suites: ['memory', 'redis'], rounds: 3, seconds: 0.2, warmUpSeconds: 0.8 };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -40,9 +41,9 @@ const unknown = positionals.find((name) => !ALL_SUITES.includes(name));
 if (unknown) throw new Error(`There is no suite "${unknown}". Choose from: ${ALL_SUITES.join(', ')}.`);
 
 console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0].model}.`);
-console.log(
-  `Medians of ${settings.rounds} interleaved rounds of ${settings.seconds} s, rounded up to whole seconds over HTTP.`,
-);
+console.log(`Medians of ${settings.rounds} interleaved rounds of ${settings.seconds} s.`);
+console.log(IS_PINNED ? 'Each side is pinned to a core.' : 'Nothing is pinned, for want of taskset or a second core.');
+moveToOtherCore();
 
 const rows = [];
 for (const suite of positionals.length > 0 ? positionals : defaults.suites) {

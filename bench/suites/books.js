@@ -1,8 +1,7 @@
 import { builtRelease, RELEASES } from '../../scripts/release.js';
 import { compare } from '../support/contenders.js';
 import { ROOT, startRedis } from '../support/processes.js';
-import { SPEED } from '../support/ratios.js';
-import { times } from '../support/tables.js';
+import { ratioOf } from '../support/ratios.js';
 
 // A monthly quota on keys with nothing more, beside the last release that kept no books, and on keys that have some.
 const { version, commit } = RELEASES.find((release) => release.version === '0.2.0');
@@ -19,15 +18,15 @@ export async function* run({ wants, ...timing }) {
       has,
       inFlight,
       folder: has === version ? builtRelease(commit) : ROOT,
+      storePids: redis && [redis.child.pid],
       url: redis && `${redis.url}/${database}`,
     });
     const figures = await compare('books.js', [version, 'neither', 'a grant', 'an override'], settingsOf, timing);
     await redis?.stop();
-    const ratio = (name, other) => times(figures[name][SPEED] / figures[other][SPEED]);
-    const result = [
-      `With neither: ${ratio('neither', version)} ${version}`,
-      ...['a grant', 'an override'].map((name) => `With ${name}: ${ratio(name, 'neither')} that`),
+    const ratios = [
+      ...ratioOf(figures, 'neither', version),
+      ...['a grant', 'an override'].flatMap((name) => ratioOf(figures, name, 'neither')),
     ];
-    yield { work, result, figures };
+    yield { work, ratios, figures };
   }
 }

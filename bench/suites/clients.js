@@ -4,12 +4,12 @@ import { createServer } from 'node:http';
 import { SignJWT } from 'jose';
 import { Pool } from 'undici';
 import { QUOTA } from '../support/limits.js';
-import { freePort, scratchFile, start, wrk } from '../support/processes.js';
+import { freePort, scratchFile, startServe, wrk } from '../support/processes.js';
+import { ratioOf } from '../support/ratios.js';
 import { interleave } from '../support/rounds.js';
-import { listening, startApi } from '../support/servers.js';
-import { rounded, times } from '../support/tables.js';
+import { listening, overHttp, startApi } from '../support/servers.js';
+import { rounded } from '../support/tables.js';
 
-const SPEED = 'per second';
 const LONGEST = 'longest request ms';
 const BASELINE = 'no clients';
 const SECRET = 'the benchmark signs its tokens with this';
@@ -35,11 +35,12 @@ rules:
     limits: { capacity: ${QUOTA}, refill: 1/s }
     overrides:
 ${lines(overrides, (i) => `      - { client: client-${i + 1}, limits: ${i + 1}/min }`)}`;
-  const program = start(process.execPath, ['dist/esm/cli/main.js', 'serve', scratchFile('rules.yaml', rules)]);
+  const program = startServe(rules);
   return { ...(await listening(program, port)), program };
 }
 
-async function throughput(api, credential, contenders, { rounds, seconds, chosen }) {
+async function throughput(api, credential, contenders, { rounds, chosen, ...timing }) {
+  const { seconds, warmUpSeconds } = overHttp(timing);
   const names = chosen(Object.keys(contenders));
   const servers = {};
   async function measure(name, time = seconds) {
@@ -50,14 +51,12 @@ async function throughput(api, credential, contenders, { rounds, seconds, chosen
   }
   for (const name of names) {
     servers[name] = await startGateway(api, contenders[name]);
-    await measure(name, 2);
+    await measure(name, warmUpSeconds);
   }
   const figures = await interleave(names, rounds, measure);
   await Promise.all(names.map((name) => servers[name].stop()));
-  const ratios = names
-    .filter((name) => name !== BASELINE && names.includes(BASELINE))
-    .map((name) => `${name} ${times(figures[name][SPEED] / figures[BASELINE][SPEED])}`);
-  return { result: `${ratios.join(', ')} its rate with ${BASELINE}`, figures };
+  const ratios = names.filter((name) => name !== BASELINE).flatMap((name) => ratioOf(figures, name, BASELINE));
+  return { ratios, figures };
 }
 
 /** Keeps requests going until `isOver` says so, and gives the time of the slowest. */

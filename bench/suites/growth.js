@@ -1,7 +1,8 @@
 import { compare } from '../support/contenders.js';
 import { runWorker, startRedis } from '../support/processes.js';
+import { ratioOf } from '../support/ratios.js';
 import { interleave } from '../support/rounds.js';
-import { rounded, times } from '../support/tables.js';
+import { rounded } from '../support/tables.js';
 
 const LOG_LIMITS = { 'limit 100': 100, 'limit 100,000': 100_000 };
 const CHURN = 'Longest stall, with 1,000,000 keys in churn';
@@ -12,15 +13,14 @@ export async function* run({ wants, ...timing }) {
   const redis = await startRedis();
   // One run each, since a run is itself thousands of samples.
   const measure = (names, settingsOf) =>
-    interleave(names, 1, (name) => runWorker('growth.js', { seconds: 4 * timing.seconds, ...settingsOf(name) }));
+    interleave(names, 1, (name) => runWorker('growth.js', { seconds: 5 * timing.seconds, ...settingsOf(name) }));
 
   for (const [store, url] of [['memory'], ['Redis', redis.url]]) {
     const work = `Sliding log on ${store}, limit 100,000 against 100`;
     if (!wants(work)) continue;
     const settingsOf = (name) => ({ url, limit: LOG_LIMITS[name] });
     const figures = await compare('sliding-log.js', Object.keys(LOG_LIMITS), settingsOf, timing);
-    const [small, large] = Object.values(figures).map((own) => own['per second']);
-    yield { work, result: `${times(small / large)} the time`, figures };
+    yield { work, ratios: ratioOf(figures, 'limit 100,000', 'limit 100'), figures };
   }
 
   if (wants(CHURN)) {

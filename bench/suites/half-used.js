@@ -1,8 +1,7 @@
 import { builtRelease, RELEASES } from '../../scripts/release.js';
 import { compare } from '../support/contenders.js';
 import { ROOT, startRedis } from '../support/processes.js';
-import { SPEED } from '../support/ratios.js';
-import { times } from '../support/tables.js';
+import { ratioOf } from '../support/ratios.js';
 
 // The other suites use limits too high to reach, under which a rolling window has one entry. Here it has about ten.
 // The release is the last in which text meant two counters.
@@ -21,10 +20,11 @@ export async function* run({ wants, ...timing }) {
     const settingsOf = (name, database) => ({
       ...load,
       folder: folders[name],
+      storePids: redis && [redis.child.pid],
       url: redis && `${redis.url}/${database}`,
     });
     const figures = await compare('half-used.js', Object.keys(folders), settingsOf, timing);
     await redis?.stop();
-    yield { work, result: `${times(figures.Sluicegate[SPEED] / figures[version][SPEED])} ${version}`, figures };
+    yield { work, ratios: ratioOf(figures, 'Sluicegate', version), figures };
   }
 }

@@ -1,5 +1,5 @@
 import { compare } from '../support/contenders.js';
-import { times } from '../support/tables.js';
+import { ratioOf } from '../support/ratios.js';
 
 const ROWS = [
   {
@@ -15,12 +15,8 @@ const ROWS = [
 export async function* run({ wants, ...timing }) {
   for (const { work, sizes } of ROWS.filter(({ work }) => wants(work))) {
     const figures = await compare('matching.js', Object.keys(sizes), (size) => sizes[size], timing);
-    const all = Object.values(figures);
-    const [same, spread] = ['µs, same traffic', 'µs, all in use'].map((cost) => all.at(-1)[cost] / all[0][cost]);
-    yield {
-      work,
-      result: `${times(same)} for the same traffic; ${times(spread)} with all in use`,
-      figures,
-    };
+    const [smallest, largest] = [0, -1].map((i) => Object.keys(sizes).at(i));
+    const ratios = ['µs, same traffic', 'µs, all in use'].flatMap((cost) => ratioOf(figures, largest, smallest, cost));
+    yield { work, ratios, figures };
   }
 }

@@ -18,7 +18,7 @@ export async function* run({ wants, chosen, ...timing }) {
   for (const { work, mode, peers } of SPEED_ROWS.filter(({ work }) => wants(work))) {
     const names = chosen([...COMMON_LIMITS.map(oursUnder), ...peers]);
     const figures = await compare('memory.js', names, (contender) => ({ contender, mode, keyCount: 10_000 }), timing);
-    yield { work, result: ratiosIn(figures), figures };
+    yield { work, ratios: ratiosIn(figures), figures };
   }
 
   if (!wants(SIZE)) return;

@@ -1,12 +1,15 @@
 import { once } from 'node:events';
 import { Agent, request } from 'node:http';
 import { text } from 'node:stream/consumers';
-import { freePort, scratchFile, start, startServer, untilListening, wrk } from '../support/processes.js';
+import { OTHER_CORE } from '../support/cores.js';
+import { withCpu } from '../support/cpu.js';
+import { freePort, scratchFile, startServe, startServer, untilListening, wrk } from '../support/processes.js';
+import { ratioOf } from '../support/ratios.js';
 import { interleave, median } from '../support/rounds.js';
-import { rounded, times } from '../support/tables.js';
+import { overHttp } from '../support/servers.js';
+import { rounded } from '../support/tables.js';
 
 const EVENTS = 50;
-const WARM_UP_SECONDS = 3;
 const FIRST_EVENTS_TIMED = 300;
 const USAGE = { prompt_tokens: 250, completion_tokens: 750 };
 const CALL = { model: 'large-1', max_tokens: 2000, messages: [{ role: 'user', content: 'A question. '.repeat(85) }] };
@@ -19,10 +22,13 @@ const agent = new Agent({ keepAlive: true });
 async function startGateway(provider, cost) {
   const port = await freePort();
   const rules = [{ name: 'api', cost, limits: { algorithm: 'fixed-window', limit: 1e12, window: '52w' } }];
-  const file = scratchFile('rules.yaml', JSON.stringify({ gateway: { listen: port, upstream: provider.url }, rules }));
-  const program = start(process.execPath, ['dist/esm/cli/main.js', 'serve', file]);
+  const program = startServe({ gateway: { listen: port, upstream: provider.url }, rules });
   await untilListening(port);
-  return { url: `http://127.0.0.1:${port}/v1/chat/completions`, stop: () => program.stop('SIGTERM') };
+  return {
+    url: `http://127.0.0.1:${port}/v1/chat/completions`,
+    pid: program.child.pid,
+    stop: () => program.stop('SIGTERM'),
+  };
 }
 
 async function post(url, body) {
@@ -35,7 +41,7 @@ async function post(url, body) {
   return { firstEventMs, remaining: Number(response.headers['x-ratelimit-remaining']) };
 }
 
-async function timeFirstEvents(url) {
+async function timeFirstEvents({ url }) {
   const delays = [];
   while (delays.length < FIRST_EVENTS_TIMED) delays.push((await post(url, STREAMED)).firstEventMs);
   return { [FIRST_EVENT]: median(delays) };
@@ -44,8 +50,8 @@ async function timeFirstEvents(url) {
 function loadWith(body, connections) {
   const script = `wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\nwrk.body = [==[${body}]==]`;
   const args = ['-s', scratchFile('post.lua', script)];
-  return async (url, seconds) => {
-    const { refused, figures } = await wrk(url, { seconds, connections, args });
+  return async ({ url, pid }, seconds) => {
+    const { refused, figures } = await withCpu({ pid }, () => wrk(url, { seconds, connections, args }));
     if (refused > 0) throw new Error(`The gateway refused ${refused} calls.`);
     return figures;
   };
@@ -59,28 +65,31 @@ async function checkCharges(url) {
   }
 }
 
-const ofRate = ({ metered, unmetered }) => `${times(metered['per second'] / unmetered['per second'])} unmetered`;
+const ofRate = (figures) => ({ ratios: ratioOf(figures, 'metered', 'unmetered') });
 
-export async function* run({ rounds, seconds, wants }) {
+export async function* run({ rounds, wants, ...timing }) {
+  const { seconds, warmUpSeconds } = overHttp(timing);
   const rows = [
     { work: 'Metering, 4 KB answers', measure: loadWith(JSON.stringify(CALL), 64), summarise: ofRate },
     { work: `Metering, 200 parallel streams of ${EVENTS} events`, measure: loadWith(STREAMED, 200), summarise: ofRate },
     {
       work: 'Metering, the first event',
       measure: timeFirstEvents,
-      summarise: ({ metered, unmetered }) => `${rounded(metered[FIRST_EVENT] - unmetered[FIRST_EVENT])} ms later`,
+      summarise: ({ metered, unmetered }) => ({
+        result: `${rounded(metered[FIRST_EVENT] - unmetered[FIRST_EVENT])} ms later`,
+      }),
     },
   ].filter(({ work }) => wants(work));
   if (rows.length === 0) return;
-  const provider = await startServer('provider.js', { events: EVENTS, usage: USAGE });
+  const provider = await startServer('provider.js', { events: EVENTS, usage: USAGE }, OTHER_CORE);
   const names = Object.keys(COSTS);
   const gateways = {};
   for (const name of names) gateways[name] = await startGateway(provider, COSTS[name]);
   await checkCharges(gateways.metered.url);
   for (const { work, measure, summarise } of rows) {
-    for (const name of names) await measure(gateways[name].url, WARM_UP_SECONDS);
-    const figures = await interleave(names, rounds, (name) => measure(gateways[name].url, seconds));
-    yield { work, result: summarise(figures), figures };
+    for (const name of names) await measure(gateways[name], warmUpSeconds);
+    const figures = await interleave(names, rounds, (name) => measure(gateways[name], seconds));
+    yield { work, ...summarise(figures), figures };
   }
   agent.destroy();
   await Promise.all([provider.stop(), ...names.map((name) => gateways[name].stop())]);

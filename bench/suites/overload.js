@@ -1,6 +1,7 @@
 import { Agent, get } from 'node:http';
 import { setTimeout as pause } from 'node:timers/promises';
-import { freePort, scratchFile, start, startServer, untilListening } from '../support/processes.js';
+import { OTHER_CORE } from '../support/cores.js';
+import { freePort, startServe, startServer, untilListening } from '../support/processes.js';
 import { rounded } from '../support/tables.js';
 
 const WORK = 'Overload, through the gateway';
@@ -29,8 +30,7 @@ async function startGateway(upstream, rules) {
     trustedProxies: 'loopback',
     clients: { idHeader: 'X-Client' },
   };
-  const file = scratchFile('rules.yaml', JSON.stringify({ ...settings, rules }));
-  const gateway = start(process.execPath, ['dist/esm/cli/main.js', 'serve', file]);
+  const gateway = startServe({ ...settings, rules });
   await untilListening(port);
   return { port, stop: () => gateway.stop('SIGKILL') };
 }
@@ -96,7 +96,7 @@ export async function* run({ wants, chosen }) {
   if (!wants(WORK)) return;
   const [figures, series, result] = [{}, {}, []];
   for (const name of chosen(Object.keys(RULES))) {
-    const server = await startServer('overload.js', { workers: PHASE_WORKERS[0] });
+    const server = await startServer('overload.js', { workers: PHASE_WORKERS[0] }, OTHER_CORE);
     const gateway = await startGateway(server.url, RULES[name]);
     series[name] = await offerLoad(gateway.port, server);
     await Promise.all([gateway.stop(), server.stop()]);

@@ -2,9 +2,11 @@ import { execFileSync } from 'node:child_process';
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { builtRelease, RELEASE } from '../../scripts/release.js';
+import { BOTH_CORES } from '../support/cores.js';
 import { ROOT, runWorker, scratchFile, scratchFolder } from '../support/processes.js';
+import { ratioOf } from '../support/ratios.js';
 import { interleave } from '../support/rounds.js';
-import { rounded, times } from '../support/tables.js';
+import { rounded } from '../support/tables.js';
 
 const RULES = `
 rules:
@@ -20,7 +22,7 @@ rules:
 const SPEED = 'lines a second';
 const [TODAY, RELEASED] = ['Sluicegate', `release ${RELEASE}`];
 
-const LINES_FOR_EACH_SECOND = 800_000;
+const LINES_FOR_EACH_SECOND = 1_000_000;
 
 /** The first row is also run on the release, and in several rounds. */
 const ROWS = [
@@ -32,11 +34,7 @@ const ROWS = [
   { work: 'Replay, ten times the lines', length: 10 },
 ].map((row) => ({ format: 'combined', clients: 50_000, length: 1, contenders: [TODAY], maxRounds: 1, ...row }));
 
-function summarise({ [TODAY]: today, [RELEASED]: released }) {
-  const own = today ?? released;
-  const speed = today && released ? `${times(today[SPEED] / released[SPEED])} ${RELEASED}; ` : '';
-  return `${speed}${rounded(own[SPEED])} lines a second, ${rounded(own['peak MB'])} MB at most`;
-}
+const summarise = (own) => `${rounded(own[SPEED])} lines a second, ${rounded(own['peak MB'])} MB at most`;
 
 export async function* run({ rounds, seconds, wants, chosen }) {
   const rules = scratchFile('rules.yaml', RULES);
@@ -48,9 +46,18 @@ export async function* run({ rounds, seconds, wants, chosen }) {
     const log = join(scratchFolder(), 'access.log.gz');
     execFileSync(process.execPath, ['bench/workers/replay-log.js', log, format, lines, clients], { cwd: ROOT });
     const figures = await interleave(chosen(contenders), Math.min(rounds, maxRounds), (name) =>
-      runWorker('replay.js', { folder: name === TODAY ? ROOT : builtRelease(), rules, log, lines, compare }),
+      runWorker(
+        'replay.js',
+        { folder: name === TODAY ? ROOT : builtRelease(), rules, log, lines, compare },
+        BOTH_CORES,
+      ),
     );
     rmSync(log);
-    yield { work, result: summarise(figures), figures };
+    yield {
+      work,
+      ratios: ratioOf(figures, TODAY, RELEASED, SPEED),
+      result: summarise(Object.values(figures)[0]),
+      figures,
+    };
   }
 }

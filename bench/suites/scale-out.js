@@ -2,10 +2,9 @@ import { startMemcached } from '../../test/support/memcached.js';
 import { startCluster } from '../../test/support/redis-groups.js';
 import { compare } from '../support/contenders.js';
 import { findProgram } from '../support/processes.js';
-import { fastestPeer, SPEED } from '../support/ratios.js';
-import { rounded, times } from '../support/tables.js';
+import { ratiosIn, SPEED } from '../support/ratios.js';
+import { rounded } from '../support/tables.js';
 
-const CPU = 'server CPU µs';
 const PEERS = ['rate-limiter-flexible', 'rate-limiter-flexible, auto-pipelining'];
 
 const CLUSTER_ROWS = [
@@ -23,17 +22,15 @@ export async function* run({ wants, ...timing }) {
 
   for (const row of CLUSTER_ROWS.filter(({ work }) => wants(work))) {
     const cluster = await startCluster(['--cluster-node-timeout', '30000']);
-    const figures = await measure(['Sluicegate', 'Sluicegate, 3 shards', ...PEERS], { ...row, urls: cluster.urls });
+    const place = { urls: cluster.urls, storePids: cluster.primaries.map(({ child }) => child.pid) };
+    const figures = await measure(['Sluicegate', 'Sluicegate, 3 shards', ...PEERS], { ...row, ...place });
     await cluster.stop();
-    const ours = figures.Sluicegate;
-    const peer = figures[fastestPeer(figures)];
-    const result = `${times(ours[SPEED] / peer[SPEED])} the fastest peer, at ${times(ours[CPU] / peer[CPU])} its Redis CPU`;
-    yield { work: row.work, result, figures };
+    yield { work: row.work, ratios: ratiosIn(figures), figures };
   }
 
   for (const row of MEMCACHED_ROWS.filter(({ work }) => wants(work) && findProgram('memcached'))) {
     const memcached = await startMemcached();
-    const figures = await measure(['Sluicegate'], { ...row, urls: [memcached.url] });
+    const figures = await measure(['Sluicegate'], { ...row, urls: [memcached.url], storePids: [memcached.child.pid] });
     await memcached.stop();
     yield { work: row.work, result: `${rounded(figures.Sluicegate[SPEED])} decisions a second`, figures };
   }

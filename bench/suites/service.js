@@ -1,6 +1,15 @@
 import { startContender } from '../support/contenders.js';
+import { OTHER_CORE } from '../support/cores.js';
 import { checkCharges, QUOTA, sumOver } from '../support/limits.js';
-import { freePort, scratchFile, start, startRedis, startServer, untilListening, wrk } from '../support/processes.js';
+import {
+  freePort,
+  scratchFile,
+  startRedis,
+  startServe,
+  startServer,
+  untilListening,
+  wrk,
+} from '../support/processes.js';
 import { interleave } from '../support/rounds.js';
 import { rounded, times } from '../support/tables.js';
 
@@ -48,11 +57,7 @@ async function startService(redis) {
       { name: 'api', match: { path: '/api/**' }, limits: { algorithm: 'fixed-window', limit: QUOTA, window: '365d' } },
     ],
   };
-  const service = start(process.execPath, [
-    'dist/esm/cli/main.js',
-    'serve',
-    scratchFile('rules.yaml', JSON.stringify(rules)),
-  ]);
+  const service = startServe(rules);
   await Promise.all([listen, grpc].map(untilListening));
   return { ...service, url: `http://127.0.0.1:${listen}`, grpcUrl: `http://127.0.0.1:${grpc}` };
 }
@@ -73,9 +78,9 @@ function chargesIn({ url }) {
 }
 
 async function loadHttp(url, args, seconds) {
-  const { requests, refused, figures } = await wrk(url, { seconds, connections: IN_FLIGHT, args });
-  if (refused > 0) throw new Error(`${url} refused ${refused} of ${requests} requests.`);
-  return { calls: requests, figures };
+  const { calls, refused, figures } = await wrk(url, { seconds, connections: IN_FLIGHT, args });
+  if (refused > 0) throw new Error(`${url} refused ${refused} of ${calls} requests.`);
+  return { calls, figures };
 }
 
 export async function* run({ rounds, seconds, wants }) {
@@ -102,7 +107,11 @@ export async function* run({ rounds, seconds, wants }) {
   }
   const overHttp = (url, args) => (seconds) => loadHttp(url, args, seconds);
   async function overGrpc(perSecond) {
-    const client = await startContender('grpc.js', { url: service.grpcUrl, inFlight: IN_FLIGHT, perSecond });
+    const client = await startContender(
+      'grpc.js',
+      { url: service.grpcUrl, inFlight: IN_FLIGHT, perSecond },
+      OTHER_CORE,
+    );
     const { Sluicegate } = await compare({ Sluicegate: client.round });
     await client.finish();
     return Sluicegate;

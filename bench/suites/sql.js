@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { startPostgres } from '../../test/support/postgres.js';
 import { compare } from '../support/contenders.js';
 import { scratchFolder } from '../support/processes.js';
-import { oursUnder, ratiosIn } from '../support/ratios.js';
+import { oursUnder, ratiosIn, steadyRatiosIn } from '../support/ratios.js';
 
 const CONTENDERS = [oursUnder('token bucket'), oursUnder('fixed window'), 'rate-limiter-flexible'];
 const UNTUNED = "rate-limiter-flexible, SQLite's default journal";
@@ -12,6 +12,7 @@ const LOADS = [
   { name: 'a fleet of four, 4 in flight', keyCount: 10_000, inFlight: 4, instances: 4, only: 'PostgreSQL' },
   { name: '256 in flight', keyCount: 10_000, inFlight: 256 },
   { name: 'one key', keyCount: 1, inFlight: 256 },
+  { name: 'a steady 1,000 a second', keyCount: 10_000, perSecond: 1000, only: 'PostgreSQL' },
 ];
 
 export async function* run({ wants, chosen, ...timing }) {
@@ -23,7 +24,8 @@ export async function* run({ wants, chosen, ...timing }) {
       const postgres = database === 'PostgreSQL' ? await startPostgres([]) : undefined;
       const placeOf = (i) =>
         postgres ? { url: postgres.url, table: `counts${i}` } : { file: join(scratchFolder(), 'counts.db') };
-      const settingsOf = (contender, i) => ({ ...load, contender, place: placeOf(i) });
+      const storePids = postgres && [postgres.pid()];
+      const settingsOf = (contender, i) => ({ ...load, contender, storePids, place: placeOf(i) });
       const figures = await compare(
         'sql.js',
         chosen(postgres ? CONTENDERS : [...CONTENDERS, UNTUNED]),
@@ -31,7 +33,7 @@ export async function* run({ wants, chosen, ...timing }) {
         timing,
       );
       await postgres?.stop();
-      yield { work, result: ratiosIn(figures), figures };
+      yield { work, ratios: (load.perSecond ? steadyRatiosIn : ratiosIn)(figures), figures };
     }
   }
 }

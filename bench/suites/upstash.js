@@ -16,10 +16,11 @@ export async function* run({ wants, chosen, ...timing }) {
       'upstash.js',
       chosen(CONTENDERS),
       (contender) => ({ contender, access, inFlight }),
-      timing,
+      // `fetch` is a lot of code to compile.
+      { ...timing, warmUpSeconds: 3 * timing.warmUpSeconds },
     );
     stop();
     await redis.stop();
-    yield { work, result: ratiosIn(figures), figures };
+    yield { work, ratios: ratiosIn(figures), figures };
   }
 }

@@ -1,5 +1,7 @@
 // A contender keeps its process for a whole row, so it starts and warms up once, and its rounds can be short.
-import { fork } from 'node:child_process';
+import { spawn } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { nodeOn, OWN_CORE } from './cores.js';
 import { interleave } from './rounds.js';
 
 /**
@@ -13,9 +15,10 @@ export function serveRounds(round, finish = () => {}) {
 }
 
 /** Starts a file in workers/ that calls `serveRounds`. */
-export async function startContender(file, settings) {
-  const script = new URL(`../workers/${file}`, import.meta.url);
-  const child = fork(script, [JSON.stringify(settings)], { execArgv: ['--expose-gc'] });
+export async function startContender(file, settings, where = OWN_CORE) {
+  const script = fileURLToPath(new URL(`../workers/${file}`, import.meta.url));
+  const stdio = ['ignore', 'inherit', 'inherit', 'ipc'];
+  const child = spawn(...nodeOn(where, ['--expose-gc', script, JSON.stringify(settings)]), { stdio });
   const exited = new Promise((resolve) => child.once('exit', resolve));
   function ask(message) {
     if (message) child.send(message);
@@ -37,8 +40,8 @@ export async function startContender(file, settings) {
 }
 
 /** Each contender's medians. `settingsOf(name, index)` gives what its worker finds in `process.argv[2]`. */
-export async function compare(file, names, settingsOf, { rounds, seconds, warmUpSeconds }) {
-  const start = async (name, index) => [name, await startContender(file, settingsOf(name, index))];
+export async function compare(file, names, settingsOf, { rounds, seconds, warmUpSeconds, where }) {
+  const start = async (name, index) => [name, await startContender(file, settingsOf(name, index), where)];
   const contenders = Object.fromEntries(await Promise.all(names.map(start)));
   for (const name of names) await contenders[name].round(warmUpSeconds);
   const figures = await interleave(names, rounds, (name) => contenders[name].round(seconds));

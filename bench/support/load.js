@@ -1,3 +1,4 @@
+import { setTimeout as pause } from 'node:timers/promises';
 import { percentile } from './rounds.js';
 
 /** Timing every call would cost the fastest contenders a good part of their speed. A prime, to sample all callers. */
@@ -15,6 +16,12 @@ export function keyPicker(keys) {
     seed[0] = Math.imul(seed[0], 1_664_525) + 1_013_904_223;
     return keys[(seed[0] >>> 8) % keys.length];
   };
+}
+
+function figuresOf(calls, latencies, startedAt) {
+  const speed = (calls * 1000) / (performance.now() - startedAt);
+  const sorted = Float64Array.from(latencies).sort();
+  return { 'per second': speed, 'p50 ms': percentile(sorted, 0.5), 'p99 ms': percentile(sorted, 0.99) };
 }
 
 /** Keeps `inFlight` calls going on the keys for `seconds`. */
@@ -39,14 +46,33 @@ export async function drive(call, { keys, inFlight, seconds }) {
     }
   }
   await Promise.all(Array.from({ length: inFlight }, caller));
-  const elapsedMs = performance.now() - startedAt;
-  const sorted = Float64Array.from(latencies).sort();
-  return {
-    calls,
-    figures: {
-      'per second': (calls * 1000) / elapsedMs,
-      'p50 ms': percentile(sorted, 0.5),
-      'p99 ms': percentile(sorted, 0.99),
-    },
-  };
+  return { calls, figures: figuresOf(calls, latencies, startedAt) };
+}
+
+/**
+ * Makes `perSecond` calls a second, whatever comes back. Each is timed from when it was due, so that a stall counts
+ * against every call that it held up. That includes up to a millisecond of waiting for Node's timer.
+ */
+export async function offer(call, { keys, perSecond, seconds }) {
+  const nextKey = keyPicker(keys);
+  const startedAt = performance.now();
+  const timings = [];
+  while (timings.length < perSecond * seconds) {
+    const dueAt = startedAt + (timings.length * 1000) / perSecond;
+    if (dueAt > performance.now()) await pause(1);
+    else timings.push(call(nextKey()).then(() => performance.now() - dueAt));
+  }
+  const latencies = await Promise.all(timings);
+  return { calls: latencies.length, latencies, figures: figuresOf(latencies.length, latencies, startedAt) };
+}
+
+let isWarm = false;
+
+/** `offer` where the load has a `perSecond`, and otherwise `drive`. */
+export async function applyLoad(call, load) {
+  if (!load.perSecond) return drive(call, load);
+  if (isWarm) return offer(call, load);
+  // The first round is the warm-up, in which a low rate would make too few calls for the compiler.
+  isWarm = true;
+  return drive(call, { ...load, inFlight: 4 });
 }

@@ -1,7 +1,15 @@
+/** The value below which `share` of the sorted values lie. */
+export const percentile = (sorted, share) => sorted[Math.min(sorted.length - 1, Math.floor(sorted.length * share))];
+
 export function median(values) {
   const sorted = values.toSorted((a, b) => a - b);
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
+
+const ROUNDS = Symbol('rounds');
+
+/** Each round's value, from figures that `interleave` gave. */
+export const roundsOf = (figures, heading) => figures[ROUNDS].map((round) => round[heading]);
 
 /**
  * Measures each contender once a round, each round starting with the next, so that drift in the machine falls
@@ -15,10 +23,9 @@ export async function interleave(names, rounds, measure) {
       samples[name].push(await measure(name));
     }
   }
-  const medians = (runs) =>
-    Object.fromEntries(Object.keys(runs[0]).map((key) => [key, median(runs.map((run) => run[key]))]));
+  const medians = (runs) => ({
+    ...Object.fromEntries(Object.keys(runs[0]).map((key) => [key, median(runs.map((run) => run[key]))])),
+    [ROUNDS]: runs,
+  });
   return Object.fromEntries(names.map((name) => [name, medians(samples[name])]));
 }
-
-/** The value below which `share` of the sorted values lie. */
-export const percentile = (sorted, share) => sorted[Math.min(sorted.length - 1, Math.floor(sorted.length * share))];

@@ -3,7 +3,7 @@ export const rounded = (value) => value.toLocaleString('en-US', { maximumSignifi
 /** A ratio, such as "3.21×". */
 export const times = (ratio) => `${rounded(ratio)}×`;
 
-function markdown(headings, rows) {
+export function markdown(headings, rows) {
   const widths = headings.map((heading, i) => Math.max(3, heading.length, ...rows.map((row) => row[i].length)));
   const line = (cells) => `| ${cells.map((cell, i) => cell.padEnd(widths[i])).join(' | ')} |`;
   return [headings, widths.map((width) => '-'.repeat(width)), ...rows].map(line).join('\n');
@@ -18,7 +18,11 @@ export function figuresTable(figures) {
   );
 }
 
+const describe = ({ name, other, heading, value, low, high }) =>
+  `${name}, ${heading}: ${times(value)} ${other} (${rounded(low)} to ${rounded(high)})`;
+
 export function summaryTable(rows) {
-  const cells = ({ work, result }) => [result].flat().map((text, i) => [i === 0 ? work : '', text]);
-  return markdown(['Work', 'Result'], rows.flatMap(cells));
+  const cells = ({ work, ratios = [], result = [] }) =>
+    [...ratios.map(describe), ...[result].flat()].map((text, i) => [i === 0 ? work : '', text]);
+  return markdown(['Work', 'Result, with the middle half of the rounds'], rows.flatMap(cells));
 }

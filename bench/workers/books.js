@@ -3,11 +3,11 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { Redis } from 'ioredis';
 import { serveRounds } from '../support/contenders.js';
+import { withCpu } from '../support/cpu.js';
 import { checkCharges, sumOver } from '../support/limits.js';
-import { clientKeys } from '../support/load.js';
-import { REDIS_CPU, SPEED } from '../support/ratios.js';
+import { clientKeys, drive } from '../support/load.js';
 
-const { folder, url, inFlight, has } = JSON.parse(process.argv[2]);
+const { folder, url, storePids, inFlight, has } = JSON.parse(process.argv[2]);
 const load = (file) => import(pathToFileURL(join(folder, 'dist/esm', file)));
 const { calendarQuota, createLimiter, memoryStore } = await load('index.js');
 const store = url ? (await load('stores/redis/index.js')).redisStore({ url }) : memoryStore();
@@ -23,24 +23,13 @@ for (const key of keys) {
   if (has === 'an override') await limiter.override(key, PLENTY);
 }
 
-async function redisCpuUs() {
-  const info = url ? await admin.info('cpu') : '';
-  return [...info.matchAll(/^used_cpu_(?:sys|user):([\d.]+)/gm)].reduce((sum, [, seconds]) => sum + 1e6 * seconds, 0);
-}
-
 let charged = 0;
-const CALLS = url ? 20_000 : 1_000_000;
 
-async function round() {
-  let next = 0;
-  async function caller() {
-    while (next < CALLS) await limiter.consume(keys[next++ % keys.length]);
-  }
-  const [cpuBefore, startedAt] = [await redisCpuUs(), performance.now()];
-  await Promise.all(Array.from({ length: inFlight ?? 1 }, caller));
-  const speed = { [SPEED]: (CALLS * 1000) / (performance.now() - startedAt) };
-  charged += CALLS;
-  return url ? { ...speed, [REDIS_CPU]: ((await redisCpuUs()) - cpuBefore) / CALLS } : speed;
+async function round(seconds) {
+  const load = () => drive((key) => limiter.consume(key), { keys, inFlight: inFlight ?? 1, seconds });
+  const { calls, figures } = await withCpu({ storePids }, load);
+  charged += calls;
+  return figures;
 }
 
 serveRounds(round, async () => {

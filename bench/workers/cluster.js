@@ -4,6 +4,7 @@ import { RateLimiterCluster, RateLimiterClusterMaster } from 'rate-limiter-flexi
 import { createLimiter } from 'sluicegate';
 import { workerStore } from 'sluicegate/workers';
 import { serveRounds } from '../support/contenders.js';
+import { withCpu } from '../support/cpu.js';
 import { checkCharges, DAY_SECONDS, LIMITS, QUOTA, regainedUnder, sumOver, usedBy } from '../support/limits.js';
 import { clientKeys, drive } from '../support/load.js';
 
@@ -23,13 +24,10 @@ const CONTENDERS = {
   },
 };
 
-const cpuMicroseconds = () => Object.values(process.cpuUsage()).reduce((user, system) => user + system);
-
 function work() {
   const { call, used } = CONTENDERS[library]();
   process.on('message', async ({ task, seconds }) => {
     if (task === 'drive') process.send({ done: await drive(call, { keys, inFlight, seconds }) });
-    if (task === 'cpu') process.send({ done: cpuMicroseconds() });
     if (task === 'count') process.send({ done: await sumOver(keys, used) });
   });
   process.send({ done: true });
@@ -50,21 +48,17 @@ async function lead() {
   if (library !== 'Sluicegate') new RateLimiterClusterMaster();
   const workers = Array.from({ length: 4 }, () => cluster.fork({ TMPDIR: folder }));
   await Promise.all(workers.map((worker) => resultOf(worker)));
-  const cpuInAll = async () =>
-    (await sumOver(workers, (worker) => resultOf(worker, { task: 'cpu' }))) + cpuMicroseconds();
   let charged = 0;
+  async function round(seconds) {
+    const runs = await Promise.all(workers.slice(0, callers).map((each) => resultOf(each, { task: 'drive', seconds })));
+    const calls = runs.reduce((sum, run) => sum + run.calls, 0);
+    charged += calls;
+    const worst = (heading) => Math.max(...runs.map(({ figures }) => figures[heading]));
+    const total = runs.reduce((sum, { figures }) => sum + figures['per second'], 0);
+    return { calls, figures: { 'per second': total, 'p50 ms': worst('p50 ms'), 'p99 ms': worst('p99 ms') } };
+  }
   serveRounds(
-    async (seconds) => {
-      const [cpuBefore, chargedBefore] = [await cpuInAll(), charged];
-      const runs = await Promise.all(
-        workers.slice(0, callers).map((each) => resultOf(each, { task: 'drive', seconds })),
-      );
-      for (const { calls } of runs) charged += calls;
-      const worst = (heading) => Math.max(...runs.map(({ figures }) => figures[heading]));
-      const total = runs.reduce((sum, { figures }) => sum + figures['per second'], 0);
-      const cpu = ((await cpuInAll()) - cpuBefore) / (charged - chargedBefore);
-      return { 'per second': total, 'p50 ms': worst('p50 ms'), 'p99 ms': worst('p99 ms'), 'CPU µs': cpu };
-    },
+    async (seconds) => (await withCpu({}, () => round(seconds))).figures,
     async () => {
       const held = await resultOf(workers.at(-1), { task: 'count' });
       checkCharges(contender, charged, held, regainedUnder(variant, keys.length, charged));

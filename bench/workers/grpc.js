@@ -1,8 +1,6 @@
 // Calls ShouldRateLimit over one HTTP/2 connection: as fast as `inFlight` callers can, or at `perSecond`.
-import { setTimeout as pause } from 'node:timers/promises';
 import { serveRounds } from '../support/contenders.js';
-import { drive } from '../support/load.js';
-import { percentile } from '../support/rounds.js';
+import { applyLoad } from '../support/load.js';
 import { unaryClient } from '../support/unary-client.js';
 
 const { url, inFlight, perSecond } = JSON.parse(process.argv[2]);
@@ -24,22 +22,7 @@ async function call(request) {
   if (!isAdmitted(await client.call(request))) throw new Error('A call was not admitted.');
 }
 
-/** Times each call from when it was due, so that a stall counts against every call that it held up. */
-async function atSteadyRate(seconds) {
-  const startedAt = performance.now();
-  const timings = [];
-  while (timings.length < perSecond * seconds) {
-    const dueAt = startedAt + (timings.length * 1000) / perSecond;
-    if (dueAt > performance.now()) await pause(1);
-    else timings.push(call(requests[timings.length % requests.length]).then(() => performance.now() - dueAt));
-  }
-  const sorted = Float64Array.from(await Promise.all(timings)).sort();
-  const speed = (sorted.length * 1000) / (performance.now() - startedAt);
-  return {
-    calls: sorted.length,
-    figures: { 'per second': speed, 'p50 ms': percentile(sorted, 0.5), 'p99 ms': percentile(sorted, 0.99) },
-  };
-}
-
-const load = perSecond ? atSteadyRate : (seconds) => drive(call, { keys: requests, inFlight, seconds });
-serveRounds(load);
+serveRounds(async (seconds) => {
+  const { calls, figures } = await applyLoad(call, { keys: requests, inFlight, perSecond, seconds });
+  return { calls, figures };
+});

@@ -4,11 +4,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { Redis } from 'ioredis';
 import { serveRounds } from '../support/contenders.js';
+import { withCpu } from '../support/cpu.js';
 import { checkCharges, sumOver, usedBy } from '../support/limits.js';
 import { clientKeys } from '../support/load.js';
-import { REDIS_CPU, SPEED } from '../support/ratios.js';
+import { SPEED } from '../support/ratios.js';
 
-const { folder, url, keyCount, inFlight, limits = '100/min' } = JSON.parse(process.argv[2]);
+const { folder, url, storePids, keyCount, inFlight, limits = '100/min' } = JSON.parse(process.argv[2]);
 const load = (file) => import(pathToFileURL(join(folder, 'dist/esm', file)));
 const { createLimiter, memoryStore } = await load('index.js');
 const store = url ? (await load('stores/redis/index.js')).redisStore({ url }) : memoryStore();
@@ -40,18 +41,13 @@ async function callEach(count) {
   return spentMs;
 }
 
-async function redisCpuUs() {
-  const info = url ? await admin.info('cpu') : '';
-  return [...info.matchAll(/^used_cpu_(?:sys|user):([\d.]+)/gm)].reduce((sum, [, seconds]) => sum + 1e6 * seconds, 0);
-}
-
 /** Times each client's 41st to 60th calls. */
 async function round() {
   await store.clear();
   await callEach(40);
-  const [calls, cpuBefore] = [20 * keyCount, await redisCpuUs()];
-  const speed = { [SPEED]: (calls * 1000) / (await callEach(20)) };
-  return url ? { ...speed, [REDIS_CPU]: ((await redisCpuUs()) - cpuBefore) / calls } : speed;
+  const calls = 20 * keyCount;
+  const load = async () => ({ calls, figures: { [SPEED]: (calls * 1000) / (await callEach(20)) } });
+  return (await withCpu({ storePids }, load)).figures;
 }
 
 function bytesInMemory() {

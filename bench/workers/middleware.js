@@ -32,25 +32,14 @@ function expressPeerStore() {
   return new RedisStore({ sendCommand: (command, ...args) => client[command.toLowerCase()](...args) });
 }
 
-let remaining = QUOTA;
-/** The least that any middleware with these headers can cost. */
-const headersAlone = (setter) => (_, response, next) => {
-  response[setter]('x-ratelimit-limit', `${QUOTA}`);
-  response[setter]('x-ratelimit-remaining', `${--remaining}`);
-  response[setter]('x-ratelimit-reset', `${DAY_SECONDS}`);
-  next();
-};
-
 if (framework === 'Express') {
   const app = express();
-  if (library === 'Headers alone') app.use(headersAlone('setHeader'));
   if (library === 'Sluicegate') app.use(forExpress(ourOptions()));
   if (library === 'express-rate-limit')
     app.use(expressRateLimit({ limit: QUOTA, windowMs, store: redisUrl && expressPeerStore() }));
   app.get('/', (_, response) => response.json(BODY)).listen(port, '127.0.0.1');
 } else {
   const app = Fastify();
-  if (library === 'Headers alone') app.addHook('onRequest', headersAlone('header'));
   if (library === 'Sluicegate') await app.register(forFastify, ourOptions());
   if (library === '@fastify/rate-limit')
     await app.register(fastifyRateLimit, { max: QUOTA, timeWindow: windowMs, redis: redisUrl && peerClient() });

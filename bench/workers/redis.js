@@ -5,11 +5,11 @@ import { RateLimiterRedis } from 'rate-limiter-flexible';
 import { createLimiter, tokenBucket } from 'sluicegate';
 import { redisStore } from 'sluicegate/redis';
 import { serveRounds } from '../support/contenders.js';
+import { withCpu } from '../support/cpu.js';
 import { checkCharges, DAY_SECONDS, LIMITS, QUOTA, regainedUnder, sumOver, usedBy } from '../support/limits.js';
-import { clientKeys, drive } from '../support/load.js';
-import { REDIS_CPU } from '../support/ratios.js';
+import { applyLoad, clientKeys } from '../support/load.js';
 
-const { contender, url, keyCount, inFlight, lease, isFlood } = JSON.parse(process.argv[2]);
+const { contender, url, storePids, keyCount, inFlight, perSecond, lease, isFlood } = JSON.parse(process.argv[2]);
 const [library, variant] = contender.split(', ');
 const limit = isFlood ? 1 : QUOTA;
 const windowSeconds = isFlood ? 60 : DAY_SECONDS;
@@ -61,7 +61,6 @@ async function redisFigures() {
   const info = await admin.info('everything');
   const field = (name) => Number(new RegExp(`^${name}:([\\d.]+)`, 'm').exec(info)[1]);
   return {
-    cpuUs: 1e6 * (field('used_cpu_sys') + field('used_cpu_user')),
     lookups: field('keyspace_hits') + field('keyspace_misses'),
     scripts: Number(/cmdstat_evalsha:calls=(\d+)/.exec(info)?.[1] ?? 0),
   };
@@ -74,11 +73,11 @@ await Promise.all(keys.map((key) => call(key)));
 let charged = keyCount;
 
 async function round(seconds) {
-  const before = await redisFigures();
-  const { calls, figures } = await drive(call, { keys, inFlight, seconds });
-  const after = await redisFigures();
+  const { calls, figures } = await withCpu({ storePids }, () =>
+    applyLoad(call, { keys, inFlight, perSecond, seconds }),
+  );
   if (!isFlood) charged += calls;
-  return { ...figures, [REDIS_CPU]: (after.cpuUs - before.cpuUs) / calls };
+  return figures;
 }
 
 /** A refusal is remembered for longer than a round lasts, so the lookups of a flood are counted in a run of their own. */
@@ -95,7 +94,7 @@ async function lookupsInFlood() {
 
 /** Leases lapse while the others have their rounds. They are won again first, and measured over a lease's whole life. */
 async function roundOnLeases(seconds) {
-  await round(0.5);
+  await round(0.3);
   return round(Math.max(seconds, 1));
 }
 

@@ -1,16 +1,16 @@
 // One contender's run against a Redis Cluster or Memcached.
 import { once } from 'node:events';
-import { connect } from 'node:net';
-import { Cluster, Redis } from 'ioredis';
+import { Cluster } from 'ioredis';
 import { RateLimiterRedis } from 'rate-limiter-flexible';
 import { createLimiter } from 'sluicegate';
 import { memcachedStore } from 'sluicegate/memcached';
 import { redisStore } from 'sluicegate/redis';
 import { serveRounds } from '../support/contenders.js';
+import { withCpu } from '../support/cpu.js';
 import { checkCharges, DAY_SECONDS, LIMITS, QUOTA, regainedUnder, sumOver } from '../support/limits.js';
 import { clientKeys, drive } from '../support/load.js';
 
-const { contender, urls, keyCount, inFlight, index } = JSON.parse(process.argv[2]);
+const { contender, urls, storePids, keyCount, inFlight, index } = JSON.parse(process.argv[2]);
 const [library, variant] = contender.split(', ');
 const isMemcached = urls[0].startsWith('memcached:');
 const nodes = urls.map((url) => ({ host: '127.0.0.1', port: Number(new URL(url).port) }));
@@ -32,30 +32,15 @@ const CONTENDERS = {
   },
 };
 
-const admins = isMemcached ? [] : urls.map((url) => new Redis(url));
-
-async function memcachedStats() {
-  const socket = connect(nodes[0]);
-  socket.write('stats\r\nquit\r\n');
-  return (await socket.toArray()).join('');
-}
-
-async function serverCpuUs() {
-  const reports = isMemcached ? [await memcachedStats()] : await Promise.all(admins.map((admin) => admin.info('cpu')));
-  const times = reports.join('').matchAll(/(?:used_cpu_(?:sys|user):|rusage_(?:system|user) )([\d.]+)/g);
-  return 1e6 * [...times].reduce((sum, [, time]) => sum + Number(time), 0);
-}
-
 // A cluster has one database, so each contender has keys of its own.
 const keys = clientKeys(keyCount, `user${index}`);
 const { call, held } = await CONTENDERS[library]();
 let charged = 0;
 
 async function round(seconds) {
-  const cpuBefore = await serverCpuUs();
-  const { calls, figures } = await drive(call, { keys, inFlight, seconds });
+  const { calls, figures } = await withCpu({ storePids }, () => drive(call, { keys, inFlight, seconds }));
   charged += calls;
-  return { ...figures, 'server CPU µs': ((await serverCpuUs()) - cpuBefore) / calls };
+  return figures;
 }
 
 serveRounds(round, async () => {

@@ -6,10 +6,11 @@ import { createLimiter } from 'sluicegate';
 import { postgresStore } from 'sluicegate/postgres';
 import { sqliteStore } from 'sluicegate/sqlite';
 import { serveRounds } from '../support/contenders.js';
+import { withCpu } from '../support/cpu.js';
 import { checkCharges, DAY_SECONDS, LIMITS, QUOTA, regainedUnder, sumOver, usedBy } from '../support/limits.js';
-import { clientKeys, drive } from '../support/load.js';
+import { applyLoad, clientKeys } from '../support/load.js';
 
-const { contender, place, keyCount, inFlight, instances = 1 } = JSON.parse(process.argv[2]);
+const { contender, place, storePids, keyCount, inFlight, perSecond, instances = 1 } = JSON.parse(process.argv[2]);
 const [library, variant] = contender.split(', ');
 
 /** Those of Sluicegate's own file. */
@@ -57,7 +58,9 @@ let charged = keyCount;
 
 serveRounds(
   async (seconds) => {
-    const { calls, figures } = await drive(call, { keys, inFlight, seconds });
+    const { calls, figures } = await withCpu({ storePids }, () =>
+      applyLoad(call, { keys, inFlight, perSecond, seconds }),
+    );
     charged += calls;
     return figures;
   },

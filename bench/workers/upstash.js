@@ -4,6 +4,7 @@ import { Redis } from '@upstash/redis';
 import { createLimiter } from 'sluicegate';
 import { upstashStore } from 'sluicegate/upstash';
 import { serveRounds } from '../support/contenders.js';
+import { withCpu } from '../support/cpu.js';
 import { checkCharges, LIMITS, QUOTA, sumOver, usedBy } from '../support/limits.js';
 import { clientKeys, drive } from '../support/load.js';
 
@@ -33,7 +34,7 @@ let charged = 0;
 
 serveRounds(
   async (seconds) => {
-    const { calls, figures } = await drive(call, { keys, inFlight, seconds });
+    const { calls, figures } = await withCpu({}, () => drive(call, { keys, inFlight, seconds }));
     charged += calls;
     return figures;
   },

@@ -47,6 +47,7 @@ async function serve(as, settings: string[]) {
     url,
     query: (text: string) => queryAt(url, text),
     data: join(as.cwd, 'data'),
+    pid: () => server.child.pid,
     output: () => server.output(),
     /** A second server, which follows this one and takes no writes. */
     async startStandby() {
