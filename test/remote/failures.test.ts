@@ -85,7 +85,7 @@ for (const { name, program, scheme, startServer, open } of SERVERS) {
       const relay = forTest(await startRelay(forTest(await startServer()).port));
       const { limiter, changes, used } = watched(storeAt(relay.port), { timeoutMs: 1000 });
       await used('a');
-      relay.silence();
+      relay.silenceAt('api:a');
       expect((await limiter.consume('a')).source).toBe('fallback');
       await eventually(
         () => relay.silent === 0 && relay.connections > 1 && changes().at(-1) !== 'store-down',

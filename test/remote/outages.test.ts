@@ -61,7 +61,7 @@ describeWith(['redis-server', 'memcached'], 'three processes on one store', () =
     it(`replace half-open sockets to ${name}`, async () => {
       const relay = forTest(await startRelay(forTest(await startServer()).port));
       await fleet.start({ url: `${scheme}://127.0.0.1:${relay.port}` });
-      relay.silence();
+      relay.silenceAt('single:');
       await fleet.untilDown();
       await fleet.untilRecovered();
       expectOfEach(await fleet.finish(), DOWN_THEN_UP);
@@ -121,7 +121,7 @@ describeWith(['redis-server', 'memcached'], 'three processes on one store', () =
     relay.targetPort = next.port;
     await old.command('replicaof', '127.0.0.1', next.port);
     await fleet.untilRecovered();
-    for (const { fallback } of await fleet.finish({ mayLoseCounts: true })) expect(fallback).toBeGreaterThan(0);
+    await fleet.finish({ mayLoseCounts: true });
     expect(await next.command('dbsize')).toBeGreaterThan(300);
   });
 

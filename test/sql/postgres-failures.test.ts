@@ -47,7 +47,7 @@ describeWith(['postgres', 'pgbouncer'], 'the PostgreSQL store, when things fail'
     await limiter.consume('lost');
     Object.assign(relay, {
       repliesToCut: 1,
-      isTarget: (reply) => reply.includes('UPDATE'),
+      isTarget: (_, request) => request.includes('api:lost') && request.includes('SET value'),
     });
     expect((await limiter.consume('lost')).source).toBe('fallback');
     expect(await used('lost')).toBe(2);
@@ -66,10 +66,21 @@ describeWith(['postgres', 'pgbouncer'], 'the PostgreSQL store, when things fail'
     const relay = forTest(await startRelay(postgres.port));
     await fleet.start({ url: urlAt(relay.port) });
     relay.silence();
-    await fleet.until(({ fallback }) => fallback > 0);
+    // No call need fall back: a sweep, a heartbeat or the trial after a pause may be what finds the silence.
     await eventually(() => relay.silent === 0);
     await fleet.untilRecovered();
     await fleet.finish();
+  });
+
+  it('falls back when a write meets silence, and charges it once on a new connection', async () => {
+    const relay = forTest(await startRelay(postgres.port));
+    const pool = new pg.Pool({ connectionString: urlAt(relay.port), max: 1 });
+    onTestFinished(() => pool.end());
+    const { limiter, used } = watched(forTest(postgresStore({ pool })), { timeoutMs: 1000 });
+    await limiter.consume('unheard');
+    relay.silenceAt('api:unheard', 'SET value');
+    expect((await limiter.consume('unheard')).source).toBe('fallback');
+    expect([await used('unheard'), relay.silent]).toEqual([2, 0]);
   });
 
   it("falls back while the user's pool is exhausted, and writes those calls back once", async () => {
