@@ -3,10 +3,17 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, cpSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join, posix } from 'node:path';
-import { bundleLibraries } from './bundle.js';
+import { bundle } from './bundle.js';
+
+/** What tests and the benchmark load from dist/ by its path, besides the public entries. */
+const INNER_ENTRIES = [
+  ...['server/index', 'replay/index', 'http/request-limiter'],
+  ...['config/read', 'config/threaded-read', 'identity/key-table'],
+];
 
 const { exports, bin } = JSON.parse(readFileSync('package.json', 'utf8'));
 const entries = Object.values(exports).filter((entry) => entry.import);
+const nameOf = (file) => posix.relative('dist/esm', file).replace(/\.js$/, '');
 const declarationOf = (file) => join(file.replace(/\.js$/, '.d.ts'));
 
 /** The declaration files that the entry points lead to. */
@@ -20,8 +27,9 @@ function publicDeclarations() {
 }
 
 rmSync('dist', { recursive: true, force: true });
-execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '--outDir', 'dist/esm'], { stdio: 'inherit' });
-await bundleLibraries('dist/esm');
+const tsc = ['node_modules/typescript/bin/tsc', '--emitDeclarationOnly', '--outDir', 'dist/esm'];
+execFileSync(process.execPath, tsc, { stdio: 'inherit' });
+await bundle('dist/esm', [...entries.map((entry) => nameOf(entry.import)), nameOf(bin.sluicegate), ...INNER_ENTRIES]);
 cpSync('src', 'dist/esm', { recursive: true, filter: (path) => statSync(path).isDirectory() || !path.endsWith('.ts') });
 chmodSync(bin.sluicegate, 0o755);
 

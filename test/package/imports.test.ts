@@ -84,13 +84,13 @@ const ENTRIES = Object.values(exports).flatMap(
 );
 
 test.each(ENTRIES.filter((entry) => entry !== 'config/index.ts'))(
-  '%s loads none of the file reader or the server, and no bundled library',
+  '%s loads none of the file reader or the server, and none of their libraries',
   async (entry) => {
     const { files, outside } = await loadedBy(entry);
     expect(files).toContain(entry);
     expect(files.filter((file) => /^(config|server|demo|replay|cli)\//.test(file))).toEqual([]);
-    const installed = Object.keys({ ...dependencies, ...peerDependencies });
-    expect(outside.filter((path) => !/^(node|cloudflare):/.test(path) && !isIn(installed, path))).toEqual([]);
+    const allowed = [...Object.keys({ ...dependencies, ...peerDependencies }), '@noble/hashes', 'ipaddr.js'];
+    expect(outside.filter((path) => !/^(node|cloudflare):/.test(path) && !isIn(allowed, path))).toEqual([]);
   },
 );
 
