@@ -52,27 +52,36 @@ describeWith(['postgres', 'pgbouncer'], 'a busy PostgreSQL is not down', () => {
     expect(sum(results.map(({ allowed }) => allowed))).toBeLessThanOrEqual(100);
   });
 
+  const ROW_LOCK = "SELECT FROM locked WHERE key = 'sluicegate:api:a' FOR UPDATE";
   it.each([
-    ['the row', "SELECT FROM locked WHERE key = 'sluicegate:api:a' FOR UPDATE"],
-    ['the table', 'LOCK TABLE locked'],
-  ])('refuses calls while another program locks %s, and charges none later', async (_, lock) => {
-    const early = watched(open({ table: 'locked' }));
-    await early.limiter.reset('a');
-    await early.limiter.consume('a');
-    const client = new pg.Client(postgres.url);
-    await client.connect();
-    await client.query(`BEGIN; ${lock}`);
+    ['the row', 0, ROW_LOCK],
+    ['the row', 70, ROW_LOCK],
+    ['the table', 0, 'LOCK TABLE locked'],
+    ['the table', 70, 'LOCK TABLE locked'],
+  ])(
+    'refuses calls while another program locks %s, and charges none later (after %i reads)',
+    async (_, reads, lock) => {
+      const early = watched(open({ table: 'locked' }));
+      await early.limiter.reset('a');
+      await inTurn(reads, () => early.limiter.peek('a'));
+      await early.limiter.consume('a');
+      const client = new pg.Client(postgres.url);
+      await client.connect();
+      await client.query(`BEGIN; ${lock}`);
 
-    const late = watched(open({ table: 'locked' }));
-    const spread = ({ limiter }) =>
-      atOnce(8, (i) => new Promise((resolve) => setTimeout(() => resolve(limiter.consume('a')), 40 * i)));
-    const decisions = (await Promise.all([early, late].map(spread))).flat();
-    expect(decisions.map(({ reason }) => reason)).toEqual(Array(16).fill('overloaded'));
-    expect((await postgres.query("SELECT FROM pg_stat_activity WHERE wait_event = 'relation'")).length).toBeLessThan(6);
-    await client.end();
-    expect([await early.used('a'), early.changes(), late.changes()]).toEqual([1, [], []]);
-    expect(early.events[0].error.message).toMatch(/: it is busy: canceling statement/);
-  });
+      const late = watched(open({ table: 'locked' }));
+      const spread = ({ limiter }) =>
+        atOnce(8, (i) => new Promise((resolve) => setTimeout(() => resolve(limiter.consume('a')), 40 * i)));
+      const decisions = (await Promise.all([early, late].map(spread))).flat();
+      expect(decisions.map(({ reason }) => reason)).toEqual(Array(16).fill('overloaded'));
+      expect((await postgres.query("SELECT FROM pg_stat_activity WHERE wait_event = 'relation'")).length).toBeLessThan(
+        6,
+      );
+      await client.end();
+      expect([await early.used('a'), early.changes(), late.changes()]).toEqual([1, [], []]);
+      expect(early.events[0].error.message).toMatch(/: it is busy: canceling statement/);
+    },
+  );
 
   it('waits for its one connection when the server has room for no more', async () => {
     await postgres.query(

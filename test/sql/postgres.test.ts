@@ -135,7 +135,9 @@ describeWith(['postgres', 'pgbouncer'], 'the PostgreSQL store', () => {
       return decisions.map(({ remaining }) => remaining);
     };
     expect(await inTurn(40, round)).toEqual(Array.from({ length: 40 }, (_, i) => [99, ...Array(4).fill(99 - i)]));
-    expect([events, await queryAt(bouncer.url, 'SELECT FROM pg_prepared_statements')]).toEqual([[], []]);
+    const leftovers =
+      "SELECT name FROM pg_prepared_statements UNION SELECT name FROM pg_settings WHERE name IN ('lock_timeout', 'enable_seqscan') AND source = 'session'";
+    expect([events, await queryAt(bouncer.url, leftovers)]).toEqual([[], []]);
   });
 
   it('swaps a batch whole or not at all', async () => {

@@ -1,3 +1,4 @@
+import type { StopSignal } from '../records/aborter.js';
 import type { Progress } from '../records/transaction.js';
 import { hasPausedSince, noteUse } from '../remote/pauses.js';
 import { withRemedy } from './errors.js';
@@ -34,14 +35,13 @@ export class Connections {
 
   /** If the connection turns out to be stale, `work` gets one more try on a new one. */
   async use<Result>(
-    signal: AbortSignal,
+    signal: StopSignal,
     progress: Progress | undefined,
     work: (loan: Loan) => Promise<Result>,
   ): Promise<Result> {
     for (let isLastTry = false; ; isLastTry = true) {
       if (this.#waiting >= MAX_WAITING) throw new Error('the pool has no free connection');
-      this.#waiting++;
-      const loan = await this.#borrow(signal, progress, isLastTry).finally(() => this.#waiting--);
+      const loan = await this.#borrow(signal, progress, isLastTry);
       try {
         if (signal.aborted) loan.end(false);
         signal.throwIfAborted();
@@ -57,7 +57,7 @@ export class Connections {
     }
   }
 
-  #borrow(signal: AbortSignal, progress: Progress | undefined, isLastTry: boolean): Promise<Loan> {
+  #borrow(signal: StopSignal, progress: Progress | undefined, isLastTry: boolean): Promise<Loan> {
     const { idleCount = 0, waitingCount = 0 } = this.#pool;
     const hasIdle = idleCount > waitingCount;
     if (!hasIdle && progress) {
@@ -67,7 +67,9 @@ export class Connections {
     }
     // A callback, so that the loan listens at once. An error may come in the very packet that ends the login.
     return new Promise((resolve, reject) => {
+      this.#waiting++;
       this.#pool.connect((error, client) => {
+        this.#waiting--;
         if (error) return reject(withRemedy(error));
         // An idle connection that we have never had is one that the pool's owner left.
         const last = this.#lastLoans.get(client!);

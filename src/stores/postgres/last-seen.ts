@@ -40,8 +40,7 @@ export class LastSeen {
     if (this.#shareRight < 0.5 || Number.isNaN(this.#clockOffset)) return undefined;
     const { now } = this;
     const rows = keys.map((key) => liveAt(now, this.#get(key)));
-    // One statement cannot insert all or nothing, other than by an error.
-    return rows.includes(TOO_LONG) || (keys.length > 1 && rows.includes(undefined)) ? undefined : rows;
+    return rows.includes(TOO_LONG) ? undefined : rows;
   }
 
   /** Keeps score from rows that were read, too, so that guessing starts again when it would pay. */

@@ -1,7 +1,8 @@
 import { withDeadline } from '../../common/deadline.js';
+import type { StopSignal } from '../records/aborter.js';
 import type { Progress } from '../records/transaction.js';
 import { codeOf, isConnectionLost, READ_ONLY } from './errors.js';
-import type { PostgresClient } from './options.js';
+import type { NamedStatement, PostgresClient } from './options.js';
 
 /** Longer than the server waits for a lock. A connection that is still silent after it is dead. */
 const ABANDONED_MS = 1500;
@@ -10,8 +11,19 @@ const MAX_TRIAL_MS = 2000;
 
 export type TextRow = Record<string, string>;
 
+interface QueryResult {
+  readonly fields: readonly unknown[];
+  readonly rows: TextRow[];
+}
+
+function rowsOf(reply: QueryResult | QueryResult[]): TextRow[][] {
+  const rows: TextRow[][] = [];
+  for (const result of Array.isArray(reply) ? reply : [reply]) if (result.fields.length > 0) rows.push(result.rows);
+  return rows;
+}
+
 export interface LoanTerms {
-  readonly signal: AbortSignal;
+  readonly signal: StopSignal;
   readonly progress: Progress | undefined;
   /** Whether the connection may have died unnoticed. */
   readonly isInDoubt: boolean;
@@ -34,7 +46,7 @@ export class Loan {
     this.#terms = terms;
     this.#isInDoubt = terms.isInDoubt;
     client.on('error', this.#onError);
-    terms.signal.addEventListener('abort', this.#onAbort);
+    terms.signal.onabort = this.#onAbort;
   }
 
   /** Whether the server has yet to answer on a connection that may have died unnoticed. */
@@ -52,7 +64,7 @@ export class Loan {
   }
 
   /** Runs several statements, and gives the rows of each that has a result. They may take `graceMs` longer than usual. */
-  async query(text: string, graceMs = 0): Promise<TextRow[][]> {
+  async query(statement: string | NamedStatement, graceMs = 0): Promise<TextRow[][]> {
     const { client } = this;
     // The server's own reason for closing the connection says more than the driver's "not queryable".
     if (this.#failure || this.#isOver) throw this.#failure ?? new Error('the connection was given back');
@@ -61,11 +73,10 @@ export class Loan {
     progress?.restartDeadlines(graceMs + trialMs);
     try {
       const reply = await (trialMs > 0
-        ? withDeadline(graceMs + trialMs, () => client.query(text))
-        : client.query(text));
+        ? withDeadline(graceMs + trialMs, () => client.query(statement))
+        : client.query(statement));
       onReply();
-      const results = [reply].flat() as { fields: unknown[]; rows: TextRow[] }[];
-      return results.filter(({ fields }) => fields.length > 0).map(({ rows }) => rows);
+      return rowsOf(reply as QueryResult | QueryResult[]);
     } catch (error) {
       if (isConnectionLost(error) || codeOf(error) === READ_ONLY) this.#failure ??= error;
       throw error;
@@ -75,9 +86,9 @@ export class Loan {
   }
 
   /** `query` for statements that must not run twice. */
-  async commit(text: string, graceMs: number): Promise<TextRow[][]> {
+  async commit(statement: string | NamedStatement, graceMs: number): Promise<TextRow[][]> {
     this.#isCommitting = !this.hasFailed;
-    const rows = await this.query(text, graceMs);
+    const rows = await this.query(statement, graceMs);
     this.#isCommitting = false;
     return rows;
   }
@@ -86,7 +97,7 @@ export class Loan {
     if (this.#isOver) return;
     this.#isOver = true;
     clearTimeout(this.#timer);
-    this.#terms.signal.removeEventListener('abort', this.#onAbort);
+    this.#terms.signal.onabort = null;
     this.client.off('error', this.#onError);
     this.client.release(isBroken || this.hasFailed);
   }

@@ -14,9 +14,16 @@ export interface PostgresPool {
   listenerCount(event: 'error'): number;
 }
 
+/** A statement that a connection plans once. */
+export interface NamedStatement {
+  readonly name: string;
+  readonly text: string;
+  readonly values: string[];
+}
+
 export interface PostgresClient {
   readonly processID?: number | null;
-  query(text: string): Promise<unknown>;
+  query(statement: string | NamedStatement): Promise<unknown>;
   release(destroy?: boolean): void;
   on(event: 'error', listener: (error: Error) => void): unknown;
   off(event: 'error', listener: (error: Error) => void): unknown;

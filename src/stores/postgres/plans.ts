@@ -1,39 +1,38 @@
 import type { Loan } from './loan.js';
 import type { PostgresClient } from './options.js';
-import type { Statements } from './statements.js';
+import { sessionSettings } from './statements.js';
 
-/** Preparing takes two round trips, which a short-lived process would not earn back. */
+/** Preparing takes a round trip, which a short-lived process would not earn back. */
 const USES_BEFORE_PREPARING = 32;
 
+interface Readiness {
+  uses: number;
+  /** The session's lock timeout. Infinity until it is set. */
+  waitMs: number;
+  isPooled: boolean;
+}
+
 /**
- * Prepares the frequent statements, since planning one costs more than running it. Only on the store's own connections,
- * and not through a pooler, where the next statement may reach another session.
+ * Readies connections for named statements, since planning one costs more than running it. Only the store's own, and
+ * not through a pooler, where the next statement may reach another session.
  */
 export class Preparer {
-  readonly #sql: Statements;
-  readonly #uses = new WeakMap<PostgresClient, number>();
-  readonly #prepared = new WeakSet<PostgresClient>();
+  readonly #readiness = new WeakMap<PostgresClient, Readiness>();
 
-  constructor(sql: Statements) {
-    this.#sql = sql;
+  /** Whether named statements can run on the connection, and wait no longer than `waitMs` for a lock. */
+  isReady({ client }: Loan, waitMs: number): boolean {
+    return (this.#readiness.get(client)?.waitMs ?? Infinity) <= waitMs;
   }
 
-  areOn({ client }: Loan): boolean {
-    return this.#prepared.has(client);
-  }
-
-  /** Counts a use of the connection, and says whether it is time to `prepare` it. */
-  areDue({ client }: Loan): boolean {
-    const uses = (this.#uses.get(client) ?? 0) + 1;
-    this.#uses.set(client, uses);
-    return uses === USES_BEFORE_PREPARING;
-  }
-
-  async prepare(loan: Loan, waitMs: number): Promise<void> {
-    // A pooler makes up the process id that it gives at login.
-    const [session] = await loan.query('SELECT pg_backend_pid()::text AS id');
-    if (Number(session![0]!.id) !== loan.client.processID) return;
-    await loan.query(this.#sql.prepare(waitMs));
-    this.#prepared.add(loan.client);
+  /** Counts a use of a connection that is not ready, and readies it when that is due. Gives whether it now is. */
+  async prepare(loan: Loan, waitMs: number): Promise<boolean> {
+    const { client } = loan;
+    const readiness = this.#readiness.get(client) ?? { uses: 0, waitMs: Infinity, isPooled: false };
+    this.#readiness.set(client, readiness);
+    if (readiness.isPooled || ++readiness.uses < USES_BEFORE_PREPARING) return false;
+    const [applied] = await loan.query(sessionSettings(Number(client.processID), waitMs));
+    if (applied!.length > 0) readiness.waitMs = waitMs;
+    else readiness.isPooled = true;
+    return !readiness.isPooled;
   }
 }

@@ -1,21 +1,23 @@
-// Each string is one round trip. Several statements can travel together only as plain text, which also suits PgBouncer.
+// Each statement here is one round trip. Several statements can travel together only as plain text, which also suits PgBouncer.
 // So values are written into it, but only as digits, hex, and keys that `encodeKey` has made harmless.
 import { KEYS_PER_PAGE } from '../sql/listing.js';
 import { ROWS_PER_SWEEP } from '../sql/sweeper.js';
 import { MAX_WAIT_MS } from './contention.js';
 import type { Row } from './last-seen.js';
+import type { NamedStatement } from './options.js';
 
 /** ASCII with no space, quote, backslash or brace, so it is safe in an array's literal and in any database's encoding. */
 const encodeKey = (key: string): string => (/^[\w:./-]*$/.test(key) ? key : encodeURI(key).replaceAll("'", '%27'));
 export const decodeKey = (key: string): string => (key.includes('%') ? decodeURIComponent(key) : key);
 
-/** Of one item or more. */
-const array = (items: readonly (string | number)[], type: string): string => `'{"${items.join('","')}"}'::${type}[]`;
-const keyArray = (keys: readonly string[]): string => array(keys.map(encodeKey), 'text');
-const epochMs = (time: string): string => `floor(extract(epoch FROM ${time}) * 1000)::bigint`;
+const array = (items: readonly (string | number)[]): string => `{${items.join(',')}}`;
+const keyArray = (keys: readonly string[]): string => array(keys.map((key) => `"${encodeKey(key)}"`));
+const recordArray = (rows: readonly (Row | undefined)[]): string =>
+  array(rows.map((row) => (row ? row.hex || '""' : 'NULL')));
+const quoted = (value: string): string => `'${value}'`;
+const epochMs = (time: string): string => `floor(date_part('epoch', ${time}) * 1000)::bigint`;
 const NOW = `${epochMs('clock_timestamp()')}::text AS now`;
 const ROW_AS_TEXT = `concat_ws(' ', key, expires_at, encode(value, 'hex'))`;
-const bytes = ({ hex }: Row): string => `E'\\\\x${hex}'`;
 
 /** What becomes of one key's row. Undefined means none. */
 export interface RowChange {
@@ -24,37 +26,63 @@ export interface RowChange {
   readonly after: Row | undefined;
 }
 
-function columnsOf(changes: readonly RowChange[]): [keys: string, values: string, expiries: string] {
-  const keys = changes.map(({ key }) => key);
-  const values = changes.map(({ after }) => after!.hex);
-  const expiries = changes.map(({ after }) => after!.expiry);
-  return [keyArray(keys), array(values, 'text'), array(expiries, 'bigint')];
+/** How a frequent statement travels: by name on a connection that is ready for that, or else whole. */
+export interface Delivery {
+  /** The longest that the server may wait for a lock. */
+  readonly waitMs: number;
+  readonly isNamed: boolean;
 }
 
-const givenRows = (keys: string, values: string, expiries: string): string =>
-  `unnest(${keys}::text[], ${values}::text[], ${expiries}::bigint[]) AS given (key, value, expiry)`;
-const update = (table: string, rows: string): string =>
-  `UPDATE ${table} stored SET value = decode(given.value, 'hex'), expires_at = expiry FROM ${rows} WHERE stored.key = given.key`;
+function columnsOf(changes: readonly RowChange[]): [keys: string, values: string, expiries: string] {
+  return [
+    keyArray(changes.map(({ key }) => key)),
+    recordArray(changes.map(({ before, after }) => (after === before ? undefined : after))),
+    array(changes.map(({ after }) => after?.expiry ?? 0)),
+  ];
+}
 
-/** The statements that may be prepared. Each takes literals, or the placeholders for them. */
+function givenRows(changes: readonly RowChange[]): string {
+  const [keys, values, expiries] = columnsOf(changes);
+  return `unnest('${keys}'::text[], '${values}'::text[], '${expiries}'::bigint[]) AS given (key, value, expiry)`;
+}
+
+const insertInto = (table: string): string => `INSERT INTO ${table} AS stored (key, value, expires_at)`;
+const OR_REPLACE = 'ON CONFLICT (key) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at';
+
+/** The statements that may be named. Each takes literals, or the placeholders for them. */
 const FREQUENT = {
   readOne: (table, key) => `SELECT (SELECT ${ROW_AS_TEXT} FROM ${table} WHERE key = ${key}) AS found, ${NOW}`,
+  readAll: (table, keys) =>
+    `SELECT string_agg(${ROW_AS_TEXT}, ' ') AS found, ${NOW} FROM ${table} WHERE key = ANY (${keys}::text[])`,
   addOne: (table, key, value, expiry, now) =>
-    `INSERT INTO ${table} AS stored (key, value, expires_at) VALUES (${key}, ${value}, ${expiry})
-      ON CONFLICT (key) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at
-      WHERE stored.expires_at <= ${now} RETURNING ${NOW}`,
+    `${insertInto(table)} VALUES (${key}, decode(${value}, 'hex'), ${expiry})
+      ${OR_REPLACE} WHERE stored.expires_at <= ${now} RETURNING ${NOW}`,
   swapOne: (table, key, value, expiry, seen) =>
-    `UPDATE ${table} SET value = ${value}, expires_at = ${expiry} WHERE key = ${key} AND value = ${seen} RETURNING ${NOW}`,
-  swapAll: (table, keys, values, expiries, seen) =>
-    `WITH swapped AS (
-      ${update(table, givenRows(keys, values, expiries))} AND cardinality(${keys}::text[]) = (
-        SELECT count(*) FROM (
-          SELECT FROM unnest(${keys}::text[], ${seen}::text[]) AS seen (key, value) JOIN ${table} held USING (key)
-          WHERE held.value = decode(seen.value, 'hex') FOR UPDATE OF held SKIP LOCKED
-        ) unchanged
-      ) RETURNING 1
-    ) SELECT ${NOW} FROM swapped LIMIT 1`,
+    `UPDATE ${table} SET value = decode(${value}, 'hex'), expires_at = ${expiry}
+      WHERE key = ${key} AND value = decode(${seen}, 'hex') RETURNING ${NOW}`,
+  // No join with the table, not even to update it: a plan that was made while it was small would go on reading it whole.
+  swapAll: (table, keys, values, expiries, seen, now) =>
+    `WITH checked AS (
+      SELECT key, decode(value, 'hex') AS value, expiry, seen IS NULL AS is_new, EXISTS (
+        SELECT FROM ${table} held
+        WHERE held.key = given.key AND coalesce(held.value = decode(seen, 'hex'), held.expires_at <= ${now})
+        FOR UPDATE SKIP LOCKED
+      ) AS is_held
+      FROM unnest(${keys}::text[], ${values}::text[], ${expiries}::bigint[], ${seen}::text[])
+        AS given (key, value, expiry, seen)
+    ), unchanged AS (
+      SELECT FROM checked
+      HAVING every(is_held OR is_new AND (SELECT true FROM ${table} WHERE key = checked.key) IS NULL)
+    ), replaced AS (
+      ${insertInto(table)} SELECT key, value, expiry FROM checked, unchanged WHERE is_held AND value IS NOT NULL
+      ${OR_REPLACE}
+    ), added AS (
+      ${insertInto(table)} SELECT key, value, expiry FROM checked, unchanged WHERE NOT is_held AND value IS NOT NULL
+      ORDER BY key COLLATE "C"
+    ) SELECT ${NOW} FROM unchanged`,
 } satisfies Record<string, (table: string, ...values: string[]) => string>;
+
+type FrequentName = keyof typeof FREQUENT;
 
 // A table that was small when it was last analysed would be read whole, and a bitmap scan's rows would need sorting.
 const BY_INDEX = `SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
@@ -63,12 +91,21 @@ const BY_INDEX = `SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = 
 const begin = (waitMs: number): string => `BEGIN ISOLATION LEVEL READ COMMITTED;
   SET LOCAL idle_in_transaction_session_timeout = 1000; SET LOCAL lock_timeout = ${waitMs}; ${BY_INDEX}`;
 const BEGIN = begin(MAX_WAIT_MS);
-const loneRow = (waitMs: number): string => `SET LOCAL lock_timeout = ${waitMs}; SET LOCAL enable_seqscan = off; `;
+
+/**
+ * Sets for good what named statements need, of the settings that the server has, and returns a row for each. It sets
+ * none behind a pooler, which makes up the process id that it gives at login.
+ */
+export const sessionSettings = (processId: number, waitMs: number): string =>
+  `SELECT set_config(name, wanted, false) FROM (
+    VALUES ('lock_timeout', '${waitMs}'), ('enable_seqscan', 'off'), ('plan_cache_mode', 'force_generic_plan')
+  ) AS settings (name, wanted) WHERE pg_backend_pid() = ${processId} AND current_setting(name, true) IS NOT NULL`;
 
 /** The SQL for one table. Results are text, whatever type parsers the user's pool has. */
 export class Statements {
   readonly schema: string;
   readonly #table: string;
+  readonly #namedTexts: Partial<Record<FrequentName, string>> = {};
 
   constructor(table: string) {
     const parts = table.split('.');
@@ -88,9 +125,11 @@ export class Statements {
     return `${BEGIN} SELECT pg_advisory_xact_lock(hashtext('sluicegate: create table')); ${this.schema} COMMIT`;
   }
 
-  /** Returns what `lockAndRead` does, for one key and with no lock. */
-  read(key: string, waitMs: number, isPrepared: boolean): string {
-    return loneRow(waitMs) + this.#run('readOne', [`'${encodeKey(key)}'`], isPrepared);
+  /** Returns what `lockAndRead` does, with no lock. */
+  read(keys: readonly string[], delivery: Delivery): string | NamedStatement {
+    return keys.length > 1
+      ? this.#frequent('readAll', [keyArray(keys)], delivery)
+      : this.#frequent('readOne', [encodeKey(keys[0]!)], delivery);
   }
 
   /**
@@ -102,7 +141,7 @@ export class Statements {
     return `${begin(waitMs)} SET LOCAL statement_timeout = ${waitMs};
       SELECT string_agg(${ROW_AS_TEXT}, ' ') AS found,
         ${NOW}
-      FROM (SELECT * FROM ${this.#table} WHERE key = ANY (${keyArray(keys)}) ORDER BY key FOR UPDATE) locked`;
+      FROM (SELECT * FROM ${this.#table} WHERE key = ANY ('${keyArray(keys)}') ORDER BY key FOR UPDATE) locked`;
   }
 
   /**
@@ -111,8 +150,8 @@ export class Statements {
    */
   insert(changes: readonly RowChange[]): string {
     return `WITH added AS (
-        INSERT INTO ${this.#table} (key, value, expires_at)
-          SELECT key, decode(value, 'hex'), expiry FROM ${givenRows(...columnsOf(changes))} ORDER BY key COLLATE "C"
+        ${insertInto(this.#table)}
+          SELECT key, decode(value, 'hex'), expiry FROM ${givenRows(changes)} ORDER BY key COLLATE "C"
           ON CONFLICT DO NOTHING RETURNING 1
       ) SELECT count(*)::text AS added FROM added`;
   }
@@ -121,37 +160,26 @@ export class Statements {
   changeAndCommit(changes: readonly RowChange[]): string {
     const updates = changes.filter(({ before, after }) => before && after);
     const deletions = changes.filter(({ after }) => !after).map(({ key }) => key);
-    const deletion = deletions.length > 0 ? `DELETE FROM ${this.#table} WHERE key = ANY (${keyArray(deletions)});` : '';
-    return `${updates.length > 0 ? `${update(this.#table, givenRows(...columnsOf(updates)))};` : ''} ${deletion} COMMIT`;
+    const deletion =
+      deletions.length > 0 ? `DELETE FROM ${this.#table} WHERE key = ANY ('${keyArray(deletions)}');` : '';
+    if (updates.length === 0) return `${deletion} COMMIT`;
+    return `UPDATE ${this.#table} stored SET value = decode(given.value, 'hex'), expires_at = expiry
+      FROM ${givenRows(updates)} WHERE stored.key = given.key; ${deletion} COMMIT`;
   }
 
   /**
-   * Makes all the changes if every row is still as it was, and then returns the time. Only a lone row may be new, or
-   * replace one that has expired.
+   * Makes all the changes if every row is still as it was, and then returns the time. A row that has expired by `now`
+   * counts as none. It deletes nothing, and of several rows some may stay as they are. If another process is adding
+   * one of several rows at that very moment, it fails with a unique violation.
    */
-  swap(changes: readonly RowChange[], now: number, waitMs: number, isPrepared: boolean): string {
+  swap(changes: readonly RowChange[], now: number, delivery: Delivery): string | NamedStatement {
     if (changes.length > 1) {
-      const seen = array(
-        changes.map(({ before }) => before!.hex),
-        'text',
-      );
-      return `SET LOCAL lock_timeout = ${waitMs}; ${BY_INDEX} ${this.#run('swapAll', [...columnsOf(changes), seen], isPrepared)}`;
+      const seen = recordArray(changes.map(({ before }) => before));
+      return this.#frequent('swapAll', [...columnsOf(changes), seen, `${now}`], delivery);
     }
     const { key, before, after } = changes[0]!;
-    const row = [`'${encodeKey(key)}'`, bytes(after!), `${after!.expiry}`];
-    return (
-      loneRow(waitMs) +
-      (before
-        ? this.#run('swapOne', [...row, bytes(before)], isPrepared)
-        : this.#run('addOne', [...row, `${now}`], isPrepared))
-    );
-  }
-
-  prepare(waitMs: number): string {
-    const statements = Object.entries(FREQUENT).map(
-      ([name, text]) => `PREPARE ${name} AS ${text(this.#table, '$1', '$2', '$3', '$4')}`,
-    );
-    return `SET LOCAL lock_timeout = ${waitMs}; ${statements.join('; ')}`;
+    const values = [encodeKey(key), after!.hex, `${after!.expiry}`, before ? before.hex : `${now}`];
+    return this.#frequent(before ? 'swapOne' : 'addOne', values, delivery);
   }
 
   /** A sweep skips locked rows, so it never waits for a call. */
@@ -174,8 +202,13 @@ export class Statements {
       COMMIT`;
   }
 
-  #run(name: keyof typeof FREQUENT, values: readonly string[], isPrepared: boolean): string {
-    const text: (table: string, ...values: string[]) => string = FREQUENT[name];
-    return isPrepared ? `EXECUTE ${name} (${values.join(', ')})` : text(this.#table, ...values);
+  #frequent(name: FrequentName, values: string[], { waitMs, isNamed }: Delivery): string | NamedStatement {
+    const textOf: (table: string, ...values: string[]) => string = FREQUENT[name];
+    if (!isNamed) {
+      const text = textOf(this.#table, ...values.map(quoted));
+      return `SET LOCAL lock_timeout = ${waitMs}; SET LOCAL enable_seqscan = off; ${text}`;
+    }
+    this.#namedTexts[name] ??= textOf(this.#table, ...values.map((_, i) => `$${i + 1}`));
+    return { name, text: this.#namedTexts[name], values };
   }
 }

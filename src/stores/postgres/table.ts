@@ -1,4 +1,5 @@
 import { setTimeout as pause } from 'node:timers/promises';
+import type { StopSignal } from '../records/aborter.js';
 import type { Decide } from '../records/definition.js';
 import type { Progress } from '../records/transaction.js';
 import { keysInPages } from '../sql/listing.js';
@@ -34,7 +35,7 @@ export class PostgresTable {
     this.#connections = connections;
     this.#sql = new Statements(name);
     this.#mayCreate = mayCreate;
-    this.#writer = new RowWriter(this.#sql, this.#contention, mayPrepare ? new Preparer(this.#sql) : undefined);
+    this.#writer = new RowWriter(this.#sql, this.#contention, mayPrepare ? new Preparer() : undefined);
     this.#sweeper = new Sweeper((signal) => this.#sweep(signal), report);
   }
 
@@ -48,7 +49,7 @@ export class PostgresTable {
     this.#sweeper.sweepNow();
   }
 
-  transact(keys: string[], decide: Decide, signal: AbortSignal, progress: Progress | undefined): Promise<void> {
+  transact(keys: string[], decide: Decide, signal: StopSignal, progress: Progress | undefined): Promise<void> {
     const timeoutMs = progress?.timeoutMs ?? Infinity;
     return this.#whenFree(signal, progress, async (loan) => {
       for (; ; signal.throwIfAborted()) {
@@ -88,11 +89,11 @@ export class PostgresTable {
 
   /** Work is tried again only when nothing can have been written. A lost commit is a failure. */
   async #whenFree<Result>(
-    signal: AbortSignal,
+    signal: StopSignal,
     progress: Progress | undefined,
     work: (loan: Loan) => Promise<Result>,
   ): Promise<Result> {
-    for (; ; await pause(Math.random() * BUSY_PAUSE_MS, undefined, { signal })) {
+    for (; ; signal.throwIfAborted()) {
       try {
         return await this.#withTable(signal, progress, work);
       } catch (error) {
@@ -100,11 +101,12 @@ export class PostgresTable {
         this.#contention.noteBusy();
         progress?.noteBusy((error as Error).message);
       }
+      await pause(Math.random() * BUSY_PAUSE_MS);
     }
   }
 
   async #withTable<Result>(
-    signal: AbortSignal,
+    signal: StopSignal,
     progress: Progress | undefined,
     work: (loan: Loan) => Promise<Result>,
   ): Promise<Result> {

@@ -1,17 +1,27 @@
-import type { Decide, Write } from '../records/definition.js';
+import type { Decide } from '../records/definition.js';
 import { expiryFor } from '../sql/expiry.js';
 import { briefWaitMs, type LockWaits } from './contention.js';
+import { codeOf, UNIQUE_VIOLATION } from './errors.js';
 import { LastSeen, type Row } from './last-seen.js';
 import type { Loan } from './loan.js';
+import type { NamedStatement } from './options.js';
 import type { Preparer } from './plans.js';
-import { decodeKey, type RowChange, type Statements } from './statements.js';
+import { type Delivery, decodeKey, type RowChange, type Statements } from './statements.js';
 
 /** `raced` means that another process made a row for one of the keys meanwhile. The next attempt will lock it. */
 export type WriteResult = 'written' | 'unchanged' | 'raced';
 
 const LOCK_AFTER_LOSS_MS = 100;
 
-const hexOf = (bytes: Uint8Array): string => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString('hex');
+/** Most records pass through here, since a small array is cheap until something asks for its buffer. */
+const scratch = Buffer.alloc(1024);
+
+function hexOf(bytes: Uint8Array): string {
+  const buffer = bytes.length <= scratch.length ? scratch : Buffer.allocUnsafe(bytes.length);
+  buffer.set(bytes);
+  return buffer.toString('hex', 0, bytes.length);
+}
+
 const recordIn = (row: Row | undefined): Buffer | undefined => row && Buffer.from(row.hex, 'hex');
 
 function rowsIn(text: string | undefined): Map<string, Row> {
@@ -23,29 +33,32 @@ function rowsIn(text: string | undefined): Map<string, Row> {
   return rows;
 }
 
+/** What becomes of each key's row, in order. */
 function changesTo(
   keys: readonly string[],
   rows: readonly (Row | undefined)[],
   decide: Decide,
   now: number,
 ): RowChange[] {
-  const rowOf = new Map(keys.map((key, i) => [key, rows[i]]));
-  const changeOf = ({ key, value, expiresAt }: Write): RowChange => {
-    const before = rowOf.get(key);
+  const writes = decide(rows.map(recordIn), now);
+  let next = 0;
+  return keys.map((key, i) => {
+    const before = rows[i];
+    // The writes are in the order of the keys.
+    if (writes[next]?.key !== key) return { key, before, after: before };
+    const { value, expiresAt } = writes[next++]!;
     const expiry = before ? expiryFor(expiresAt, before.expiry, now) : expiresAt;
     return { key, before, after: value && { hex: hexOf(value), expiry } };
-  };
-  return decide(rows.map(recordIn), now)
-    .map(changeOf)
-    .filter(({ before, after }) => before || after);
+  });
 }
 
-const rewritesAll = (changes: readonly RowChange[], keys: readonly string[]): boolean =>
-  changes.length === keys.length && changes.every(({ after }) => after);
+const isChange = ({ before, after }: RowChange): boolean => after !== before;
+const isDeletion = (change: RowChange): boolean => isChange(change) && !change.after;
+const isRewrite = (change: RowChange): boolean => isChange(change) && !isDeletion(change);
 
 /**
  * Decides on some keys' rows and writes them, in the cheapest way that works: by swapping rows that it can guess, by
- * reading a lone row and swapping it, or under locks.
+ * reading them and swapping, or under locks.
  */
 export class RowWriter {
   readonly #sql: Statements;
@@ -63,62 +76,57 @@ export class RowWriter {
 
   async attempt(loan: Loan, keys: readonly string[], decide: Decide, timeoutMs: number): Promise<WriteResult> {
     // On a busy key a swap would lose to those that queue for its lock.
-    const maySwap = this.#contention.graceMs === 0 && performance.now() >= this.#lockUntil;
-    if (maySwap && this.#plans?.areDue(loan)) await this.#plans.prepare(loan, briefWaitMs(timeoutMs));
+    if (this.#contention.graceMs > 0 || performance.now() < this.#lockUntil) {
+      return this.#underLocks(loan, keys, decide, timeoutMs);
+    }
+    const waitMs = briefWaitMs(timeoutMs);
+    const plans = this.#plans;
+    const isNamed = plans !== undefined && (plans.isReady(loan, waitMs) || (await plans.prepare(loan, waitMs)));
+    const delivery = { waitMs, isNamed };
+
     // A swap that was written to a dead connection could not be repeated.
-    const guessed = maySwap && !loan.isInDoubt ? this.#lastSeen.guess(keys) : undefined;
+    const guessed = loan.isInDoubt ? undefined : this.#lastSeen.guess(keys);
     if (guessed) {
       const { now } = this.#lastSeen;
       const changes = changesTo(keys, guessed, decide, now);
-      // Only a write checks a guess.
-      if (rewritesAll(changes, keys) && (await this.#swap(loan, changes, now, timeoutMs))) {
+      // A key is refused only by the database's own time.
+      if (changes.every(isRewrite) && (await this.#swap(loan, changes, now, delivery))) {
         this.#lastSeen.score(true);
         return 'written';
       }
     }
-    const isLone = maySwap && keys.length === 1 && !this.#lastSeen.isLong(keys[0]!);
-    return (
-      (isLone ? await this.#readAndSwap(loan, keys, decide, timeoutMs) : undefined) ??
-      this.#underLocks(loan, keys, decide, timeoutMs)
-    );
+
+    // To plan the swap of several rows costs more than to lock them.
+    if ((isNamed || keys.length === 1) && !keys.some((key) => this.#lastSeen.isLong(key))) {
+      const { rows, now } = await this.#read(loan, keys, this.#sql.read(keys, delivery), 0, timeoutMs);
+      const changes = changesTo(keys, rows, decide, now);
+      if (!changes.some(isChange)) return 'unchanged';
+      if (!changes.some(isDeletion)) {
+        if (await this.#swap(loan, changes, now, delivery)) return 'written';
+        this.#lockUntil = performance.now() + LOCK_AFTER_LOSS_MS;
+      }
+    }
+    return this.#underLocks(loan, keys, decide, timeoutMs);
   }
 
-  #isPrepared(loan: Loan): boolean {
-    return this.#plans?.areOn(loan) ?? false;
-  }
-
-  async #swap(loan: Loan, changes: readonly RowChange[], now: number, timeoutMs: number): Promise<boolean> {
-    const [swapped] = await loan.commit(
-      this.#sql.swap(changes, now, briefWaitMs(timeoutMs), this.#isPrepared(loan)),
-      0,
-    );
-    if (swapped!.length === 0) return false;
-    this.#lastSeen.noteTime(Number(swapped![0]!.now));
-    for (const { key, after } of changes) this.#lastSeen.set(key, after);
+  async #swap(loan: Loan, changes: readonly RowChange[], now: number, delivery: Delivery): Promise<boolean> {
+    try {
+      const [swapped] = await loan.commit(this.#sql.swap(changes, now, delivery), 0);
+      if (swapped!.length === 0) return false;
+      this.#lastSeen.noteTime(Number(swapped![0]!.now));
+    } catch (error) {
+      if (codeOf(error) === UNIQUE_VIOLATION) return false;
+      throw error;
+    }
+    for (const change of changes) if (isChange(change)) this.#lastSeen.set(change.key, change.after);
     return true;
   }
 
-  /** Undefined if it takes locks after all. */
-  async #readAndSwap(
-    loan: Loan,
-    keys: readonly string[],
-    decide: Decide,
-    timeoutMs: number,
-  ): Promise<WriteResult | undefined> {
-    const { rows, now } = await this.#read(loan, keys, timeoutMs, (waitMs) =>
-      this.#sql.read(keys[0]!, waitMs, this.#isPrepared(loan)),
-    );
-    const changes = changesTo(keys, rows, decide, now);
-    if (changes.length === 0) return 'unchanged';
-    if (!rewritesAll(changes, keys)) return undefined;
-    if (await this.#swap(loan, changes, now, timeoutMs)) return 'written';
-    this.#lockUntil = performance.now() + LOCK_AFTER_LOSS_MS;
-    return undefined;
-  }
-
   async #underLocks(loan: Loan, keys: readonly string[], decide: Decide, timeoutMs: number): Promise<WriteResult> {
-    const { rows, now } = await this.#read(loan, keys, timeoutMs, (waitMs) => this.#sql.lockAndRead(keys, waitMs));
-    const changes = changesTo(keys, rows, decide, now);
+    const lockGraceMs = this.#contention.graceMs;
+    const locking = this.#sql.lockAndRead(keys, lockGraceMs || briefWaitMs(timeoutMs));
+    const { rows, now } = await this.#read(loan, keys, locking, lockGraceMs, timeoutMs);
+    const changes = changesTo(keys, rows, decide, now).filter(isChange);
     const insertions = changes.filter(({ before }) => !before);
 
     const { graceMs } = this.#contention;
@@ -136,12 +144,12 @@ export class RowWriter {
   async #read(
     loan: Loan,
     keys: readonly string[],
+    statement: string | NamedStatement,
+    graceMs: number,
     timeoutMs: number,
-    statement: (waitMs: number) => string,
   ): Promise<{ rows: (Row | undefined)[]; now: number }> {
-    const { graceMs } = this.#contention;
     const sentAt = performance.now();
-    const [result] = await loan.query(statement(graceMs || briefWaitMs(timeoutMs)), graceMs);
+    const [result] = await loan.query(statement, graceMs);
     this.#contention.noteReply(performance.now() - sentAt, timeoutMs);
     const now = Number(result![0]!.now);
     const found = rowsIn(result![0]!.found);

@@ -6,6 +6,7 @@ import { Health } from '../remote/health.js';
 import { Lane } from '../remote/lane.js';
 import { ADMIN_TIMEOUT_MS, RemoteBackend } from '../remote/remote-backend.js';
 import type { Store } from '../store.js';
+import { Aborter, type StopSignal } from './aborter.js';
 import type { Decide, StoreDefinition } from './definition.js';
 import { checkedPrefix, keysUnder } from './keys.js';
 import { openerOf } from './opener.js';
@@ -22,7 +23,7 @@ const UNSCOPED_NAME = /^(#[\da-f]{64}|:probe|:(marker|fleet|notice)[.\w]+)$/;
 
 /** A built-in store's `transact` may also report its progress. */
 export interface BuiltInDefinition extends StoreDefinition {
-  transact(keys: string[], decide: Decide, signal: AbortSignal, progress?: Progress): unknown;
+  transact(keys: string[], decide: Decide, signal: StopSignal, progress?: Progress): unknown;
 }
 
 /** A store that reads records, decides in this process, and writes them back. */
@@ -50,14 +51,11 @@ export class DefinedBackend extends RemoteBackend {
       maxKeys: this.#maxKeys,
       keyOf: keysUnder(this.#prefix),
       run(transaction) {
-        transaction.aborter = new AbortController();
-        const progress = kind === 'custom' ? undefined : transaction;
-        return definition.transact(
-          [...transaction.keys.sort()],
-          transaction.decide,
-          transaction.aborter.signal,
-          progress,
-        );
+        const isBuiltIn = kind !== 'custom';
+        const aborter = isBuiltIn ? new Aborter() : new AbortController();
+        transaction.aborter = aborter;
+        const keys = [...transaction.keys.sort()];
+        return definition.transact(keys, transaction.decide, aborter.signal, isBuiltIn ? transaction : undefined);
       },
       ...tuning,
     };

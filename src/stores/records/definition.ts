@@ -10,8 +10,8 @@ export interface Write {
 }
 
 /**
- * Turns the records that were read, one for each key and in order, into what to write. `now` is the database's time
- * in epoch milliseconds. Without it, this process's clock is used.
+ * Turns the records that were read, one for each key and in order, into what to write, in that order too. `now` is the
+ * database's time in epoch milliseconds. Without it, this process's clock is used.
  */
 export type Decide = (records: readonly (Uint8Array | undefined | null)[], now?: number) => Write[];
 

@@ -38,7 +38,7 @@ export class Transaction implements Progress {
   /** Calls that came after the start, and need no other key. They join once the store has answered a read. */
   followers: QueuedCall[] = [];
   /** Made only for a store that takes a signal. */
-  aborter: AbortController | undefined;
+  aborter: { abort(): void } | undefined;
   stage: 'filling' | 'running' | 'over' = 'filling';
   /** The latest result of `decide`. */
   decided: { calls: readonly QueuedCall[]; decisions: (EngineDecision | undefined)[] } | undefined;

@@ -1,4 +1,5 @@
 import { setTimeout as pause } from 'node:timers/promises';
+import type { StopSignal } from '../records/aborter.js';
 import type { Decide } from '../records/definition.js';
 import type { Progress } from '../records/transaction.js';
 import { expiryFor } from '../sql/expiry.js';
@@ -54,7 +55,7 @@ export class SqliteTable {
     this.#sweeper.sweepNow();
   }
 
-  async transact(keys: string[], decide: Decide, signal: AbortSignal, progress: Progress | undefined): Promise<void> {
+  async transact(keys: string[], decide: Decide, signal: StopSignal, progress: Progress | undefined): Promise<void> {
     const work: Work<void> = (sql, database) => atomically(database, () => readAndWrite(sql, keys, decide));
     await this.#whenFree(signal, work, progress);
     this.#sweeper.noteWrite();
@@ -86,11 +87,12 @@ export class SqliteTable {
     });
   }
 
-  async #whenFree<Result>(signal: AbortSignal, work: Work<Result>, progress?: Progress): Promise<Result> {
-    for (; !this.#isClosed; await pause(1 + Math.random() * MAX_PAUSE_MS, undefined, { signal })) {
+  async #whenFree<Result>(signal: StopSignal, work: Work<Result>, progress?: Progress): Promise<Result> {
+    for (; !this.#isClosed; signal.throwIfAborted()) {
       const done = this.#tryOnce(work);
       if (done) return done.result;
       progress?.noteBusy('the database is locked');
+      await pause(1 + Math.random() * MAX_PAUSE_MS);
     }
     throw new Error('the store is closed');
   }
