@@ -1,4 +1,4 @@
-// The script's two paths, the order of calls, and long logs.
+// The script's short and general paths, the order of calls, and long logs.
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { Redis } from 'ioredis';
@@ -9,7 +9,7 @@ import { StoreError } from '../../src/model/outcome.js';
 import { Policy } from '../../src/model/policy.js';
 import { adjustmentFor } from '../../src/model/ticket.js';
 import { redisStore } from '../../src/stores/redis/index.js';
-import { CallBatch } from '../../src/stores/remote/batch.js';
+import { Stagger } from '../../src/stores/remote/stagger.js';
 import { anyLimit, costFor, pauseFor } from '../support/arbitraries.js';
 import { describeWith } from '../support/programs.js';
 import { startRedis } from '../support/redis.js';
@@ -56,9 +56,7 @@ describeWith(['redis-server'], 'the Redis script', () => {
     // The general path takes over a batch at its first call that is not short.
     const opener = [{ policy: new Policy({ scope: 'opener', limits: [], ...PATIENT }), key: '', cost: 0 }];
     // Equal calls in a batch share one spare expiry, so the bytes match only if no batch is cut in two.
-    const uncut = vi.spyOn(CallBatch.prototype, 'halves').mockImplementation(function () {
-      return [this];
-    });
+    const uncut = vi.spyOn(Stagger.prototype, 'isDue').mockReturnValue(false);
     onTestFinished(() => uncut.mockRestore());
     const stored = (prefix) => client.mgetBuffer(['api:a', 'api:b', 'other:a', 'other:b'].map((key) => prefix + key));
 

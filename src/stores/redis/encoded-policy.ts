@@ -24,7 +24,7 @@ const cache = new BoundedMap<string, EncodedPolicy>(4096);
 
 export const hasEntries = (limit: Meter): boolean => LUA_FORMS[limit.luaForm]!.hasEntries === true;
 
-const hasShortForm = (limit: Meter): boolean =>
+export const hasShortForm = (limit: Meter): boolean =>
   limit.maxStateLength === 4 || LUA_FORMS[limit.luaForm]!.short?.takesTail !== undefined;
 
 /** @param now About what the script's clock will say. */

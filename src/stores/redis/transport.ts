@@ -2,7 +2,7 @@ import type { Meter } from '../../algorithms/limit.js';
 import type { Policy } from '../../model/policy.js';
 import type { Call, CallBatch, Transport } from '../remote/batch.js';
 import type { Health } from '../remote/health.js';
-import { hasEntries } from './encoded-policy.js';
+import { hasEntries, hasShortForm } from './encoded-policy.js';
 import { Journal } from './journal.js';
 import type { RedisLink, ScriptCommand } from './link.js';
 import { answerCalls } from './reply.js';
@@ -20,7 +20,7 @@ const ERROR_CODE = /^(Too many Cluster redirections\. Last error: \w+: )?([A-Z]+
 const NOTHING_RAN = ['NOSCRIPT', 'TRYAGAIN', 'ASK', 'MOVED', 'CROSSSLOT', 'LOADING', 'CLUSTERDOWN'];
 
 const workOfLimit = (limit: Meter): number =>
-  hasEntries(limit) ? LOG_WORK : Math.ceil(limit.maxStateLength / NUMBERS_PER_WORK);
+  hasEntries(limit) ? LOG_WORK : hasShortForm(limit) ? 1 : Math.ceil(limit.maxStateLength / NUMBERS_PER_WORK);
 const workUnder = ({ limits }: Policy): number => limits.reduce((sum, limit) => sum + workOfLimit(limit), 0) || 1;
 
 /** Sends each batch as one script call. */

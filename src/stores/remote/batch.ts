@@ -74,13 +74,6 @@ export class CallBatch {
     this.waitedMs = Math.min(this.waitedMs, -graceMs);
   }
 
-  halves(): CallBatch[] {
-    const { calls, time, queuedAt, work } = this;
-    const halves = [new CallBatch(time, queuedAt), new CallBatch(time, queuedAt)];
-    for (let i = 0; i < calls.length; i++) halves[2 * i < calls.length ? 0 : 1]!.add(calls[i]!, work / calls.length);
-    return halves;
-  }
-
   add(call: Call, work: number): void {
     this.calls.push(call);
     this.work += work;

@@ -1,21 +1,12 @@
 import { afterThisTurn } from '../../common/timers.js';
-import { StoreError } from '../../model/outcome.js';
+import type { StoreError } from '../../model/outcome.js';
 import { type Call, CallBatch, Ping, type Transport } from './batch.js';
 import { Breaker } from './breaker.js';
+import { CallQueue } from './call-queue.js';
 import type { Health } from './health.js';
 import { hasPausedSince, noteUse } from './pauses.js';
+import { Stagger } from './stagger.js';
 import { Widening } from './widening.js';
-
-const MAX_QUEUED_CALLS = 500_000;
-const OVERLOADED = new StoreError(`Over ${MAX_QUEUED_CALLS} calls are waiting for the store.`, { overloaded: true });
-
-/** A queue that holds this much of the traffic is reported. */
-const BACKLOG_MS = 1000;
-const MAX_QUEUE_MS = 5000;
-
-/** After this many turns in a row with one batch of at least that size in flight, such a batch is sent as two. */
-const LOCKSTEP_TURNS = 8;
-const MIN_CALLS_TO_SPLIT = 4;
 
 const TICK_MS = 10;
 /** A first connection, with its name lookup and handshakes, may take longer than a call. */
@@ -31,7 +22,8 @@ export class Lane {
   readonly #health: Health;
   readonly #breaker: Breaker;
   readonly #widening = new Widening();
-  #queue: CallBatch[] = [];
+  readonly #stagger: Stagger | undefined;
+  readonly #queue: CallQueue;
   // Not a Set, whose discarded tables would keep finished batches alive past young garbage collections.
   readonly #inFlight: CallBatch[] = [];
   #probeBatch: CallBatch | undefined;
@@ -39,7 +31,6 @@ export class Lane {
   #trial: CallBatch | undefined;
   #usedAt = 0;
   #isFlushDue = false;
-  #lockstepTurns = 0;
   #ticker: NodeJS.Timeout | undefined;
   #lastTickAt = 0;
   #listenedMs = 0;
@@ -50,26 +41,22 @@ export class Lane {
   constructor(transport: Transport, health: Health) {
     this.#transport = transport;
     this.#health = health;
+    this.#queue = new CallQueue(health);
+    this.#stagger = transport.isPipelined && !transport.waitsToFill ? new Stagger() : undefined;
     this.#breaker = new Breaker(health, () => this.#probe());
     this.#noteUse();
   }
 
   submit(call: Call): void {
-    const refusal = this.#breaker.failure ?? (this.#health.queued >= MAX_QUEUED_CALLS ? OVERLOADED : undefined);
+    const refusal = this.#breaker.failure ?? this.#queue.failure;
     if (refusal) {
       call.answer(refusal);
       return;
     }
     const { maxBatchWork } = this.#transport;
-    let batch = this.#queue[this.#queue.length - 1];
-    if (!batch || batch.work >= maxBatchWork || batch.time !== call.time) {
-      batch = new CallBatch(call.time, this.#listenedMs);
-      this.#queue.push(batch);
-    }
-    batch.add(call, this.#transport.workOf(call));
-    this.#health.queued++;
+    const batch = this.#queue.add(call, this.#transport.workOf(call), maxBatchWork, this.#listenedMs);
     // A full batch leaves at once, so that the server works on it while this process fills the next.
-    if (batch.work >= maxBatchWork) this.#flush();
+    if (batch.work >= maxBatchWork || this.#stagger?.isDue(batch.calls.length)) this.#flush();
     else this.#flushSoon();
   }
 
@@ -96,14 +83,6 @@ export class Lane {
     this.#flush();
   };
 
-  // Callers that all come back together would leave this process and the server idle in turn.
-  #breakLockstep(): void {
-    const { isPipelined, waitsToFill, maxBatchWork } = this.#transport;
-    const batch = this.#queue[0]!;
-    if (!isPipelined || waitsToFill || batch.calls.length < MIN_CALLS_TO_SPLIT || batch.work >= maxBatchWork) return;
-    if (++this.#lockstepTurns > LOCKSTEP_TURNS) this.#queue = batch.halves();
-  }
-
   get #hasRoom(): boolean {
     const { maxBatchesInFlight } = this.#transport;
     return maxBatchesInFlight > 0 && this.#inFlight.length < maxBatchesInFlight + this.#widening.extraBatches;
@@ -113,14 +92,11 @@ export class Lane {
   #flush(isTick = false): void {
     const { maxBatchWork, waitsToFill } = this.#transport;
     if (this.#queue.length > 0 && this.#awaitsTrial()) return;
-    if (this.#inFlight.length === 0 && this.#queue.length === 1) this.#breakLockstep();
     while (this.#queue.length > 0 && this.#hasRoom && this.#transport.link.state === 'ready') {
       // A part-filled batch waits a tick at most, so that a frozen server costs a call one timeout and not two.
-      const isFilling = this.#queue.length === 1 && this.#queue[0]!.work < maxBatchWork;
+      const isFilling = this.#queue.length === 1 && this.#queue.oldest!.work < maxBatchWork;
       if (waitsToFill && isFilling && this.#inFlight.length > 0 && !isTick) break;
-      const batch = this.#queue.shift()!;
-      this.#health.queued -= batch.calls.length;
-      this.#send(batch);
+      this.#send(this.#queue.takeOldest());
     }
     if (this.#queue.length > 0) this.#startTicking();
   }
@@ -137,7 +113,7 @@ export class Lane {
       return false;
     // A freeze may have caught the engine's own batch in flight. The ping follows it.
     if (this.#inFlight.length > 0) return true;
-    this.#trial = this.#pingBatch('reset', this.#queue[0]!.shortestTimeoutMs);
+    this.#trial = this.#pingBatch('reset', this.#queue.oldest!.shortestTimeoutMs);
     this.#send(this.#trial);
     return true;
   }
@@ -154,6 +130,7 @@ export class Lane {
     batch.waitedMs = 0;
     this.#probeTimeoutMs = Math.max(this.#probeTimeoutMs, batch.shortestTimeoutMs);
     this.#inFlight.push(batch);
+    this.#stagger?.noteSent(batch.calls.length, this.#health.queued);
     this.#startTicking();
     this.#transport.send(batch).then(
       () => {
@@ -175,12 +152,14 @@ export class Lane {
   /** Returns false if the batch had already ended. */
   #land(batch: CallBatch): boolean {
     const index = this.#inFlight.indexOf(batch);
-    if (index >= 0) this.#inFlight.splice(index, 1);
+    if (index < 0) return false;
+    this.#inFlight.splice(index, 1);
+    this.#stagger?.noteLanded(batch.calls.length);
     if (batch === this.#trial) {
       this.#trial = undefined;
       this.#noteUse();
     }
-    return index >= 0;
+    return true;
   }
 
   #fail(batch: CallBatch, error: StoreError): void {
@@ -192,22 +171,13 @@ export class Lane {
     else if (batch.isProbe) this.#breaker.open(error);
     else this.#breaker.failed(error);
     for (const call of batch.calls) call.answer(error);
-    if (this.#breaker.failure) this.#dropQueue(this.#breaker.failure);
+    if (this.#breaker.failure) this.#queue.dropAll(this.#breaker.failure);
   }
 
   /** A server that says that it is busy is up. */
   #noteBusy(error: StoreError): void {
     this.#breaker.close();
     this.#health.callFailed(error);
-  }
-
-  #dropQueue(error: StoreError): void {
-    for (const { calls } of this.#queue.splice(0)) this.#drop(calls, error);
-  }
-
-  #drop(calls: readonly Call[], error: StoreError): void {
-    this.#health.queued -= calls.length;
-    for (const call of calls) call.answer(error);
   }
 
   // A probe writes, since a server that is full or read-only still answers reads.
@@ -233,7 +203,7 @@ export class Lane {
   #stopTicking(): void {
     clearInterval(this.#ticker);
     this.#ticker = undefined;
-    this.#lockstepTurns = 0;
+    this.#stagger?.reset();
     this.#onIdle?.();
   }
 
@@ -250,7 +220,7 @@ export class Lane {
       batch.ageMs += listenedMs;
     }
     if (this.#queue.length > 0 && this.#transport.link.state !== 'ready') this.#awaitConnection(listenedMs);
-    else this.#boundQueue();
+    else if (this.#queue.dropOverdue(this.#listenedMs)) this.#widening.measureAgain();
     this.#flush(true);
     if (this.#queue.length === 0 && this.#inFlight.length === 0) this.#stopTicking();
   }
@@ -263,26 +233,6 @@ export class Lane {
     if (batch.isProbe) this.#transport.link.reconnect();
   }
 
-  #boundQueue(): void {
-    const queue = this.#queue;
-    if (queue.length === 0) return;
-    const queuedMs = (batch: CallBatch): number => this.#listenedMs - batch.queuedAt;
-    const longestMs = queuedMs(queue[0]!);
-    const isOverdue = (batch: CallBatch): boolean => queuedMs(batch) >= Math.max(MAX_QUEUE_MS, batch.shortestTimeoutMs);
-    const overdue = longestMs < MAX_QUEUE_MS ? [] : queue.filter(isOverdue);
-    // One burst is no sign of trouble, however long it takes to clear.
-    if (overdue.length === 0 && longestMs - queuedMs(queue.at(-1)!) < BACKLOG_MS) return;
-    const message = `it is not keeping up. Calls have waited ${Math.round(longestMs)} ms to be sent.`;
-    const error = new StoreError(`${this.#health.name}: ${message}`, { overloaded: true });
-    const dropped = overdue.flatMap((batch) => batch.removeCallsPast(queuedMs(batch)));
-    if (dropped.length > 0) {
-      this.#queue = queue.filter(({ calls }) => calls.length > 0);
-      this.#widening.measureAgain();
-    }
-    this.#health.callFailed(error);
-    this.#drop(dropped, error);
-  }
-
   #connect(): void {
     this.#noteUse();
     this.#transport.noteDisconnection?.();
@@ -291,13 +241,13 @@ export class Lane {
 
   #awaitConnection(listenedMs: number): void {
     this.#connect();
-    const oldest = this.#queue[0]!;
+    const oldest = this.#queue.oldest!;
     const { state, lastError } = this.#transport.link;
     oldest.waitedMs += listenedMs;
     if (oldest.waitedMs < Math.max(oldest.shortestTimeoutMs, state === 'starting' ? FIRST_CONNECTION_MS : 0)) return;
     const error = this.#health.failure(lastError ?? 'not connected');
     this.#probeTimeoutMs = Math.max(this.#probeTimeoutMs, oldest.shortestTimeoutMs);
     this.#breaker.open(error);
-    this.#dropQueue(error);
+    this.#queue.dropAll(error);
   }
 }
