@@ -4,16 +4,17 @@ import { CEILING } from './exact.js';
 export const EXACT_LUA: string = `
 local floor, CEILING = math.floor, ${CEILING}
 
--- Returns floor(a * b / d), at most CEILING, and the remainder.
+-- Returns floor(a * b / d), at most CEILING, and the remainder. It uses no outer variable, which would cost an
+-- allocation at each script call.
 local function mulDiv(a, b, d)
   local product = a * b
-  if product / d >= CEILING then return CEILING, 0 end
+  if product / d >= ${CEILING} then return ${CEILING}, 0 end
   if product < 2 ^ 52 then
     local remainder = product % d
     return (product - remainder) / d, remainder
   end
   if a > b then a, b = b, a end
-  local quotient, remainder, stepQuotient, stepRemainder = 0, 0, floor(b / d), b % d
+  local quotient, remainder, stepQuotient, stepRemainder = 0, 0, math.floor(b / d), b % d
   while a > 0 do
     if a % 2 == 1 then
       quotient, remainder, a = quotient + stepQuotient, remainder + stepRemainder, a - 1

@@ -1,3 +1,4 @@
+import { Redis } from 'ioredis';
 import { afterAll, afterEach, beforeAll, beforeEach, expect, it, vi } from 'vitest';
 import { calendarQuota, createLimiter, fixedWindow, slidingLog, slidingWindow, tokenBucket } from '../../src/index.js';
 import { redisStore } from '../../src/stores/redis/index.js';
@@ -31,32 +32,42 @@ describeWith(['redis-server'], 'the script, on Redis’s own clock', () => {
   /** All but those that instances keep for themselves. */
   const clientsKeys = () => redis.command('KEYS', 'sluicegate:[^:]*');
 
+  /** How often each command ran. A write to the journal is a SET or a SETRANGE, as the second has turned or not. */
   async function commandsDuring(action) {
-    await redis.command('CONFIG', 'RESETSTAT');
-    await action();
-    const stats = (await redis.command('INFO', 'commandstats')).matchAll(
-      /cmdstat_(evalsha|time|mget|set|setrange):calls=(\d+)/g,
+    const client = new Redis(redis.url);
+    await client.ping();
+    const monitor = await client.monitor();
+    const counts = {};
+    const ended = new Promise((resolve) =>
+      monitor.on('monitor', (_time, [command, key]) => {
+        const name = key?.includes(':batch.') ? 'journal' : command.toLowerCase();
+        if (name === 'echo') resolve();
+        else counts[name] = (counts[name] ?? 0) + 1;
+      }),
     );
-    return Object.fromEntries([...stats].map(([, name, calls]) => [name, Number(calls)]));
+    await action();
+    await client.echo('end');
+    await ended;
+    for (const connection of [monitor, client]) connection.disconnect();
+    return counts;
   }
 
   it('sends a turn’s calls together, and reads and writes each key once', async () => {
     const limiter = open(fixedWindow({ limit: 100, window: '366d' }));
     await limiter.consume('warm-up');
     const turn = () => commandsDuring(() => atOnce(60, (i) => limiter.consume(`key${i % 3}`, 1 + (i % 2))));
-    // One SET is the batch's entry in the journal.
-    expect(await turn()).toEqual({ evalsha: 1, time: 1, mget: 1, set: 4 });
-    expect(await turn()).toEqual({ evalsha: 1, time: 1, mget: 1, set: 1, setrange: 3 });
+    expect(await turn()).toEqual({ evalsha: 1, time: 1, mget: 1, set: 3, journal: 1 });
+    expect(await turn()).toEqual({ evalsha: 1, time: 1, mget: 1, setrange: 3, journal: 1 });
     expect((await limiter.peek('key0')).remaining).toBe(40);
   });
 
-  it('keeps two batches in flight for callers that come back together, each key still in order', async () => {
+  it('keeps several batches in flight for callers that come back together, each key still in order', async () => {
     const sizes = new Set();
     const limiter = open(slowBucket, { onBatch: ({ size }) => sizes.add(size) });
     await limiter.consume('warm-up');
     const remaining = [];
     await atOnce(8, () => inTurn(100, async () => remaining.push((await limiter.consume('é')).remaining)));
-    expect(sizes).toContain(4);
+    expect(sizes).toContain(2);
     expect(remaining).toEqual(Array.from({ length: 800 }, (_, i) => 999 - i));
   });
 

@@ -142,6 +142,8 @@ export class RecordSighting {
   /** When this instance last charged it, while its claim to the key is large enough to be checked. */
   claimedAt = 0;
   #digest = 0;
+  /** Each reply looks for its count, and a record is seldom in the CPU's cache. This saves two reads from memory. */
+  readonly #first: CountSighting | undefined;
 
   constructor(
     readonly policy: Policy,
@@ -149,6 +151,7 @@ export class RecordSighting {
     readonly shard: number,
   ) {
     this.counts = policy.limits.map((limit) => new CountSighting(limit));
+    this.#first = this.counts[0];
   }
 
   /** Names the record to other instances. */
@@ -169,6 +172,7 @@ export class RecordSighting {
   }
 
   countOf(limit: Meter): CountSighting {
+    if (this.#first?.limit.id === limit.id) return this.#first;
     const { counts } = this;
     for (let i = 0; i < counts.length; i++) {
       if (counts[i]!.limit.id === limit.id) return counts[i]!;

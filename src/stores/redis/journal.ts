@@ -17,15 +17,27 @@ const HEAD_BYTES = 17;
 const READ_TIMEOUT_MS = 2000;
 
 /** Stops a batch that has run already, or that its sender has given up on. */
-export const FENCE_LUA = `
-local entry, refusals = stored[RECORD_COUNT + 1], ''
-if BATCH_NUMBER > 0 and entry and read('<d', entry, 2) >= BATCH_NUMBER then return redis.error_reply('WITHDRAWN the batch came too late') end`;
+export const FENCE_LUA: string = `
+local entry, refusals, enteredAt = stored[RECORD_COUNT + 1], ''
+if BATCH_NUMBER > 0 and entry then
+  local number
+  number, enteredAt = read(#entry == ${HEAD_BYTES} and '<dd' or '<d', entry, 2)
+  if number >= BATCH_NUMBER then return redis.error_reply('WITHDRAWN the batch came too late') end
+end`;
 
 export const noteRefusalLua = (copies: string): string =>
   `refusals = refusals .. pack('<dd', inputLength + 1 - position, ${copies})`;
 
+/** An entry that can be written over one of the same second leaves the key's expiry alone, which is cheaper. */
 export const WRITE_ENTRY_LUA: string = `
-if admitted > 0 and BATCH_NUMBER > 0 then call('SET', KEYS[RECORD_COUNT + 1], pack('<Bddc0', 0, BATCH_NUMBER, NOW, refusals), 'PX', '${DAY_MS}') end`;
+if admitted > 0 and BATCH_NUMBER > 0 then
+  local key, bytes = KEYS[RECORD_COUNT + 1], pack('<Bddc0', 0, BATCH_NUMBER, NOW, refusals)
+  if entry and #entry == ${HEAD_BYTES} and enteredAt <= NOW and enteredAt >= NOW - NOW % 1000 and not CLOCK_IS_INJECTED then
+    call('SETRANGE', key, '0', bytes)
+  else
+    call('SET', key, bytes, 'PX', '${DAY_MS + 1000}')
+  end
+end`;
 
 /** If the batch has not run, it now never will. */
 const READ_ENTRY = `

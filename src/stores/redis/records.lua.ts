@@ -5,25 +5,25 @@ import { GUARD_ID } from '../../model/ledger.js';
 import { FORMAT_VERSION } from '../../model/record-format.js';
 import { INJECTED_CLOCK_TTL_MS } from '../remote/remote-backend.js';
 
-/** Reads every record and the journal's entry, and defines when a key expires. */
+/** Reads every record and the journal's entry. */
 export const FETCH_LUA: string = `
 local KEYS, EMPTY_RECORD = KEYS, '\\${FORMAT_VERSION}'
 local stored = call('MGET', unpack(KEYS, 1, RECORD_COUNT + 1))
-
--- Moving a key's expiry costs Redis more than all the rest of a decision. So a state that outlives its key
--- gets some time to spare, and the writes that follow leave the expiry alone.
-local function withSpare(keptUntil, keepUntil, longestLife)
-  local life = keepUntil - NOW
-  local spare = keptUntil == 0 and 100 or math.max(1000, math.min(life, (longestLife or 0) - life))
-  life = life + spare
-  return NOW + (life < CEILING and life - life % 1 or CEILING)
-end
-
-local function ttlUntil(time)
-  local ttl, least = time - NOW, CLOCK_IS_INJECTED and ${INJECTED_CLOCK_TTL_MS} or 1
-  return format('%d', ttl > least and ttl or least)
-end
 `;
+
+/**
+ * Moves the variable `keptUntil` past `keepUntil`. Moving a key's expiry costs Redis more than all the rest of a decision.
+ * So a state that outlives its key gets some time to spare, and the writes that follow leave the expiry alone.
+ */
+export const spareLua = (keptUntil: string): string => `
+  local life = keepUntil - NOW
+  life = life + (${keptUntil} == 0 and 100 or math.max(1000, math.min(life, (longestLife or 0) - life)))
+  ${keptUntil} = NOW + (life < CEILING and life - life % 1 or CEILING)`;
+
+/** Declares `ttl`, the argument with which a key lasts until `time`. */
+export const ttlLua = (time: string): string => `
+  local ttl, least = ${time} - NOW, CLOCK_IS_INJECTED and ${INJECTED_CLOCK_TTL_MS} or 1
+  ttl = format('%d', ttl > least and ttl or least)`;
 
 /**
  * Decodes each record once, and writes each changed one once. See docs/reference/stored-format.md.
@@ -69,8 +69,8 @@ for index = 1, RECORD_COUNT do
 end
 
 local function keep(index, state, keepUntil, longestLife)
-  if keepUntil > state.keepUntil then
-    state.keepUntil, changes[index] = withSpare(state.keepUntil, keepUntil, longestLife), OUTLIVES_KEY
+  if keepUntil > state.keepUntil then ${spareLua('state.keepUntil')}
+    changes[index] = OUTLIVES_KEY
   elseif not changes[index] then
     changes[index] = CHANGED
   end

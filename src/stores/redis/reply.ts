@@ -2,6 +2,7 @@ import { emptyState, type State } from '../../algorithms/limit.js';
 import { logOf } from '../../algorithms/sliding-log.js';
 import { apply } from '../../model/apply.js';
 import type { Charge } from '../../model/charge.js';
+import { EngineDecision } from '../../model/decision.js';
 import { GUARD_ID, type Ledger, type StoredCount } from '../../model/ledger.js';
 import { KEEP_UNTIL_OFFSET, readState, stateBytes } from '../../model/record-format.js';
 import type { Health } from '../remote/health.js';
@@ -12,17 +13,18 @@ import { END_OF_RECORD } from './script.js';
 // The script replies with what it saw, and not with figures: they are worked out here, many times faster, by
 // running the same calls on the same records at the same time.
 //
-//   reply   head, END_OF_RECORD, (record as it was read, END_OF_RECORD)..., note..., problem
-//   head    time, calls admitted, the problem's length
+//   reply   (record as it was read, END_OF_RECORD)..., note..., problem, summary
+//   summary time, calls admitted, the problem's length
 //   note    a log entry that was read: list, index, time, total; or a failed call: 0, bytes from its start on, 0, 0
-const HEAD_BYTES = 32;
+const SUMMARY_BYTES = 24;
 const NOTE_BYTES = 32;
 
 /** Answers each call from the script's reply, and returns the time at which they were decided. */
 export function answerCalls(request: RequestWriter, reply: Uint8Array, health: Health): number {
   const view = viewOf(reply);
-  const now = view.getFloat64(0, true);
-  const problemStart = reply.length - view.getFloat64(16, true);
+  const summary = reply.length - SUMMARY_BYTES;
+  const now = view.getFloat64(summary, true);
+  const problemStart = summary - view.getFloat64(summary + 16, true);
   const ledger = new SeenRecords(request, view, problemStart);
   const { calls, starts } = request;
   let admitted = 0;
@@ -31,15 +33,17 @@ export function answerCalls(request: RequestWriter, reply: Uint8Array, health: H
     ledger.nextCall(call.charges);
     if (ledger.failedStarts?.has(starts[i]!)) {
       call.witness = undefined;
-      call.answer(health.callFailure(textOf(reply.subarray(problemStart))));
+      call.answer(health.callFailure(textOf(reply.subarray(problemStart, summary))));
       continue;
     }
-    const decision = apply(ledger, call.operation, call.charges, now);
-    if (decision.allowed && call.operation === 'consume') admitted++;
+    const isConsume = call.operation === 'consume';
+    const decision =
+      (isConsume ? ledger.admitInPlace(now) : undefined) ?? apply(ledger, call.operation, call.charges, now);
+    if (decision.allowed && isConsume) admitted++;
     call.answer(decision);
   }
   // There is no telling which call it was, and the others must not pay for it.
-  if (admitted !== view.getFloat64(8, true))
+  if (admitted !== view.getFloat64(summary + 8, true))
     health.callFailure('the script and the library decided a call differently');
   return now;
 }
@@ -49,6 +53,7 @@ interface SeenCount extends StoredCount {
 }
 
 const NOTHING: State = emptyState();
+const CELLS = new Float64Array(4);
 
 /** The records as the script read them, for the calls to change in turn. */
 class SeenRecords implements Ledger {
@@ -64,7 +69,7 @@ class SeenRecords implements Ledger {
 
   constructor(request: RequestWriter, view: DataView, notesEnd: number) {
     this.#uses = request.uses;
-    let at = HEAD_BYTES;
+    let at = 0;
     for (let i = 0; i < request.recordKeys.length; i++) at = this.#decodeRecord(view, at);
     for (; at < notesEnd; at += NOTE_BYTES) {
       const [list, index, time, total] = [0, 8, 16, 24].map((offset) => view.getFloat64(at + offset, true)) as State;
@@ -78,6 +83,23 @@ class SeenRecords implements Ledger {
   nextCall(charges: readonly Charge[]): void {
     this.#firstUse += this.#charges.length;
     this.#charges = charges;
+  }
+
+  /** The shortcut, for a call on one limit whose record holds a short count and nothing else. */
+  admitInPlace(now: number): EngineDecision | undefined {
+    const charges = this.#charges;
+    const { policy, cost } = charges[0]!;
+    if (charges.length > 1 || policy.limits.length !== 1) return undefined;
+    const limit = policy.limits[0]!;
+    const count = this.#records[this.#uses[this.#firstUse]!.index - 1];
+    if (count?.id !== limit.id || count.next) return undefined;
+    const { state } = count;
+    if (state.length > 5 || state[0] === 0) return undefined;
+    for (let i = 0; i < 4; i++) CELLS[i] = state[i]!;
+    const status = limit.admitInPlace(CELLS, 0, now, limit.unitsFor(cost), state.length > 4 ? state[4] : undefined);
+    if (!status) return undefined;
+    for (let i = 0; i < 4; i++) state[i] = CELLS[i]!;
+    return new EngineDecision(charges, [status], undefined);
   }
 
   select(charge: Charge): void {

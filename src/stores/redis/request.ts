@@ -1,4 +1,5 @@
 import type { Meter } from '../../algorithms/limit.js';
+import { BoundedMap } from '../../common/bounded-map.js';
 import { encodeEntitlement, encodePeriods } from '../../model/books/format.js';
 import { type Amendment, type Charge, NO_AMENDMENT, type Operation } from '../../model/charge.js';
 import { wireKey, wireScope } from '../../model/keys.js';
@@ -6,11 +7,14 @@ import type { Policy } from '../../model/policy.js';
 import type { Call } from '../remote/batch.js';
 import { allocate, viewOf } from './bytes.js';
 import { type EncodedPolicy, encodePolicy, hasEntries } from './encoded-policy.js';
-import { HEAD_LENGTH, LIMIT_FIELDS, OPERATION_CODES } from './input.js';
+import { CALL_FIELDS, FIRST_LIMIT, LIMIT_FIELDS, OPERATION_CODES, PLAIN_CALL_LENGTH } from './input.js';
 
-const OPERATION = 1;
-const COPIES = 2;
-const ITEMS = 3;
+const OPERATION = CALL_FIELDS.indexOf('operation');
+const COPIES = CALL_FIELDS.indexOf('copies');
+const ITEMS = CALL_FIELDS.indexOf('items');
+
+/** Each scope as it stands in a key. */
+const scopeNames = new BoundedMap<string, string>(1024);
 
 /** The keys and the input of one script call. The input starts with the number of records, as a double. */
 export class Request {
@@ -48,8 +52,15 @@ export interface RecordUse {
 }
 
 interface ScopeRecords {
+  readonly scope: string;
   readonly stem: string;
   readonly records: Map<string, RecordUse>;
+}
+
+interface PlacedPolicy {
+  readonly encoded: EncodedPolicy;
+  /** Where its limits start in the input. */
+  readonly place: number;
 }
 
 /** Builds a batch's request, and notes what is needed to read its reply. */
@@ -65,10 +76,10 @@ export class RequestWriter {
 
   readonly #prefix: string;
   readonly #serverNow: number;
-  readonly #scopes = new Map<string, ScopeRecords>();
-  /** Where each policy's limits start in the input. */
-  readonly #places = new Map<EncodedPolicy, number>();
-  #callsStart = 1 + 8 * HEAD_LENGTH;
+  // Lists, since they are short and a Map takes longer to make than to search them.
+  readonly #scopes: ScopeRecords[] = [];
+  readonly #policies: PlacedPolicy[] = [];
+  #callsStart = FIRST_LIMIT;
   #hasBan = false;
   // The latest charge's policy, and what was looked up for it. Most batches have only one policy.
   #policy: Policy | undefined;
@@ -92,10 +103,31 @@ export class RequestWriter {
     listKeys[0] = entry.key;
     const input = allocate(this.#callsStart - 1 + 8 * numbers.length);
     const view = viewOf(input);
-    writeDoubles(view, 0, [recordKeys.length, time ?? -1, this.#callsStart, this.#hasBan ? 1 : 0, entry.number]);
-    for (const [policy, place] of this.#places) writeDoubles(view, place - 1, policy.numbers);
+    writeDoubles(view, 0, [
+      recordKeys.length,
+      time ?? -1,
+      this.#callsStart,
+      this.#hasBan ? 1 : 0,
+      entry.number,
+      this.calls.length,
+      this.#plainUnits(),
+    ]);
+    for (const { encoded, place } of this.#policies) writeDoubles(view, place - 1, encoded.numbers);
     writeDoubles(view, this.#callsStart - 1, numbers);
     return new Request(recordKeys.concat(listKeys), input);
+  }
+
+  /** What each call takes, if the batch is plain. Otherwise 0. */
+  #plainUnits(): number {
+    const { numbers, recordKeys } = this;
+    if (this.#policies.length > 1 || this.#policy!.limits.length > 1) return 0;
+    if (numbers.length !== PLAIN_CALL_LENGTH * recordKeys.length) return 0;
+    const units = numbers[PLAIN_CALL_LENGTH - 1]!;
+    for (let start = 0; start < numbers.length; start += PLAIN_CALL_LENGTH) {
+      const isShort = numbers[start + OPERATION] === OPERATION_CODES.shortConsume && numbers[start + ITEMS] === 1;
+      if (!isShort || numbers[start + PLAIN_CALL_LENGTH - 1] !== units) return 0;
+    }
+    return units;
   }
 
   #add({ operation, charges }: Call): void {
@@ -160,19 +192,25 @@ export class RequestWriter {
   }
 
   #selectPolicy(policy: Policy): void {
-    const { scope } = policy;
     const encoded = encodePolicy(policy, this.#serverNow);
-    if (!this.#scopes.has(scope))
-      this.#scopes.set(scope, { stem: `${this.#prefix}${wireScope(scope)}:`, records: new Map() });
-    if (!this.#places.has(encoded)) {
-      this.#places.set(encoded, this.#callsStart);
-      this.#callsStart += 8 * encoded.numbers.length;
-      this.#hasBan ||= policy.ban !== undefined;
-    }
     this.#policy = policy;
-    this.#scope = this.#scopes.get(scope)!;
+    this.#scope = this.#scopes.find(({ scope }) => scope === policy.scope) ?? this.#addScope(policy.scope);
     this.#encoded = encoded;
-    this.#place = this.#places.get(encoded)!;
+    this.#place = this.#policies.find((each) => each.encoded === encoded)?.place ?? this.#addPolicy(encoded);
+    this.#hasBan ||= policy.ban !== undefined;
+  }
+
+  #addScope(scope: string): ScopeRecords {
+    const added = { scope, stem: `${this.#prefix}${scopeNames.getOrMake(scope, wireScope)}:`, records: new Map() };
+    this.#scopes.push(added);
+    return added;
+  }
+
+  #addPolicy(encoded: EncodedPolicy): number {
+    const place = this.#callsStart;
+    this.#policies.push({ encoded, place });
+    this.#callsStart += 8 * encoded.numbers.length;
+    return place;
   }
 
   #listOf(use: RecordUse, { id }: Meter): number {

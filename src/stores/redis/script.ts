@@ -8,30 +8,33 @@ import { doubles, HEAD_LENGTH, OPERATION_CODES } from './input.js';
 import { FENCE_LUA, noteRefusalLua, WRITE_ENTRY_LUA } from './journal.js';
 import { MERGE_LUA } from './merge.lua.js';
 import { OPERATIONS_LUA } from './operations.lua.js';
-import { FETCH_LUA, RECORDS_LUA } from './records.lua.js';
+import { PLAIN_BATCH_LUA } from './plain-batch.lua.js';
+import { FETCH_LUA, RECORDS_LUA, ttlLua } from './records.lua.js';
 import { RECOVERY_LUA } from './recovery.lua.js';
 import { SHORT_CALLS_LUA } from './short-calls.lua.js';
 
 const { consume, peek, refuse, adjust, reset, restore, amend } = OPERATION_CODES;
 
-/** Follows the head and each record in the reply. No state has this id. */
+/** Follows each record in the reply. No state has this id. */
 export const END_OF_RECORD = -1;
 
 const SEPARATOR = `'\\${packed(END_OF_RECORD).join('\\')}'`;
 
 // Joined in one go, since Lua hashes every byte of each string that it makes.
-const reply = (problemLength: string, rest: string): string => `${WRITE_ENTRY_LUA}
-stored[0], stored[RECORD_COUNT + 1] = pack('<ddd', NOW, admitted, ${problemLength}), ${rest}
-return table.concat(stored, ${SEPARATOR}, 0, RECORD_COUNT + 1)`;
+const reply = (notes: string, problemLength: string): string => `${WRITE_ENTRY_LUA}
+stored[RECORD_COUNT + 1] = pack('<c0ddd', ${notes}, NOW, admitted, ${problemLength})
+return table.concat(stored, ${SEPARATOR})`;
+
+const REPLY_IF_DONE = `if position > inputLength then ${reply(`''`, '0')} end`;
 
 /**
  * Decides one batch. input.ts describes its input, and reply.ts its reply. Lua builds a function only when it gets to
  * it, so a batch of short calls pays nothing for the general path.
  */
 export const SCRIPT: string = `
-local call, pack, read, format = redis.call, struct.pack, struct.unpack, string.format
-local input = ARGV[1]
-local RECORD_COUNT, NOW, position, banCount, BATCH_NUMBER = read(${doubles(HEAD_LENGTH)}, input)
+local call, pack, read, format, sub = redis.call, struct.pack, struct.unpack, string.format, string.sub
+local input, admitted = ARGV[1], 0
+local RECORD_COUNT, NOW, position, banCount, BATCH_NUMBER, callCount, PLAIN_UNITS = read(${doubles(HEAD_LENGTH)}, input)
 if RECORD_COUNT == 0 then return redis.error_reply('WITHDRAWN the connection was lost before the reply came') end
 local CLOCK_IS_INJECTED, ANY_BAN, inputLength = NOW >= 0, banCount > 0, #input
 if not CLOCK_IS_INJECTED then
@@ -42,10 +45,15 @@ end
 ${EXACT_LUA}
 ${FETCH_LUA}
 ${FENCE_LUA}
+${PLAIN_BATCH_LUA}
+${REPLY_IF_DONE}
 ${SHORT_CALLS_LUA}
-if position > inputLength then ${reply('0', `''`)} end
+${REPLY_IF_DONE}
 
 local notes, problem = {}, ''
+local function ttlUntil(time) ${ttlLua('time')}
+  return ttl
+end
 ${ENTRIES_LUA}
 ${LOG_SEARCH_LUA}
 ${RECORDS_LUA}
@@ -94,7 +102,7 @@ while true do
   position, problem = position + read('<d', input, position), type(cause) == 'table' and cause.err or cause
 end
 saveChanges()
-${reply('#problem', 'table.concat(notes) .. problem')}
+${reply('table.concat(notes) .. problem', '#problem')}
 `;
 
 /** The name by which Redis knows a script. */

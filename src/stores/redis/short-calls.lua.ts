@@ -8,6 +8,7 @@ import { BASELINE_OFFSET } from '../../model/recovery.js';
 import { byForm, formCode } from './forms.lua.js';
 import { doubles, LIMIT_FIELDS, MAX_SHORT_LIMITS, OPERATION_CODES } from './input.js';
 import { noteRefusalLua } from './journal.js';
+import { spareLua, ttlLua } from './records.lua.js';
 
 // Nearly every call charges a few limits with short states, on records that hold just those counts. For them this
 // file writes straight-line Lua that makes no table and no function, at a third of the general path's cost. Each limit
@@ -47,8 +48,8 @@ const charge = (place: number): string => `
   do
     local keepUntil, longestLife
     ${step('charge', place)}
-    if keepUntil > keptUntil_${place} then
-      keptUntil_${place}, expiryMoves = withSpare(keptUntil_${place}, keepUntil, longestLife), true
+    if keepUntil > keptUntil_${place} then ${spareLua(`keptUntil_${place}`)}
+      expiryMoves = true
     end
   end`;
 
@@ -163,9 +164,9 @@ const readLimit = (place: number): string =>
  * there, so the order of calls is kept. What it has written is in `latest`.
  */
 export const SHORT_CALLS_LUA: string = `
-local admitted, latest = 0, {}
+local latest = {}
 do
-  local sub, byte = string.sub, string.byte
+  local byte = string.byte
   local expiries, policy, ${PLACES.map((place) => variables(READ_FIELDS, place)).join(', ')} = {}
   while position <= inputLength do
     local length, operation, copies, items, index, limit, cost, at = read(${doubles(7)}, input, position)
@@ -203,8 +204,8 @@ do
     if not stored[index] then stored[index] = EMPTY_RECORD end
     if expiries[index] == ${FOREVER} then
       call('SET', KEYS[index], bytes)
-    elseif expiries[index] then
-      call('SET', KEYS[index], bytes, 'PX', ttlUntil(expiries[index]))
+    elseif expiries[index] then ${ttlLua('expiries[index]')}
+      call('SET', KEYS[index], bytes, 'PX', ttl)
     elseif bytes then
       call('SETRANGE', KEYS[index], '0', bytes)
     end
