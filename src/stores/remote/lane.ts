@@ -2,9 +2,9 @@ import { afterThisTurn } from '../../common/timers.js';
 import type { StoreError } from '../../model/outcome.js';
 import { type Call, CallBatch, Ping, type Transport } from './batch.js';
 import { Breaker } from './breaker.js';
-import { CallQueue } from './call-queue.js';
 import type { Health } from './health.js';
 import { hasPausedSince, noteUse } from './pauses.js';
+import { SendQueue } from './send-queue.js';
 import { Stagger } from './stagger.js';
 import { Widening } from './widening.js';
 
@@ -23,7 +23,7 @@ export class Lane {
   readonly #breaker: Breaker;
   readonly #widening = new Widening();
   readonly #stagger: Stagger | undefined;
-  readonly #queue: CallQueue;
+  readonly #queue: SendQueue;
   // Not a Set, whose discarded tables would keep finished batches alive past young garbage collections.
   readonly #inFlight: CallBatch[] = [];
   #probeBatch: CallBatch | undefined;
@@ -41,7 +41,7 @@ export class Lane {
   constructor(transport: Transport, health: Health) {
     this.#transport = transport;
     this.#health = health;
-    this.#queue = new CallQueue(health);
+    this.#queue = new SendQueue(health);
     this.#stagger = transport.isPipelined && !transport.waitsToFill ? new Stagger() : undefined;
     this.#breaker = new Breaker(health, () => this.#probe());
     this.#noteUse();

@@ -10,7 +10,7 @@ const REPORT_MS = 1000;
 const MAX_QUEUE_MS = 5000;
 
 /** A lane's calls that have yet to be sent, in batches. Times are by the lane's count of the time spent listening. */
-export class CallQueue {
+export class SendQueue {
   readonly #health: Health;
   #batches: CallBatch[] = [];
 
