@@ -200,11 +200,13 @@ function lifeOf({ charges, limits }: EngineDecision): number {
 
 function admit(charges: readonly Charge[], { blocks, held }: LeaseAccount, block: Block, now: number): EngineDecision {
   const newest = blocks[blocks.length - 1]!;
-  const statuses = newest.decision.limits.map((status, i) => {
-    const { used, capacity, resetAfterMs, wholeAt } = status;
+  const { limits } = newest.decision;
+  const statuses = new Array<DatedStatus>(limits.length);
+  for (let i = 0; i < limits.length; i++) {
+    const { used, capacity, resetAfterMs, wholeAt } = limits[i]!;
     const remaining = Math.max(0, capacity - Math.max(0, used - held));
     const resetMs = Math.max(0, resetAfterMs - (now - newest.askedAt));
-    return new DatedStatus(status, remaining, 0, resetMs, wholeAt, block.decision.limits[i]!.stamp);
-  });
+    statuses[i] = new DatedStatus(limits[i]!, remaining, 0, resetMs, wholeAt, block.decision.limits[i]!.stamp);
+  }
   return new EngineDecision(charges, statuses, undefined, 'lease');
 }

@@ -42,7 +42,7 @@ export class Lane {
     this.#transport = transport;
     this.#health = health;
     this.#queue = new SendQueue(health);
-    this.#stagger = transport.isPipelined && !transport.waitsToFill ? new Stagger() : undefined;
+    this.#stagger = transport.isPipelined && !transport.waitsToFill ? new Stagger(this.#inFlight) : undefined;
     this.#breaker = new Breaker(health, () => this.#probe());
     this.#noteUse();
   }
@@ -56,7 +56,7 @@ export class Lane {
     const { maxBatchWork } = this.#transport;
     const batch = this.#queue.add(call, this.#transport.workOf(call), maxBatchWork, this.#listenedMs);
     // A full batch leaves at once, so that the server works on it while this process fills the next.
-    if (batch.work >= maxBatchWork || this.#stagger?.isDue(batch.calls.length)) this.#flush();
+    if (batch.work >= maxBatchWork || this.#stagger?.isDue(batch)) this.#flush();
     else this.#flushSoon();
   }
 
@@ -130,7 +130,7 @@ export class Lane {
     batch.waitedMs = 0;
     this.#probeTimeoutMs = Math.max(this.#probeTimeoutMs, batch.shortestTimeoutMs);
     this.#inFlight.push(batch);
-    this.#stagger?.noteSent(batch.calls.length, this.#health.queued);
+    this.#stagger?.noteSent(this.#health.queued);
     this.#startTicking();
     this.#transport.send(batch).then(
       () => {
@@ -154,7 +154,6 @@ export class Lane {
     const index = this.#inFlight.indexOf(batch);
     if (index < 0) return false;
     this.#inFlight.splice(index, 1);
-    this.#stagger?.noteLanded(batch.calls.length);
     if (batch === this.#trial) {
       this.#trial = undefined;
       this.#noteUse();

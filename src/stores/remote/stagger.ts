@@ -1,40 +1,50 @@
-/** With this many batches under way, the server works on one while this process reads a reply and fills the next. */
-const PARTS = 4;
-/** Fewer calls than this are not worth a second round trip. */
-const MIN_CALLS = 4;
+import type { CallBatch } from './batch.js';
+
+/** So few calls take less time to decide than a sleeping server takes to wake. They go in quarters, which keep it awake. */
+const FEW_CALLS = 16;
 /** The load is judged afresh after this many batches, so that one burst changes nothing. */
 const BATCHES_PER_REVIEW = 16;
 
 /**
  * Callers that all come back together would leave this process and the server idle in turn. So under a lasting load, a
- * batch leaves as soon as it has its part of the calls that are under way.
+ * batch leaves as soon as it has a half or a quarter of the calls that are usually under way.
  */
 export class Stagger {
+  readonly #inFlight: readonly CallBatch[];
+  #usualCalls = 0;
   #batchSize = Infinity;
-  #callsUnderWay = 0;
   #mostUnderWay = 0;
   #batches = 0;
 
-  isDue(calls: number): boolean {
-    return calls === this.#batchSize;
+  /** @param inFlight The lane's own list. */
+  constructor(inFlight: readonly CallBatch[]) {
+    this.#inFlight = inFlight;
+  }
+
+  isDue({ calls }: CallBatch): boolean {
+    // Calls beyond the usual load are a burst, and stay together.
+    return calls.length === this.#batchSize && this.#callsInFlight() < this.#usualCalls;
   }
 
   /** @param queued The calls that stay behind. */
-  noteSent(calls: number, queued: number): void {
-    this.#callsUnderWay += calls;
-    this.#mostUnderWay = Math.max(this.#mostUnderWay, this.#callsUnderWay + queued);
+  noteSent(queued: number): void {
+    this.#mostUnderWay = Math.max(this.#mostUnderWay, this.#callsInFlight() + queued);
     if (++this.#batches < BATCHES_PER_REVIEW) return;
-    this.#batchSize = this.#mostUnderWay < MIN_CALLS ? Infinity : Math.ceil(this.#mostUnderWay / PARTS);
+    this.#usualCalls = this.#mostUnderWay;
+    this.#batchSize = Math.ceil(this.#usualCalls / (this.#usualCalls > FEW_CALLS ? 2 : 4));
     this.#batches = this.#mostUnderWay = 0;
-  }
-
-  noteLanded(calls: number): void {
-    this.#callsUnderWay -= calls;
   }
 
   /** For a lane that has gone quiet. */
   reset(): void {
     this.#batchSize = Infinity;
     this.#batches = this.#mostUnderWay = 0;
+  }
+
+  // Callers hear of a reply, and may call again, before the lane does.
+  #callsInFlight(): number {
+    let count = 0;
+    for (const { calls } of this.#inFlight) if (!calls[0]!.isAnswered) count += calls.length;
+    return count;
   }
 }
