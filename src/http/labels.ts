@@ -35,8 +35,11 @@ export function safeName(name: string): string {
   return name.toWellFormed().replace(/[^ -~]+|["\\%,;]/g, encodeURIComponent);
 }
 
+const NEEDS_ESCAPE = /[^ !#-[\]-~]/;
+
 /** JSON with nothing in it but ASCII. */
 export function asciiJson(text: string): string {
+  if (!NEEDS_ESCAPE.test(text)) return `"${text}"`;
   return JSON.stringify(text).replace(/[^ -~]/g, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 

@@ -60,6 +60,23 @@ export class NodeRequest implements HttpRequest {
 
 /** Ends the response. `headers` are the rate limit headers. */
 export function sendRefusal(response: ServerResponse, refusal: Refusal, headers: HeaderList = []): void {
+  writeHeadOf(response, refusal, headers);
+  response.end(refusal.body);
+}
+
+/**
+ * The same, for a response that no framework has wrapped. Given the body, `end` follows it with an empty write, and
+ * gathering the two costs a flooded server several percent.
+ */
+export function sendRefusalInOneWrite(response: ServerResponse, refusal: Refusal, headers: HeaderList): void {
+  writeHeadOf(response, refusal, headers);
+  response.cork();
+  response.write(refusal.body, 'latin1');
+  response.uncork();
+  response.end();
+}
+
+function writeHeadOf(response: ServerResponse, refusal: Refusal, headers: HeaderList): void {
   const { status, body, type } = refusal;
   const all = headers.concat(refusal.headers);
   all.push('content-type', type, 'content-length', `${body.length}`);
@@ -69,7 +86,6 @@ export function sendRefusal(response: ServerResponse, refusal: Refusal, headers:
     addHeaders(response, all);
     response.writeHead(status);
   }
-  response.end(body);
 }
 
 /** Sets the flag on the request, and drops any that the client sent. */

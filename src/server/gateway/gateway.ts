@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Config } from '../../config/config.js';
 import { encoderFor, type ProblemEncoder } from '../../http/dialects.js';
 import { statusOf, timeToFirstByte } from '../../http/ending.js';
-import { NodeRequest, sendRefusal } from '../../http/node.js';
+import { NodeRequest, sendRefusal, sendRefusalInOneWrite } from '../../http/node.js';
 import type { Answer } from '../../http/types.js';
 import { Problem } from '../../request/problem.js';
 import type { Runtime } from '../runtime.js';
@@ -100,7 +100,7 @@ export class Gateway {
     if (hasLeft) return;
     if (reservation?.isTimed) timeToFirstByte(response, reservation);
     if (!refusal) this.#relay(request, response, answer, passage, metered);
-    else if (!this.#serveStale(request, response, answer)) sendRefusal(response, refusal, answer.headers);
+    else if (!this.#serveStale(request, response, answer)) sendRefusalInOneWrite(response, refusal, answer.headers);
   }
 
   #relay(
