@@ -1,7 +1,7 @@
 import type { Transform } from 'node:stream';
 import { brotliDecompressSync, createBrotliDecompress, createUnzip, unzipSync } from 'node:zlib';
 import type { RequestBody, RequestFacts, SentBody } from './facts.js';
-import { valuesInJson, valuesInObject } from './json-fields.js';
+import { searchingOnce, valuesInJson, valuesInObject } from './json-fields.js';
 import { readJsonDocument } from './json-reader.js';
 import { STAND_IN, withoutFiles } from './multipart.js';
 import { formReadings, type Pair, valuesNamed } from './parameters.js';
@@ -93,7 +93,7 @@ async function fromParsed(parsed: unknown, type: string): Promise<RequestBody | 
   if (typeof parsed === 'string') return fromBytes(Buffer.from(parsed), type);
   if (parsed instanceof Uint8Array) return fromBytes(parsed, type);
   if (parsed instanceof FormData) return fromPairs(await pairsOf(parsed));
-  return { json: parsed, values: (field) => valuesInObject(parsed, field) };
+  return { json: parsed, values: searchingOnce((field) => valuesInObject(parsed, field)) };
 }
 
 async function fromBytes(
@@ -118,7 +118,7 @@ async function fromBytes(
       json,
       bytes,
       fields,
-      values: (field) => [...valuesInJson(bytes, fields, field), ...valuesNamed(pairs, field)],
+      values: searchingOnce((field) => [...valuesInJson(bytes, fields, field), ...valuesNamed(pairs, field)]),
     };
   }
   if (isForm) return fromPairs(pairs);

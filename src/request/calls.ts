@@ -1,11 +1,11 @@
 import { isMapping } from '../common/arguments.js';
 import { fitsWildcard } from '../common/wildcard.js';
 import type { JsonField, RequestBody } from './facts.js';
-import { valuesInJson, valuesInObject } from './json-fields.js';
+import { CLOSE_OBJECT } from './json-bytes.js';
+import { searchingOnce, valuesInJson, valuesInObject } from './json-fields.js';
 
 /** The most calls of one batch that are read. `callsIn` stops at one more. */
 export const MAX_CALLS = 1000;
-const CLOSE_OBJECT = '}'.charCodeAt(0);
 
 /** The calls that a body holds: itself, or each object in it if it is a JSON list, as a JSON-RPC batch is. */
 export function callsIn(body: RequestBody): RequestBody[] {
@@ -18,12 +18,12 @@ export function callsIn(body: RequestBody): RequestBody[] {
     for (let i = 0; i < fields.length && calls.length <= MAX_CALLS; i++) {
       if (bytes[fields[i]!.end] !== CLOSE_OBJECT) continue;
       const own: JsonField[] = fields.slice(start, i + 1);
-      calls.push({ json: undefined, values: (field) => valuesInJson(bytes, own, field) });
+      calls.push({ json: undefined, values: searchingOnce((field) => valuesInJson(bytes, own, field)) });
       start = i + 1;
     }
   } else {
     for (const item of json.filter((each) => isMapping(each) || Array.isArray(each)).slice(0, MAX_CALLS + 1))
-      calls.push({ json: item, values: (field) => valuesInObject(item, field) });
+      calls.push({ json: item, values: searchingOnce((field) => valuesInObject(item, field)) });
   }
   return calls.length > 0 ? calls : [body];
 }

@@ -1,5 +1,17 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { JsonField } from './facts.js';
+import {
+  BACKSLASH,
+  CLOSE_LIST,
+  CLOSE_OBJECT,
+  COLON,
+  COMMA,
+  closingQuote,
+  isEscaped,
+  OPEN_LIST,
+  OPEN_OBJECT,
+  QUOTE,
+} from './json-bytes.js';
 import { OPEN_MEMBER, type OpenPath, PiecedJson } from './json-pieces.js';
 import { Problem } from './problem.js';
 
@@ -24,7 +36,6 @@ const TOO_MANY_VALUES = new Problem(413, `The body has over ${MAX_VALUES} values
 const TOO_LONG_A_RUN = new Problem(413, 'The body has a number or a gap of over 4 MiB. Send it compact.');
 const TOO_DEEP = new Problem(413, `The body is nested over ${MAX_DEPTH} deep. Send it flatter.`);
 
-const [QUOTE, BACKSLASH, COLON, COMMA, OPEN_OBJECT, CLOSE_OBJECT, OPEN_LIST, CLOSE_LIST] = Buffer.from('"\\:,{}[]');
 const LONGEST_ESCAPE = '\\u0000'.length;
 
 export interface JsonDocument {
@@ -126,17 +137,10 @@ class JsonCutter {
 
   /** False if the string goes on beyond `piece`, or beyond `limit`. It then stops between two characters. */
   #skipString(piece: Buffer, limit = piece.length): boolean {
-    let quote = piece.indexOf(QUOTE!, this.at);
-    while (quote >= 0 && quote <= limit && this.#isEscaped(quote)) quote = piece.indexOf(QUOTE!, quote + 1);
-    this.isInString = quote < 0 || quote > limit;
+    const quote = closingQuote(piece, this.at, limit);
+    this.isInString = quote < 0;
     this.at = this.isInString ? this.#cutBefore(Math.min(limit + LONGEST_ESCAPE, piece.length)) : quote + 1;
     return !this.isInString;
-  }
-
-  #isEscaped(place: number): boolean {
-    let start = place;
-    while (start > this.at && this.#bytes[start - 1] === BACKSLASH) start--;
-    return (place - start) % 2 === 1;
   }
 
   #cutBefore(limit: number): number {
@@ -145,7 +149,7 @@ class JsonCutter {
     let cut = limit;
     while (cut > limit - 3 && bytes[cut]! >> 6 === 0b10) cut--;
     for (let place = cut - 1; place > cut - LONGEST_ESCAPE && place >= this.at; place--) {
-      if (bytes[place] === BACKSLASH && !this.#isEscaped(place)) return place;
+      if (bytes[place] === BACKSLASH && !isEscaped(bytes, this.at, place)) return place;
     }
     return Math.max(cut, this.at);
   }

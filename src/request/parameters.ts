@@ -5,14 +5,18 @@ import { percentDecoded } from './target.js';
 
 export type Pair = readonly [name: string, value: string];
 
+const PUNCTUATION = /[[\]\s_]/;
+
 /** ASP.NET and Go ignore case, `a[b]` is `a.b` and `a[]` is `a` to qs and Rails, and PHP reads `a.b` as `a_b`. */
-export const plainName = (name: string, maxLength = Infinity): string =>
-  name
+export function plainName(name: string, maxLength = Infinity): string {
+  if (!PUNCTUATION.test(name)) return name.slice(0, maxLength).toUpperCase();
+  return name
     .replace(/\[\d*\]|\]/g, '')
     .replace(/^[\s[]+/, '')
     .slice(0, maxLength)
     .toUpperCase()
     .replace(/[[ _]/g, '.');
+}
 
 export function valuesNamed(pairs: Iterable<Pair>, name: string): string[] {
   const wanted = plainName(name);

@@ -2,6 +2,8 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parseJson } from '../../src/common/json-scanner.js';
 import { BodyBudget } from '../../src/http/body-budget.js';
+import { closingQuote } from '../../src/request/json-bytes.js';
+import { valuesInJson } from '../../src/request/json-fields.js';
 import { readJsonDocument } from '../../src/request/json-reader.js';
 
 const string = fc
@@ -33,6 +35,23 @@ test('in pieces of any size, JSON with or without a slip reads as JSON.parse has
     expect(JSON.stringify(Object.fromEntries(fields))).toBe(JSON.stringify(expected));
   });
   await fc.assert(property, { seed: 1, numRuns: 5000 });
+});
+
+test('the end of a string is found after any run of text and escapes, and not beyond the limit', () => {
+  const run = fc.tuple(fc.constantFrom('a', '語', '\\"', '\\\\', '\\n'), fc.nat(40));
+  const property = fc.property(fc.array(run), fc.integer({ min: -2, max: 2 }), (runs, slack) => {
+    const inside = runs.map(([part, times]) => part.repeat(times)).join('');
+    const end = 1 + Buffer.byteLength(inside);
+    expect(closingQuote(Buffer.from(`"${inside}","b"`), 1, end + slack)).toBe(slack < 0 ? -1 : end);
+    expect(closingQuote(Buffer.from(`"${inside}`), 1)).toBe(-1);
+  });
+  fc.assert(property, { seed: 1, numRuns: 1000 });
+});
+
+test('a field is found each time that it is repeated, between fields that only look as if they held it', async () => {
+  const other = '"arguments": [{ "name": "no" }, "\\"},\\"name\\":\\"no", [1, {}]]';
+  const bytes = Buffer.from(`{"params": {"name" : "a", ${other}, "name": [2, null], ${other}}, "params_name": true}`);
+  expect(valuesInJson(bytes, (await readJsonDocument(bytes)).fields, 'params.name')).toEqual(['a', '2', 'true']);
 });
 
 test('a full budget gives up an unfinished upload of whoever holds the most, and gets all its room back', () => {
