@@ -2,7 +2,7 @@
 
 import type { Unit } from '../common/amounts.js';
 import { ArgumentError } from '../common/arguments.js';
-import { afterThisTurn } from '../common/timers.js';
+import { nextTurn } from '../common/timers.js';
 import { withoutAdaptive } from '../engine/adaptive/index.js';
 import { blockOf, type Reading, type SurveyOptions, survey, viewsOf } from '../engine/survey.js';
 import { boundedKey } from '../model/keys.js';
@@ -147,7 +147,7 @@ export async function withStoredKeys(
   for await (const [scope, key] of rules.engine.store.records()) {
     if (++listed % KEYS_PER_TURN === 0) {
       onProgress?.(listed);
-      await new Promise<void>(afterThisTurn);
+      await nextTurn();
     }
     const isNew = isWanted(scope, key) && !counts.some((count) => count.key === key && count.rule.name === scope);
     if (isNew && counts.push(countAt(rules, scope, key)!) >= MAX_KEYS_FOUND) break;

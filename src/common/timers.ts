@@ -14,6 +14,8 @@ export function afterThisTurn(run: () => void): void {
   else setTimeout(run, 0);
 }
 
+export const nextTurn = (): Promise<void> => new Promise(afterThisTurn);
+
 /** Gives a function that returns true at most once in `everyMs`. */
 export function throttle(everyMs = 1000): () => boolean {
   let passedAt = -Infinity;

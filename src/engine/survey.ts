@@ -9,6 +9,7 @@ import type { Charge } from '../model/charge.js';
 import { aliasOf, boundedKey } from '../model/keys.js';
 import { StoreError } from '../model/outcome.js';
 import type { Policy } from '../model/policy.js';
+import { KeyIndex } from '../stores/memory/key-index.js';
 import { ADMIN_TIMEOUT_MS } from '../stores/remote/remote-backend.js';
 import { type Backend, isLocal } from '../stores/store.js';
 import { attempt } from './outage/tallies.js';
@@ -39,7 +40,7 @@ export async function* survey<Asked extends Charge>(
 ): AsyncGenerator<Reading<Asked>[]> {
   const patient = new WeakMap<Policy, Policy>();
   // A store may name a key twice, and nobody must be billed twice.
-  const seen = new Map<string, Set<string>>();
+  const seen = new Map<string, KeyIndex>();
   let page: Promise<Reading<Asked> | StoreError>[] = [];
   let [listed, read] = [0, 0];
 
@@ -55,8 +56,9 @@ export async function* survey<Asked extends Charge>(
   for await (const [scope, key] of store.records()) {
     if (isLocal(store) && ++listed % KEYS_PER_TURN === 0) await new Promise<void>((go) => store.scheduler.after(0, go));
     const charge = chargeOn(scope, key);
-    if (!charge || seen.get(scope)?.has(key)) continue;
-    seen.set(scope, (seen.get(scope) ?? new Set<string>()).add(key));
+    if (!charge || seen.get(scope)?.get(key)) continue;
+    if (!seen.has(scope)) seen.set(scope, new KeyIndex());
+    seen.get(scope)!.add(key, 1);
     if (!patient.has(charge.policy)) patient.set(charge.policy, charge.policy.with({ timeoutMs: ADMIN_TIMEOUT_MS }));
     if (page.push(readRecord(store, charge, patient.get(charge.policy)!)) === PAGE_SIZE) yield await takePage();
   }

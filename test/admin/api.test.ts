@@ -215,3 +215,13 @@ rules:
     expect((await call('/api/demo', {})).status).toBe(404);
   });
 });
+
+it('lists more usage than is written in one turn, whole and heaviest first', async () => {
+  const { call, url } = await startWatchedGateway('service: { listen: 0 }\nrules: [{ name: api, limits: 5000/h }]');
+  const costs = Array.from({ length: 2100 }, (_, i) => 2100 - i);
+  for (let from = 0; from < costs.length; from += 100) {
+    const checks = costs.slice(from, from + 100).map((cost) => ({ rule: 'api', key: `user-${cost}`, cost }));
+    await (await fetch(`${url('service')}/v1/check`, { method: 'POST', body: JSON.stringify(checks) })).text();
+  }
+  expect((await call('/api/usage')).body.map(({ used }) => used)).toEqual(costs);
+});

@@ -157,9 +157,10 @@ describe('the output', () => {
     expect([...asTable(rows)].join('')).not.toMatch(/\p{Cc}/u);
   });
 
-  test('keeps the heaviest of many rows', async () => {
+  test.each([1, 3, 5000, 25_000, 30_000, undefined])('keeps the heaviest %s of many rows, in order', async (top) => {
     const rows = Array.from({ length: 25_000 }, (_, i) => ({ ...row, key: `${i}`, used: (i * 7919) % 25_000 }));
-    expect((await ranked(rows, heaviestFirst, 3)).map(({ used }) => used)).toEqual([24_999, 24_998, 24_997]);
+    const heaviest = Array.from({ length: Math.min(top ?? Infinity, rows.length) }, (_, i) => 24_999 - i);
+    expect((await ranked(rows, heaviestFirst, top)).map(({ used }) => used)).toEqual(heaviest);
   });
 
   test('shows progress on one line, and clears it', () => {

@@ -1,18 +1,20 @@
 import { listBlocks, listUsage, rankPeriods } from '../../accounts/listing.js';
 import { parsePeriod } from '../../accounts/periods.js';
+import { ROWS_PER_TURN } from '../../accounts/ranking.js';
 import { deskCall, SupportDesk } from '../../accounts/support/desk.js';
 import { checkOptions, wholeNumber } from '../../common/arguments.js';
 import { count } from '../../common/text.js';
+import { nextTurn } from '../../common/timers.js';
 import { StoreError } from '../../model/outcome.js';
 import { CUT_SHORT, Problem } from '../../request/problem.js';
 import { clientIn } from '../../rules/keys.js';
 import { readJson } from '../json.js';
-import { json, type PathHandlers } from '../router.js';
+import { json, type PathHandlers, type Reply } from '../router.js';
 import type { Runtime } from '../runtime.js';
 import type { Activity } from './activity.js';
 
 const MAX_BODY_BYTES = 16 * 1024;
-/** A longer list would hold up requests while it is sorted and written. */
+/** A list is held in memory until it is whole. */
 const MAX_ROWS = 100_000;
 const TOO_MANY = new Problem(
   400,
@@ -31,6 +33,17 @@ interface Listed {
   readonly onProgress: () => void;
 }
 
+/** As `json`, without holding the thread for long. */
+async function jsonInTurns(rows: readonly object[]): Promise<Reply> {
+  const parts = [Buffer.from('[')];
+  for (let from = 0; from < rows.length; from += ROWS_PER_TURN) {
+    const items = JSON.stringify(rows.slice(from, from + ROWS_PER_TURN)).slice(1, -1);
+    parts.push(Buffer.from(from > 0 ? `,${items}` : items));
+    await nextTurn();
+  }
+  return { type: 'application/json', body: Buffer.concat([...parts, Buffer.from(']')]) };
+}
+
 /** A list across clients. It stops reading the store once its caller has left. */
 const list = (parameters: readonly string[], read: (query: Listed) => Promise<object[]>): PathHandlers => ({
   async GET(_, query, response) {
@@ -44,7 +57,7 @@ const list = (parameters: readonly string[], read: (query: Listed) => Promise<ob
     try {
       const rows = await read({ rule, period, top: most, onProgress });
       if (rows.length > MAX_ROWS) throw TOO_MANY;
-      return json(rows);
+      return await jsonInTurns(rows);
     } catch (error) {
       throw error instanceof StoreError ? new Problem(503, `The store could not be read. ${error.message}`) : error;
     }
