@@ -2,6 +2,9 @@ const MAX_NAME_LENGTH = 256;
 const MAX_VALUE_LENGTH = 1024 * 1024;
 const LETTER_U = 0x75;
 
+/** White space, commas, signs and digits all come before the colon. So does the quote. */
+const isAmongNumbers = (code: number): boolean => code < 0x3a && code !== 0x22;
+
 function nextIn(piece: string, char: string, start: number): number {
   const at = piece.indexOf(char, start);
   return at < 0 ? piece.length : at;
@@ -54,6 +57,7 @@ export class JsonScanner {
         this.#stringLength = 0;
         at = this.#readString(piece, at + 1);
       } else if (char === ':') wantedFrom = this.#startValue() ? at + 1 : wantedFrom;
+      else if (char === ',' && this.#depth > this.#entered + 1) at = this.#skipNumbers(piece, at + 1) - 1;
       else if (char === ',' || char === '}' || char === ']') this.#endValue(piece, wantedFrom, at);
       else if (char === '{' || char === '[') {
         this.#name = undefined;
@@ -84,6 +88,14 @@ export class JsonScanner {
     if (this.#name !== undefined && !this.#isInString)
       this.#query.onString?.(this.#name, this.#stringLength, this.#string, this.#depth);
     return end;
+  }
+
+  /** For a comma too deep to end a wanted field. Embeddings are mostly numbers, which need not be seen one by one. */
+  #skipNumbers(piece: string, from: number): number {
+    this.#name = undefined;
+    let at = from;
+    while (at < piece.length && isAmongNumbers(piece.charCodeAt(at))) at++;
+    return at;
   }
 
   /** Whether a wanted value starts here. */

@@ -141,10 +141,11 @@ function resultOf(
   isTheirs?: (slot: StampedStatus) => boolean,
 ): ChargeResult {
   const { policy, key, cost, isReservation } = charge;
-  const taken = policy.limits.flatMap(({ id, signature, quota, isHeld }, i) => {
+  const taken: Ticket['limits'][number][] = [];
+  for (const [i, { id, signature, quota, isHeld }] of policy.limits.entries()) {
     const { stamp } = limits[i]!;
-    return stamp && !(isHeld && isTheirs?.(limits[i]!)) ? [{ id, signature, quota, stamp }] : [];
-  });
+    if (stamp && !(isHeld && isTheirs?.(limits[i]!))) taken.push({ id, signature, quota, stamp });
+  }
   const ticket =
     taken.length > 0 ? { scope: policy.scope, key, cost, limits: taken, isReservation, isLocal } : undefined;
   return { charge, allowed: limits.every((status) => status.allowed), limits, ticket };

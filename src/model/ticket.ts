@@ -1,6 +1,7 @@
 import type { LimitDescription } from '../algorithms/descriptions.js';
+import type { Meter } from '../algorithms/limit.js';
 import type { Stamp } from '../algorithms/status.js';
-import type { Charge } from './charge.js';
+import type { Adjustment, Charge } from './charge.js';
 import type { Policy } from './policy.js';
 
 /** What an admitted charge took. It is plain data, so that any process can settle it. */
@@ -37,18 +38,15 @@ export const UNDO: Settlement = { cost: 0, freesSlots: true };
  * issued, a reload may have changed a limit's numbers, or removed it.
  */
 export function adjustmentFor(ticket: Ticket, policy: Policy, { cost = ticket.cost, freesSlots }: Settlement): Charge {
-  const changes = ticket.limits.flatMap(({ id, signature, stamp }) => {
+  const limits: Meter[] = [];
+  const adjustments: Adjustment[] = [];
+  for (const { id, signature, stamp } of ticket.limits) {
     const limit =
       policy.limits.find((each) => each.signature === signature) ?? policy.limits.find((each) => each.id === id);
-    if (!limit) return [];
+    if (!limit) continue;
     const extra = (limit.isHeld && freesSlots ? 0 : limit.unitsFor(cost)) - limit.unitsFor(ticket.cost);
-    return [{ limit, giveBack: Math.max(0, -extra), take: Math.max(0, extra), stamp }];
-  });
-  return {
-    policy: policy.with({ limits: changes.map(({ limit }) => limit) }),
-    key: ticket.key,
-    cost: ticket.cost,
-    adjustments: changes,
-    isLocal: ticket.isLocal,
-  };
+    limits.push(limit);
+    adjustments.push({ giveBack: Math.max(0, -extra), take: Math.max(0, extra), stamp });
+  }
+  return { policy: policy.with({ limits }), key: ticket.key, cost: ticket.cost, adjustments, isLocal: ticket.isLocal };
 }

@@ -36,7 +36,7 @@ export function fitted(engine: Charger, charges: readonly RuleCharge[], wait?: D
 /** Only the last try counts toward a ban or a threshold. The engine gets copies, since it keeps them and their costs will change. */
 function attempt(charges: readonly RuleCharge[], ask: DecideCharges, isLast: boolean): MaybePromise<Decision> {
   const copies = charges.map((charge) =>
-    isLast ? { ...charge } : { ...charge, policy: charge.policy.withoutBan(), isTentative: true },
+    isLast ? { ...charge } : Object.assign({ isTentative: true }, charge, { policy: charge.policy.withoutBan() }),
   );
   return andThen(ask(copies), (decision) => (decision as EngineDecision).answers(charges));
 }
