@@ -7,8 +7,12 @@ import { decodePeriods, encodePeriods, keptUntil, PERIOD_FIELDS } from '../../mo
 import { type Amendment, type Charge, NO_AMENDMENT, type Recollection, recordId } from '../../model/charge.js';
 import type { Policy } from '../../model/policy.js';
 
-/** At this many records, the third that would end soonest is dropped. */
+/** Short of this many records, the third that would end soonest is dropped. */
 export const MAX_SIGHTINGS = 150_000;
+const KEPT_SIGHTINGS = 100_000;
+const RECORDS_PER_STEP = 25;
+/** Leaves room for the steps that read every record, before any is dropped. */
+const THIN_FROM = MAX_SIGHTINGS - (2 * MAX_SIGHTINGS) / RECORDS_PER_STEP;
 /** A key's share follows its last charges, about this part of its limit's worth. */
 const SHARE_HORIZON = 0.1;
 /** A key that has been quiet for this long may come back through any instance. */
@@ -231,6 +235,7 @@ export class Sightings implements Iterable<RecordSighting> {
   readonly #scopes = new Map<string, Map<string, RecordSighting>>();
   #lastScope: string | undefined;
   #lastRecords: Map<string, RecordSighting> | undefined;
+  #thinning: Generator<void> | undefined;
 
   get({ policy: { scope }, key }: Charge): RecordSighting | undefined {
     if (scope !== this.#lastScope) {
@@ -241,7 +246,7 @@ export class Sightings implements Iterable<RecordSighting> {
   }
 
   add({ policy, key }: Charge, shard: number): RecordSighting {
-    if (this.size >= MAX_SIGHTINGS) this.#makeRoom();
+    if (this.#thinning || this.size >= THIN_FROM) this.#makeRoom();
     const record = new RecordSighting(policy, key, shard);
     if (!this.#scopes.has(policy.scope)) this.#scopes.set(policy.scope, new Map());
     this.#scopes.get(policy.scope)!.set(key, record);
@@ -262,14 +267,29 @@ export class Sightings implements Iterable<RecordSighting> {
     for (const records of this.#scopes.values()) yield* records.values();
   }
 
+  // Each new record pays for one step, since the whole would hold up every call for 60 ms.
   #makeRoom(): void {
-    const ends = new Float64Array(this.size);
-    let next = 0;
-    for (const records of this.#scopes.values()) for (const record of records.values()) ends[next++] = record.endsAt;
-    const excess = MAX_SIGHTINGS / 3;
-    const cutoff = ends.sort()[excess]!;
+    do {
+      this.#thinning ??= this.#thin();
+      if (this.#thinning.next().done) this.#thinning = undefined;
+    } while (this.size >= MAX_SIGHTINGS);
+  }
+
+  *#thin(): Generator<void> {
+    const ends: number[] = [];
+    for (const { endsAt } of this) if (ends.push(endsAt) % RECORDS_PER_STEP === 0) yield;
+    const excess = this.size - KEPT_SIGHTINGS;
+    if (excess <= 0) return;
+    const sorted = new Float64Array(ends).sort();
+    const cutoff = sorted[excess - 1]!;
     // Of those that end together, as a month's quotas do, the first seen go.
-    let ties = excess - ends.indexOf(cutoff);
-    this.deleteIf(({ endsAt }) => endsAt < cutoff || (endsAt === cutoff && ties-- > 0));
+    let ties = excess - sorted.indexOf(cutoff);
+    let visited = 0;
+    for (const { policy, key, endsAt } of this) {
+      if (this.size <= KEPT_SIGHTINGS) return;
+      const goes = endsAt < cutoff || (endsAt === cutoff && ties-- > 0);
+      if (goes && this.#scopes.get(policy.scope)!.delete(key)) this.size--;
+      if (++visited % RECORDS_PER_STEP === 0) yield;
+    }
   }
 }
