@@ -1,6 +1,7 @@
 // What Envoy's protocol adds to enforcing a rule: probes, refunds, quota mode, and refusals that are charged.
 
 import type { Stamp, StampedStatus } from '../../../algorithms/status.js';
+import { andThen, type MaybePromise } from '../../../common/promises.js';
 import type { Engine } from '../../../engine/engine.js';
 import { Reservation } from '../../../engine/reservation.js';
 import { EngineDecision } from '../../../model/decision.js';
@@ -13,8 +14,8 @@ export interface Hit extends RuleCharge {
   readonly limit: EnvoyLimit;
   readonly isRefund: boolean;
   /** Filled in as the store answers. A refund that it could not make has neither. */
-  decision?: EngineDecision;
-  status?: StampedStatus;
+  decision: EngineDecision | undefined;
+  status: StampedStatus | undefined;
 }
 
 /** A refund does not say which charge it is for, so it goes to the latest. */
@@ -24,8 +25,21 @@ export const isOver = (hit: Hit): boolean => hit.status?.allowed === false;
 const isOwed = ({ limit, cost, status, decision }: Hit): boolean =>
   limit.chargesRefusals && cost > 0 && !status!.stamp && decision!.source !== 'fallback';
 
-/** Says whether a call passes. A refused call charges only shadows and `charge_refusals`. */
-export async function decideHits(engine: Engine, hits: readonly Hit[]): Promise<boolean> {
+const isPlain = ({ limit, cost, rule, isRefund }: Hit): boolean =>
+  cost > 0 && !(isRefund || rule.shadow || limit.isQuota || limit.chargesRefusals);
+
+/** Says whether a call passes. The usual call needs nothing that the protocol adds, and is one charge of the engine. */
+export function decideHits(engine: Engine, hits: readonly Hit[]): MaybePromise<boolean> {
+  if (hits.length === 0 || !hits.every(isPlain)) return decideInSteps(engine, hits);
+  return andThen(engine.consume(hits), (decision) => {
+    if (hits.length > 1) noteResults(decision);
+    else note(hits[0]!, decision, decision.limits);
+    return decision.allowed;
+  });
+}
+
+/** A refused call charges only shadows and `charge_refusals`. */
+export async function decideInSteps(engine: Engine, hits: readonly Hit[]): Promise<boolean> {
   const asking = hits.filter((hit) => !hit.isRefund);
   const refunds = hits.filter((hit) => hit.isRefund).map((hit) => adjust(engine, hit, hit.cost, 0));
   const [allowed] = await Promise.all([admit(engine, asking), ...refunds]);
@@ -59,13 +73,21 @@ async function ask(engine: Engine, hits: readonly Hit[], mayCharge: boolean): Pr
     peek(engine, { charges: unpaid }),
   ]);
   for (const decision of await Promise.all(admissions.flatMap(({ decisions }) => decisions))) {
-    if (!(decision instanceof EngineDecision)) continue;
-    for (const { charge, limits } of decision.results) Object.assign(charge, { decision, status: limits[0] });
+    if (decision instanceof EngineDecision) noteResults(decision);
   }
   return admissions.every(({ allowed }) => allowed);
 }
 
 async function adjust(engine: Engine, hit: Hit, giveBack: number, take: number): Promise<void> {
   const outcome = await engine.adjust([{ ...hit, adjustments: [{ giveBack, take, stamp: LATEST_CHARGE }] }]);
-  if (hit.isRefund && !(outcome instanceof Error)) Object.assign(hit, { decision: outcome, status: outcome.limits[0] });
+  if (hit.isRefund && !(outcome instanceof Error)) note(hit, outcome, outcome.limits);
+}
+
+function noteResults(decision: EngineDecision): void {
+  for (const { charge, limits } of decision.results) note(charge as Hit, decision, limits);
+}
+
+function note(hit: Hit, decision: EngineDecision, limits: readonly StampedStatus[]): void {
+  hit.decision = decision;
+  hit.status = limits[0];
 }

@@ -42,7 +42,7 @@ export class EnvoyService {
 
   async shouldRateLimit(request: RateLimitRequest): Promise<RateLimitResponse> {
     const matches = this.#match(request);
-    const hits = matches.flatMap(({ hit }) => hit ?? []);
+    const hits = matches.map(({ hit }) => hit).filter((hit) => hit !== undefined);
     const allowed = await decideHits(this.#runtime.rules.engine, hits);
     this.#report(hits, allowed);
 
@@ -74,6 +74,7 @@ export class EnvoyService {
       return descriptors.map(() => ({}));
     }
     const matches = descriptors.map((descriptor, i) => this.#matchOne(request, domain, descriptor, i));
+    if (!matches.some(({ limit }) => limit?.replaces.length)) return matches;
     const replaced = new Set(matches.flatMap(({ limit }) => limit?.replaces ?? []));
     return matches.map((match) => (match.hit && replaced.has(match.hit.limit.current.name) ? {} : match));
   }
@@ -92,7 +93,9 @@ export class EnvoyService {
       );
     }
     const rule = path ? this.#names.termsFor(request.domain, entries, path, limit) : limit.rule;
-    return { limit, hit: { policy: limit.policy, key: keyOf(entries, path), cost, rule, limit, isRefund } };
+    const key = keyOf(entries, path);
+    const hit = { policy: limit.policy, key, cost, rule, limit, isRefund, decision: undefined, status: undefined };
+    return { limit, hit };
   }
 }
 
