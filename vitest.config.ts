@@ -6,6 +6,7 @@ export default defineConfig(({ mode }) => ({
     include: mode === 'unit' ? unitTests() : [mode === 'hosts' ? 'test/hosts/*.test.ts' : 'test/**/*.test.ts'],
     exclude: mode === 'hosts' ? [] : ['test/hosts/**'],
     globalSetup: 'test/support/temporary-folder.ts',
+    setupFiles: 'test/support/source-thread.ts',
     // Tests start real servers and processes, which takes a while on a small machine.
     testTimeout: 60_000,
     hookTimeout: 60_000,

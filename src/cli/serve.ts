@@ -1,4 +1,5 @@
-import { setFlagsFromString } from 'node:v8';
+import { availableParallelism } from 'node:os';
+import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Level } from 'pino';
 import type { ArgumentError } from '../common/arguments.js';
@@ -11,6 +12,16 @@ interface ServeOptions {
 }
 
 const LAST_WRITES_MS = 1000;
+
+const HELPER_TASKS = [
+  'concurrent-marking',
+  'concurrent-sweeping',
+  'parallel-scavenge',
+  'parallel-compaction',
+  'parallel-pointer-update',
+];
+/** V8 starts to mark no smaller heap. Its helpers must not be turned off while they are marking. */
+const FIRST_MARKING_BYTES = 8 * 1024 * 1024;
 
 function durationOption(flags: string, description: string, fallback: string): Option {
   const parse = (value: string): number => {
@@ -34,10 +45,17 @@ export function register(program: Command): void {
     .action(serve);
 }
 
-async function serve(file: string, { drainDelay, drainTimeout, logLevel }: ServeOptions): Promise<void> {
-  // After a burst of gRPC calls V8 would take each call's objects for long-lived, and from then on pause for
+function tuneCollector(): void {
+  // After a burst of calls V8 would take each call's objects for long-lived, and from then on pause for
   // tens of milliseconds to collect them.
   setFlagsFromString('--no-allocation-site-pretenuring');
+  // On one core, the collector's four helper threads only take turns away from those that serve.
+  const canTurnOff = getHeapStatistics().used_heap_size < FIRST_MARKING_BYTES;
+  if (availableParallelism() === 1 && canTurnOff) for (const task of HELPER_TASKS) setFlagsFromString(`--no-${task}`);
+}
+
+async function serve(file: string, { drainDelay, drainTimeout, logLevel }: ServeOptions): Promise<void> {
+  tuneCollector();
   const [{ startServer }, { logDestination }] = await Promise.all([
     import('../server/index.js'),
     import('../server/log.js'),

@@ -9,7 +9,7 @@ import { lingerAfter, onClientError } from './linger.js';
 const KEEP_ALIVE_MS = 75_000;
 const CLOSE_IDLE_EVERY_MS = 50;
 /** The kernel caps the backlog at its own limit. Node's default of 511 drops connections in a burst. */
-const BACKLOG = 4096;
+export const BACKLOG = 4096;
 
 const REMEDIES: Readonly<Record<string, string>> = {
   EADDRINUSE: 'The port is in use. Stop what holds it, or choose another.',
@@ -20,6 +20,15 @@ const REMEDIES: Readonly<Record<string, string>> = {
 
 export const formatAddress = ({ host, port }: ListenAddress): string =>
   `${host.includes(':') ? `[${host}]` : host}:${port}`;
+
+export function cannotListen(
+  address: ListenAddress,
+  setting: string,
+  cause: Pick<NodeJS.ErrnoException, 'code' | 'message'>,
+): Error {
+  const remedy = REMEDIES[cause.code ?? ''] ?? cause.message;
+  return new Error(`Cannot listen on ${formatAddress(address)} (${setting}). ${remedy}`, { cause });
+}
 
 /** An HTTP server that can stop without cutting off a response. */
 export class Listener {
@@ -52,9 +61,7 @@ export class Listener {
     try {
       await once(this.#server.listen({ ...address, backlog: BACKLOG }), 'listening');
     } catch (cause) {
-      const { code = '', message } = cause as NodeJS.ErrnoException;
-      const remedy = REMEDIES[code] ?? message;
-      throw new Error(`Cannot listen on ${formatAddress(address)} (${name}.listen). ${remedy}`, { cause });
+      throw cannotListen(address, `${name}.listen`, cause as NodeJS.ErrnoException);
     }
     return { host: address.host, port: (this.#server.address() as AddressInfo).port };
   }

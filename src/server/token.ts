@@ -3,6 +3,7 @@ import { Problem } from '../request/problem.js';
 
 /** For a proxy, which must leave `Authorization` as its client sent it. */
 const TOKEN_HEADER = 'x-sluicegate-token';
+export const TOKEN_HEADERS: readonly string[] = [TOKEN_HEADER, 'authorization'];
 
 type HeaderReader = (name: string) => string | undefined;
 

@@ -77,26 +77,32 @@ function statusOf(bytes) {
   };
 }
 
+/** Gives the reply's fields, or rejects with gRPC's `code` and message. */
+export async function replyTo(stream) {
+  const [chunks, ending] = [[], {}];
+  const keep = (received) => Object.assign(ending, received);
+  stream.on('response', keep).on('trailers', keep);
+  await once(
+    stream.on('data', (chunk) => chunks.push(chunk)),
+    'end',
+  );
+  const code = Number(ending['grpc-status']);
+  if (code === 0) return fieldsOf(Buffer.concat(chunks).subarray(5));
+  throw Object.assign(new Error(decodeURIComponent(ending['grpc-message'])), { code });
+}
+
 export function grpcClient(url: string) {
   const session = connect(url).on('error', () => {});
-  const open = (path, fields, headers = {}) =>
-    session
-      .request({ ':method': 'POST', ':path': path, 'content-type': 'application/grpc', te: 'trailers', ...headers })
-      .end(frame(fields));
-
-  /** Gives the reply's fields, or rejects with gRPC's `code` and message. */
-  async function call(path, fields, headers = {}) {
-    const [chunks, ending] = [[], {}];
-    const keep = (received) => Object.assign(ending, received);
-    const stream = open(path, fields, headers).on('response', keep).on('trailers', keep);
-    await once(
-      stream.on('data', (chunk) => chunks.push(chunk)),
-      'end',
-    );
-    const code = Number(ending['grpc-status']);
-    if (code === 0) return fieldsOf(Buffer.concat(chunks).subarray(5));
-    throw Object.assign(new Error(decodeURIComponent(ending['grpc-message'])), { code });
-  }
+  const begin = (path, headers = {}) =>
+    session.request({
+      ':method': 'POST',
+      ':path': path,
+      'content-type': 'application/grpc',
+      te: 'trailers',
+      ...headers,
+    });
+  const open = (path, fields, headers = {}) => begin(path, headers).end(frame(fields));
+  const call = (path, fields, headers = {}) => replyTo(open(path, fields, headers));
 
   async function shouldRateLimit(domain, descriptors, hits?, headers = {}) {
     const reply = await call(SHOULD_RATE_LIMIT, rateLimitRequest(domain, descriptors, hits), headers);
@@ -104,5 +110,5 @@ export function grpcClient(url: string) {
     return { code: CODES[reply[1][0]], statuses: reply[2].map(statusOf), headers: Object.fromEntries(added) };
   }
 
-  return { open, call, shouldRateLimit, close: () => session.destroy() };
+  return { session, begin, open, call, shouldRateLimit, close: () => session.destroy() };
 }

@@ -94,7 +94,8 @@ export function freeze({ child }) {
 
 /** Starts a TypeScript file of this project in a process of its own. */
 export function startScript(file: string, args: string[] = [], options = {}) {
-  return start(process.execPath, ['--import', import.meta.resolve('tsx'), join(ROOT, file), ...args], options);
+  const preloads = ['tsx', './source-thread.ts'].flatMap((name) => ['--import', import.meta.resolve(name)]);
+  return start(process.execPath, [...preloads, join(ROOT, file), ...args], options);
 }
 
 export const startCli = (args: string[], options = {}) => startScript('src/cli/main.ts', args, options);
