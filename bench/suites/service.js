@@ -1,5 +1,7 @@
+import { builtRelease, RELEASE } from '../../scripts/release.js';
 import { startContender } from '../support/contenders.js';
 import { OTHER_CORE } from '../support/cores.js';
+import { withCpu } from '../support/cpu.js';
 import { checkCharges, QUOTA, sumOver } from '../support/limits.js';
 import {
   freePort,
@@ -10,13 +12,14 @@ import {
   untilListening,
   wrk,
 } from '../support/processes.js';
+import { ratioOf, SPEED } from '../support/ratios.js';
 import { interleave } from '../support/rounds.js';
-import { rounded, times } from '../support/tables.js';
+import { overHttp } from '../support/servers.js';
+import { rounded } from '../support/tables.js';
 
 const IN_FLIGHT = 64;
-const WARM_UP_SECONDS = 2;
-const SPEED = 'per second';
-const BARE = 'bare node:http';
+const STEADY = { perSecond: 5000, lateAfterMs: 20 };
+const [OURS, BARE, RELEASED] = ['Sluicegate', 'bare node:http', `release ${RELEASE}`];
 const ADDRESSES = Array.from({ length: 10_000 }, (_, i) => `10.0.${i >> 8}.${i & 255}`);
 
 /** Arguments for wrk that send, for each address in turn, the request that the Lua expression makes. */
@@ -39,7 +42,9 @@ const AUTH = eachAddress(
 );
 const CHECK = eachAddress('check', `wrk.format("POST", "/v1/check", {}, '{"rule":"api","key":"' .. address .. '"}')`);
 
-async function startService(redis) {
+/** The package that is built in `folder`, on a Redis of its own. */
+async function startService(folder) {
+  const redis = await startRedis();
   const [listen, grpc] = [await freePort(), await freePort()];
   const limit = { unit: 'year', requests_per_unit: QUOTA };
   const envoy = scratchFile(
@@ -57,9 +62,15 @@ async function startService(redis) {
       { name: 'api', match: { path: '/api/**' }, limits: { algorithm: 'fixed-window', limit: QUOTA, window: '365d' } },
     ],
   };
-  const service = startServe(rules);
+  const service = startServe(rules, folder);
   await Promise.all([listen, grpc].map(untilListening));
-  return { ...service, url: `http://127.0.0.1:${listen}`, grpcUrl: `http://127.0.0.1:${grpc}` };
+  return {
+    url: `http://127.0.0.1:${listen}`,
+    grpcUrl: `http://127.0.0.1:${grpc}`,
+    pid: service.child.pid,
+    storePids: [redis.child.pid],
+    stop: () => Promise.all([service.stop(), redis.stop()]),
+  };
 }
 
 /** The units that Redis holds for all addresses, under the rule and under the Envoy descriptor. */
@@ -77,75 +88,98 @@ function chargesIn({ url }) {
   });
 }
 
-async function loadHttp(url, args, seconds) {
+const httpLoad = (url, args) => async (seconds) => {
   const { calls, refused, figures } = await wrk(url, { seconds, connections: IN_FLIGHT, args });
   if (refused > 0) throw new Error(`${url} refused ${refused} of ${calls} requests.`);
-  return { calls, figures };
-}
+  // wrk does not count the requests that are under way when it stops.
+  return { calls, unanswered: IN_FLIGHT, figures };
+};
 
-export async function* run({ rounds, seconds, wants }) {
-  const redis = await startRedis();
-  const service = await startService(redis);
-
-  /** The contenders' medians. The service must have charged for the `calls` that their rounds report. */
-  async function compare(contenders) {
-    const before = await chargesIn(service);
-    let [sent, unanswered] = [0, 0];
-    async function measure(name, seconds) {
-      const { calls, figures } = await contenders[name](seconds);
-      if (name === BARE) return figures;
-      // wrk does not count the requests that are under way when it stops.
-      unanswered += IN_FLIGHT;
-      sent += calls;
-      return figures;
-    }
-    const names = Object.keys(contenders);
-    for (const name of names) await measure(name, WARM_UP_SECONDS);
-    const figures = await interleave(names, rounds, (name) => measure(name, Math.ceil(seconds)));
-    checkCharges('The service', sent + unanswered, (await chargesIn(service)) - before, unanswered);
+/** The contenders' medians. Each has a `load(seconds)`, and its `service` must have charged for the calls of that. */
+async function compare(contenders, { rounds, seconds, warmUpSeconds }) {
+  const names = Object.keys(contenders);
+  const tallies = {};
+  for (const name of names) {
+    const { service } = contenders[name];
+    tallies[name] = { before: service && (await chargesIn(service)), sent: 0, unanswered: 0 };
+  }
+  async function measure(name, seconds) {
+    const { service, pid = service.pid, load } = contenders[name];
+    const {
+      calls,
+      unanswered = 0,
+      figures,
+    } = await withCpu({ pid, storePids: service?.storePids }, () => load(seconds));
+    tallies[name].sent += calls + unanswered;
+    tallies[name].unanswered += unanswered;
     return figures;
   }
-  const overHttp = (url, args) => (seconds) => loadHttp(url, args, seconds);
-  async function overGrpc(perSecond) {
-    const client = await startContender(
-      'grpc.js',
-      { url: service.grpcUrl, inFlight: IN_FLIGHT, perSecond },
-      OTHER_CORE,
-    );
-    const { Sluicegate } = await compare({ Sluicegate: client.round });
-    await client.finish();
-    return Sluicegate;
+  for (const name of names) await measure(name, warmUpSeconds);
+  const figures = await interleave(names, rounds, (name) => measure(name, seconds));
+  for (const [name, { before, sent, unanswered }] of Object.entries(tallies)) {
+    if (before !== undefined)
+      checkCharges(name, sent, (await chargesIn(contenders[name].service)) - before, unanswered);
   }
-  const speedOf = (own) => `${rounded(own[SPEED])} a second, p99 ${rounded(own['p99 ms'])} ms`;
+  return figures;
+}
+
+async function compareGrpc(services, load, timing) {
+  const contenders = {};
+  const clients = [];
+  for (const [name, service] of Object.entries(services)) {
+    const client = await startContender('grpc.js', { ...load, url: service.grpcUrl }, OTHER_CORE);
+    clients.push(client);
+    contenders[name] = { service, load: client.round };
+  }
+  const figures = await compare(contenders, timing);
+  await Promise.all(clients.map((client) => client.finish()));
+  return figures;
+}
+
+const speedOf = (own) => `${rounded(own[SPEED])} a second, p99 ${rounded(own['p99 ms'])} ms`;
+
+export async function* run(settings) {
+  const { rounds, wants, chosen } = settings;
+  const timing = { rounds, ...overHttp(settings) };
+  const services = { [OURS]: await startService() };
+  const service = services[OURS];
+
+  async function withRelease() {
+    if (chosen([RELEASED]).length > 0) services[RELEASED] ??= await startService(builtRelease());
+    return services;
+  }
 
   const rows = {
+    'Service on Redis, gRPC at its peak': async () => {
+      // node:http2 is much code, and its compiler shares the one core.
+      const warmUpSeconds = 1.5 * timing.warmUpSeconds;
+      const figures = await compareGrpc(await withRelease(), { inFlight: IN_FLIGHT }, { ...timing, warmUpSeconds });
+      return { figures, ratios: ratioOf(figures, OURS, RELEASED), result: speedOf(figures[OURS]) };
+    },
+    'Service on Redis, gRPC at a steady 5,000 a second': async () => {
+      // One long round, since the median of short ones would hide a pause that comes every few seconds.
+      const seconds = 2 * rounds * timing.seconds;
+      const figures = await compareGrpc(await withRelease(), STEADY, { ...timing, rounds: 1, seconds });
+      const lateness = ([name, own]) => `${name}: ${rounded(own['% late'])}% later than ${STEADY.lateAfterMs} ms`;
+      return { figures, result: Object.entries(figures).map(lateness) };
+    },
     'Service on Redis, /v1/auth': async () => {
       const bare = await startServer('service.js');
-      const figures = await compare({
-        Sluicegate: overHttp(service.url, AUTH),
-        [BARE]: overHttp(bare.url, AUTH),
-      });
-      await bare.stop();
-      const ratio = figures.Sluicegate[SPEED] / figures[BARE][SPEED];
-      const result = `${times(ratio)} a ${BARE} server; ${speedOf(figures.Sluicegate)}`;
-      return { result, figures };
+      const contenders = {
+        [OURS]: { service, load: httpLoad(service.url, AUTH) },
+        [BARE]: { pid: bare.child.pid, load: httpLoad(bare.url, AUTH) },
+      };
+      const figures = await compare(contenders, timing).finally(() => bare.stop());
+      return { figures, ratios: ratioOf(figures, OURS, BARE), result: speedOf(figures[OURS]) };
     },
     'Service on Redis, /v1/check': async () => {
-      const figures = await compare({ Sluicegate: overHttp(service.url, CHECK) });
-      return { result: speedOf(figures.Sluicegate), figures };
-    },
-    'Service on Redis, gRPC': async () => {
-      const peak = await overGrpc();
-      const half = await overGrpc(peak[SPEED] / 2);
-      return {
-        result: `${rounded(peak[SPEED])} a second; p99 ${rounded(half['p99 ms'])} ms at half of that`,
-        figures: { 'At its peak': peak, 'At half its peak': half },
-      };
+      const figures = await compare({ [OURS]: { service, load: httpLoad(service.url, CHECK) } }, timing);
+      return { figures, result: speedOf(figures[OURS]) };
     },
   };
   try {
     for (const [work, measure] of Object.entries(rows)) if (wants(work)) yield { work, ...(await measure()) };
   } finally {
-    await Promise.all([service.stop(), redis.stop()]);
+    await Promise.all(Object.values(services).map((each) => each.stop()));
   }
 }

@@ -3,7 +3,7 @@ import { serveRounds } from '../support/contenders.js';
 import { applyLoad } from '../support/load.js';
 import { unaryClient } from '../support/unary-client.js';
 
-const { url, inFlight, perSecond } = JSON.parse(process.argv[2]);
+const { url, inFlight, perSecond, lateAfterMs } = JSON.parse(process.argv[2]);
 
 const PATH = '/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit';
 /** After gRPC's five bytes and a field's tag comes overall_code, where 1 is OK. */
@@ -23,6 +23,7 @@ async function call(request) {
 }
 
 serveRounds(async (seconds) => {
-  const { calls, figures } = await applyLoad(call, { keys: requests, inFlight, perSecond, seconds });
+  const { calls, latencies, figures } = await applyLoad(call, { keys: requests, inFlight, perSecond, seconds });
+  if (latencies) figures['% late'] = (100 * latencies.filter((ms) => ms > lateAfterMs).length) / calls;
   return { calls, figures };
 });
