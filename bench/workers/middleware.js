@@ -9,7 +9,7 @@ import { createLimiter } from 'sluicegate';
 import { rateLimit as forExpress } from 'sluicegate/express';
 import { rateLimit as forFastify } from 'sluicegate/fastify';
 import { redisStore } from 'sluicegate/redis';
-import { DAY_SECONDS, LIMITS, QUOTA } from '../support/limits.js';
+import { DAY_SECONDS, LIMITS, ONE_WINDOW, QUOTA } from '../support/limits.js';
 
 const { framework, contender, redisUrl, port } = JSON.parse(process.argv[2]);
 const [library, variant] = contender.split(', ');
@@ -20,6 +20,7 @@ const peerClient = () => new Redis(redisUrl, { enableAutoPipelining: variant ===
 
 function ourOptions() {
   const store = redisUrl && redisStore({ url: redisUrl });
+  if (variant === 'defaults') return { limits: LIMITS[ONE_WINDOW](QUOTA), ...(store && { name: 'api', store }) };
   const limits = LIMITS['sliding window'](QUOTA);
   const limiter = createLimiter({ name: 'api', limits, store, onStoreFailure: 'deny', timeoutMs: 10_000 });
   // The three that both peers send by default.
