@@ -2,39 +2,29 @@ import type { Meter } from '../algorithms/limit.js';
 import { type Limits, parseLimits } from '../algorithms/parse-limits.js';
 import { ArgumentError, checkedName, checkOptions, oneOf, optionalFunction, wholeNumber } from '../common/arguments.js';
 import { andThen, type MaybePromise } from '../common/promises.js';
-import { type Duration, MAX_PERIOD_MS, parseDuration } from '../common/units.js';
-import { type Holding, limitFor } from '../engine/accounting.js';
 import { Engine } from '../engine/engine.js';
 import { monitoring } from '../engine/monitor.js';
 import { Reservation } from '../engine/reservation.js';
-import { blockOf, checkedTime, historyOf, periodsAt, type Reading, survey, viewsOf } from '../engine/survey.js';
-import { type GrantBalance, grantsIn, type Period } from '../model/books/statement.js';
 import type { Charge } from '../model/charge.js';
 import { type Decision, EngineDecision } from '../model/decision.js';
 import { Policy } from '../model/policy.js';
-import { type Usage, usageOf } from '../model/usage.js';
 import { type MemoryStore, memoryStore } from '../stores/memory/index.js';
 import { callHook, type Observer } from '../stores/observers.js';
 import { limiterLabel } from '../stores/workers/app.js';
+import { AccountCalls, checkedKey } from './account-calls.js';
 import { thresholdsFrom } from './threshold-options.js';
 import type {
-  BlockedKey,
   CallOptions,
-  GrantOptions,
-  KeyPeriod,
   LimitChoice,
   Limiter,
   LimiterCall,
   LimiterOptions,
   MemoryLimiter,
-  OverrideOptions,
   ReleaseOptions,
-  ReportOptions,
   WaitCallOptions,
 } from './types.js';
 import { checkedWaitOptions } from './wait-options.js';
 
-export const MAX_BLOCK_MS = 100 * MAX_PERIOD_MS;
 export const MAX_TIMEOUT_MS = 600_000;
 export const STORE_FAILURE_POLICIES = ['local', 'allow', 'deny'] as const;
 
@@ -44,7 +34,6 @@ export const LIMITER_OPTIONS: readonly string[] = [
   ...['onEvent', 'onDecision', 'onBatch', 'onThreshold'],
 ];
 const CALL_OPTIONS = ['cost', 'limits'];
-const CHOICE_OPTIONS = ['name', 'limits'];
 const WAIT_OPTIONS = [...CALL_OPTIONS, 'maxWaitMs', 'maxQueue', 'signal', 'share', 'weight', 'priority'];
 
 const METHODS = [
@@ -91,7 +80,7 @@ export async function consumeAll(calls: readonly LimiterCall[]): Promise<Decisio
 }
 
 /** Checks the library's arguments and turns them into charges. */
-export class EngineLimiter implements MemoryLimiter {
+export class EngineLimiter extends AccountCalls implements MemoryLimiter {
   readonly name: string | undefined;
   readonly engine: Engine;
   readonly policy: Policy;
@@ -104,6 +93,7 @@ export class EngineLimiter implements MemoryLimiter {
 
   /** @param place Tells it from an app's other limiters that have no name. Default: the line that makes it. */
   constructor(options: LimiterOptions, place?: string) {
+    super();
     checkOptions('createLimiter', options, LIMITER_OPTIONS);
     const { name, store = memoryStore(), onStoreFailure = 'local', timeoutMs, lease = 0 } = options;
     this.engine = Engine.of(store);
@@ -168,11 +158,6 @@ export class EngineLimiter implements MemoryLimiter {
     return this.engine.peek([this.chargeFor(key, cost)]);
   }
 
-  async usage(key: string, options: LimitChoice = {}): Promise<Usage[]> {
-    const statuses = await this.engine.read(this.#chosen(options), checkedKey(key));
-    return statuses.map((status) => usageOf(status, options.limits !== undefined));
-  }
-
   async wait(key: string, cost?: number | WaitCallOptions): Promise<Decision> {
     const charge = this.chargeFor(key, cost, WAIT_OPTIONS);
     monitoring.monitor?.using(this.engine.store);
@@ -199,57 +184,6 @@ export class EngineLimiter implements MemoryLimiter {
     await this.engine.release(this.#own(decision), options?.failed ? 'failed' : 'answered', this.policy.scope);
   }
 
-  async block(key: string, duration: Duration): Promise<void> {
-    await this.engine.block(this.policy, checkedKey(key), parseDuration('duration', duration, MAX_BLOCK_MS));
-  }
-
-  async unblock(key: string): Promise<void> {
-    await this.engine.block(this.policy, checkedKey(key), 0);
-  }
-
-  async reset(key: string): Promise<void> {
-    await this.engine.reset(this.policy, checkedKey(key));
-  }
-
-  async grant(key: string, units: number, options: GrantOptions): Promise<boolean> {
-    const holding = this.#holding('grant', key, options, ['id', 'for']);
-    return this.engine.accounting.grant(holding, units, options.id, options.for);
-  }
-
-  async revoke(key: string, id: string, options: LimitChoice = {}): Promise<number> {
-    return this.engine.accounting.revoke(this.#holding('grant', key, options), id);
-  }
-
-  async grants(key: string, options: LimitChoice = {}): Promise<GrantBalance[]> {
-    return (await this.engine.read(this.#quotas(options), checkedKey(key))).flatMap(grantsIn);
-  }
-
-  async override(key: string, limit: number | null, options: OverrideOptions = {}): Promise<void> {
-    await this.engine.accounting.override(this.#holding('override', key, options, ['for']), limit, options.for);
-  }
-
-  async history(key: string, options: LimitChoice = {}): Promise<Period[]> {
-    const charge = { policy: this.#quotas(options), key: checkedKey(key), cost: 1 };
-    return historyOf({ charge, statuses: await this.engine.read(charge.policy, key) });
-  }
-
-  async *report(options: ReportOptions = {}): AsyncGenerator<KeyPeriod> {
-    const [policy, at] = [this.#quotas(options, ['at']), checkedTime(options.at)];
-    for await (const page of this.#survey(policy)) {
-      for (const reading of page)
-        for (const period of periodsAt(reading, at)) yield { key: reading.charge.key, ...period };
-    }
-  }
-
-  async *blocked(): AsyncGenerator<BlockedKey> {
-    for await (const page of this.#survey(viewsOf(this.policy).guard)) {
-      for (const reading of page) {
-        const block = blockOf(reading);
-        if (block) yield { key: reading.charge.key, ...block };
-      }
-    }
-  }
-
   chargeFor(key: string, call?: number | CallOptions, known: readonly string[] = CALL_OPTIONS): Charge {
     if (typeof call === 'object' && call !== null) return this.#chargeWith(key, call, known);
     checkHasLimits(this.policy);
@@ -269,6 +203,14 @@ export class EngineLimiter implements MemoryLimiter {
     return decision;
   }
 
+  protected policyFor(options: LimitChoice, known: readonly string[]): Policy {
+    checkOptions('the call', options, known);
+    const { limits } = options;
+    const policy = limits === undefined ? this.policy : this.policy.with({ limits: this.#parse(limits) });
+    checkHasLimits(policy);
+    return policy;
+  }
+
   #consumeLocally(key: string, cost?: number | CallOptions): Decision {
     const { kind } = this.engine.store;
     if (kind !== 'memory') throw new ArgumentError('store', kind, 'consumeSync needs the memory store. Use consume.');
@@ -280,43 +222,9 @@ export class EngineLimiter implements MemoryLimiter {
   }
 
   #chargeWith(key: string, options: CallOptions, known: readonly string[]): Charge {
-    checkOptions('the call', options, known);
-    const { cost = 1, limits } = options;
-    const policy = limits === undefined ? this.policy : this.policy.with({ limits: this.#parse(limits) });
-    checkHasLimits(policy);
+    const policy = this.policyFor(options, known);
+    const { cost = 1 } = options;
     return { policy, key: checkedKey(key), cost: checkedCost(cost) };
-  }
-
-  /** The policy on the limits that the options choose. */
-  #chosen(options: LimitChoice, more: readonly string[] = []): Policy {
-    const { policy } = this.#chargeWith('', options, [...CHOICE_OPTIONS, ...more]);
-    if (options.name === undefined) return policy;
-    const name = oneOf(
-      'name',
-      options.name,
-      policy.limits.map((limit) => limit.name),
-    );
-    return policy.with({ limits: policy.limits.filter((limit) => limit.name === name) });
-  }
-
-  #quotas(options: LimitChoice, more?: readonly string[]): Policy {
-    const policy = this.#chosen(options, more);
-    const { quotas } = viewsOf(policy);
-    if (quotas.limits.length > 0) return quotas;
-    throw new ArgumentError(
-      'limits',
-      policy.limits.map(({ name }) => name).join(', '),
-      'Only a calendarQuota has periods and grants.',
-    );
-  }
-
-  #holding(change: 'grant' | 'override', key: string, options: LimitChoice, more?: readonly string[]): Holding {
-    const policy = this.#chosen(options, more);
-    return { policy, key: checkedKey(key), limit: limitFor(change, policy.limits, options.name) };
-  }
-
-  #survey(policy: Policy): AsyncGenerator<Reading[]> {
-    return survey(this.engine.store, (scope, key) => (scope === policy.scope ? { policy, key, cost: 1 } : undefined));
   }
 
   #decide(charge: Charge): MaybePromise<EngineDecision> {
@@ -346,11 +254,6 @@ export function checkHasLimits({ limits }: Policy): void {
   if (limits.length > 0) return;
   const remedy = "The limiter has none of its own, so give each call some, as in { limits: '100/min' }.";
   throw new ArgumentError('limits', undefined, remedy);
-}
-
-function checkedKey(key: string): string {
-  if (typeof key === 'string') return key;
-  throw new ArgumentError('key', key, 'Use a string.');
 }
 
 function checkedCost(cost: number): number {

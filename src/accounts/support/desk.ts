@@ -2,7 +2,7 @@ import type { Unit } from '../../common/amounts.js';
 import { ArgumentError, checkOptions } from '../../common/arguments.js';
 import { formatDuration, parseDuration } from '../../common/units.js';
 import { type Holding, MAX_LASTING_MS } from '../../engine/accounting.js';
-import { MAX_BLOCK_MS } from '../../limiter/limiter.js';
+import { MAX_BLOCK_MS } from '../../limiter/account-calls.js';
 import { StoreError } from '../../model/outcome.js';
 import { Problem } from '../../request/problem.js';
 import type { RuleCharge } from '../../rules/demand.js';
