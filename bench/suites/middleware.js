@@ -18,7 +18,8 @@ const CONNECTIONS = 64;
 async function checkWork(contender, url, runs, ageMs) {
   const { headers } = await fetch(url);
   const names = [...headers.keys()].filter((name) => name.includes('ratelimit')).join();
-  if (names !== (contender === DEFAULTS ? DEFAULT_HEADERS : HEADERS)) throw new Error(`${contender} sent the headers ${names}.`);
+  if (names !== (contender === DEFAULTS ? DEFAULT_HEADERS : HEADERS))
+    throw new Error(`${contender} sent the headers ${names}.`);
   if (runs.some(({ refused }) => refused > 0)) throw new Error(`${contender} refused requests.`);
   // wrk does not count the requests that are under way when it stops.
   const unanswered = runs.length * CONNECTIONS;

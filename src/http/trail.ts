@@ -23,11 +23,21 @@ export class Trail {
 
 const TRAIL = Symbol('sluicegate.trail');
 type Trailed = { [TRAIL]?: Trail };
+const trailsBeside = new WeakMap<object, Trail>();
 
-export const trailOn = (request: object): Trail | undefined => (request as Trailed)[TRAIL];
+export const trailOn = (request: object): Trail | undefined => (request as Trailed)[TRAIL] ?? trailsBeside.get(request);
 
 /** `request` must live exactly as long as the request does. */
-export function attachTrail(request: object, trail: Trail = trailOn(request) ?? new Trail()): Trail {
-  (request as Trailed)[TRAIL] = trail;
+export function attachTrail(request: object, given?: Trail): Trail {
+  const known = trailOn(request);
+  const trail = given ?? known ?? new Trail();
+  if (trail !== known) (request as Trailed)[TRAIL] = trail;
+  return trail;
+}
+
+/** `attachTrail` for a request of Express, whose whole shape V8 copies for each property that it is given. */
+export function keepTrailBeside(request: object): Trail {
+  const trail = trailOn(request) ?? new Trail();
+  trailsBeside.set(request, trail);
   return trail;
 }

@@ -9,7 +9,7 @@ import { endWith } from '../../http/ending.js';
 import { FLAG_HEADER } from '../../http/flag.js';
 import { addHeaders, keepExposed } from '../../http/merge.js';
 import { flagRequest, NodeRequest } from '../../http/node.js';
-import { attachTrail, type Trail } from '../../http/trail.js';
+import { attachTrail, keepTrailBeside, type Trail } from '../../http/trail.js';
 import type { Answer, HeaderList, HeaderTarget } from '../../http/types.js';
 import type { Decision } from '../../model/decision.js';
 import type { BodySource } from '../../request/facts.js';
@@ -25,9 +25,9 @@ const FASTIFY_TRUSTS_ALL = trustsEveryProxy("Fastify's trustProxy", 'Set it to t
 export class RequestOnNode extends NodeRequest implements HeaderTarget {
   readonly trail: Trail;
 
-  constructor(request: IncomingMessage, response: ServerResponse, target?: string) {
+  constructor(request: IncomingMessage, response: ServerResponse, target?: string, trail = attachTrail(request)) {
     super(request, response, target);
-    this.trail = attachTrail(request);
+    this.trail = trail;
   }
 
   /** What the framework's parser made of the body. */
@@ -78,7 +78,7 @@ export class RequestOnExpress extends RequestOnNode {
   readonly #headers: IncomingHttpHeaders;
 
   constructor(request: Request, response: ServerResponse) {
-    super(request, response, request.originalUrl);
+    super(request, response, request.originalUrl, keepTrailBeside(request));
     this.#headers = request.headers;
   }
 
