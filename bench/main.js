@@ -13,8 +13,8 @@ import { IS_PINNED, moveToOtherCore } from './support/cores.js';
 import { figuresTable, summaryTable } from './support/tables.js';
 
 const ALL_SUITES = readdirSync(new URL('suites', import.meta.url)).map((file) => file.replace('.js', ''));
-const FULL = { suites: ALL_SUITES, rounds: 11, seconds: 0.2, warmUpSeconds: 1 };
-const QUICK = { suites: ['memory', 'redis'], rounds: 3, seconds: 0.2, warmUpSeconds: 0.8 };
+const FULL = { suites: ALL_SUITES, rounds: 11, seconds: 0.2, warmUpSeconds: 2 };
+const QUICK = { suites: ['memory', 'redis'], rounds: 3, seconds: 0.2, warmUpSeconds: 1.5 };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

@@ -12,7 +12,7 @@ const LOADS = [
 
 export async function* run({ wants, chosen, ...timing }) {
   // Four processes on two cores take longer to be compiled.
-  const warmUpSeconds = 4 * timing.warmUpSeconds;
+  const warmUpSeconds = 2.5 * timing.warmUpSeconds;
   for (const { name, ...load } of LOADS) {
     const work = `Four cluster workers, ${name}`;
     if (!wants(work)) continue;

@@ -17,7 +17,7 @@ export async function* run({ wants, chosen, ...timing }) {
       chosen(CONTENDERS),
       (contender) => ({ contender, access, inFlight }),
       // `fetch` is a lot of code to compile.
-      { ...timing, warmUpSeconds: 3 * timing.warmUpSeconds },
+      { ...timing, warmUpSeconds: 2 * timing.warmUpSeconds },
     );
     stop();
     await redis.stop();
