@@ -5,6 +5,7 @@ import { defineStore } from '../../src/stores/records/index.js';
 import { forTest, PATIENT, watched } from '../remote/fixtures.js';
 import { admitted, atOnce, inTurn } from '../stores/contract/calls.js';
 import { storeContract } from '../stores/contract.js';
+import { withoutHeartbeat } from '../support/heartbeat.js';
 import { eventually } from '../support/processes.js';
 import { mapStore, writeTo } from './map-store.js';
 
@@ -36,7 +37,7 @@ function recorded({ before = (_keys, _signal) => undefined, ...options } = {}) {
 it("gives sorted keys, and writes a versioned record that expires by the database's time", async () => {
   const { store, transactions } = recorded({ before: () => 7250.9 });
   const limit = fixedWindow({ limit: 5, window: '1s' });
-  const { limiter } = watched(store, { limits: limit });
+  const { limiter } = watched(withoutHeartbeat(store), { limits: limit });
   const decisions = await Promise.all(['b', 'a', 'b', 'nul\0'].map((key) => limiter.consume(key)));
   expect(decisions.map(({ remaining, resetAfterMs }) => [remaining, resetAfterMs])).toEqual([
     [4, 750],
@@ -187,7 +188,7 @@ it('holds a few calls back while two full transactions run, so that they share t
   const opened = new Promise((resolve) => (open = resolve));
   let started = 0;
   const { store, transactions } = recorded({ before: () => ++started && opened });
-  const { limiter } = watched(store, PATIENT);
+  const { limiter } = watched(withoutHeartbeat(store), PATIENT);
   const decisions = [atOnce(256, (i) => limiter.consume(`${i}`))];
   for (const key of ['a', 'b']) {
     decisions.push(limiter.consume(key));
@@ -203,7 +204,7 @@ it('decides the calls that come for a busy key on the read that is under way', a
   let answer;
   const answered = new Promise((resolve) => (answer = resolve));
   const { store, transactions } = recorded({ before: () => answered });
-  const { limiter } = watched(store, PATIENT);
+  const { limiter } = watched(withoutHeartbeat(store), PATIENT);
   const decisions = [];
   for (let i = 0; i < 3; i++) {
     decisions.push(limiter.consume('a'));

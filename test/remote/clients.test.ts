@@ -4,6 +4,7 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'v
 import { slidingLog } from '../../src/index.js';
 import { redisStore } from '../../src/stores/redis/index.js';
 import { atOnce } from '../stores/contract/calls.js';
+import { withoutHeartbeat, withoutPauses } from '../support/heartbeat.js';
 import { eventually } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
 import { startRedis } from '../support/redis.js';
@@ -27,6 +28,12 @@ describeWith(['redis-server'], 'a user’s own client', () => {
 
   const limiterOn = (client, options = PATIENT) =>
     watched(forTest(redisStore({ client, prefix: `s${stores++}:` })), options);
+
+  /** Sends only the test's calls, so that the reply which is lost is one of theirs. */
+  function quietLimiterOn(client, options = PATIENT) {
+    withoutPauses();
+    return watched(forTest(withoutHeartbeat(redisStore({ client, prefix: `s${stores++}:` }))), options);
+  }
 
   /** Relays to each primary, and the options under which each library uses them. */
   async function relayCluster() {
@@ -71,7 +78,7 @@ describeWith(['redis-server'], 'a user’s own client', () => {
       const { relays, options } =
         kind === 'Cluster' ? await relayCluster() : { relays: [forTest(await startRelay(redis.port))] };
       const url = `redis://127.0.0.1:${relays[0].port}`;
-      const { limiter, used } = limiterOn(kept(await (options ? openCluster([url], options) : open(url))));
+      const { limiter, used } = quietLimiterOn(kept(await (options ? openCluster([url], options) : open(url))));
       await limiter.consume('a');
       for (const relay of relays) Object.assign(relay, { repliesToCut: 1, isTarget: isScriptReply });
       expect((await limiter.consume('a')).source).toBe('fallback');
@@ -83,7 +90,7 @@ describeWith(['redis-server'], 'a user’s own client', () => {
       const server = forTest(await startRedis());
       const relay = forTest(await startRelay(server.port));
       const slowToReconnect = { retryStrategy: () => 500, socket: { reconnectStrategy: 500 } };
-      const { limiter, used } = limiterOn(kept(await open(`redis://127.0.0.1:${relay.port}`, slowToReconnect)));
+      const { limiter, used } = quietLimiterOn(kept(await open(`redis://127.0.0.1:${relay.port}`, slowToReconnect)));
       await limiter.consume('a');
       relay.repliesToCut = 1;
       const call = limiter.consume('a');
@@ -116,7 +123,7 @@ describeWith(['redis-server'], 'a user’s own client', () => {
     it('carries on when the client forgets the call that brought the script back', async () => {
       const relay = forTest(await startRelay(redis.port));
       const client = kept(await open(`redis://127.0.0.1:${relay.port}`, { autoResendUnfulfilledCommands: false }));
-      const { limiter, used } = limiterOn(client, { timeoutMs: 300 });
+      const { limiter, used } = quietLimiterOn(client, { timeoutMs: 300 });
       await used('a');
       await redis.command('script', 'flush');
       Object.assign(relay, { repliesToCut: 1, isTarget: isScriptReply });

@@ -2,6 +2,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { expect, it } from 'vitest';
 import { consumeAll, fixedWindow } from '../../src/index.js';
 import { admitted, atOnce, inTurn } from '../stores/contract/calls.js';
+import { withoutPauses } from '../support/heartbeat.js';
 import { eventually, freePort, freeze, startScript } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
 import { startCluster, startSentinel } from '../support/redis-groups.js';
@@ -55,6 +56,7 @@ for (const { name, program, scheme, startServer, open } of SERVERS) {
     });
 
     it('keeps only a few calls waiting while it is frozen, and drops the queue behind them', async () => {
+      withoutPauses();
       const server = forTest(await startServer());
       const { limiter, events, used } = watched(storeAt(server.port), { capacity: 10_000 });
       await used('a');
@@ -69,6 +71,7 @@ for (const { name, program, scheme, startServer, open } of SERVERS) {
     });
 
     it('gives each call its own deadline', async () => {
+      withoutPauses();
       const server = forTest(await startServer());
       const store = storeAt(server.port);
       const [patient, hasty] = [watched(store, PATIENT), watched(store, { timeoutMs: 50 })];

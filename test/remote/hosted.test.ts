@@ -10,6 +10,7 @@ import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { slidingLog } from '../../src/index.js';
 import { redisStore } from '../../src/stores/redis/index.js';
 import { admitted, atOnce } from '../stores/contract/calls.js';
+import { withoutPauses } from '../support/heartbeat.js';
 import { eventually, freePort, scratchFolder, start, untilListening } from '../support/processes.js';
 import { describeWith, findProgram } from '../support/programs.js';
 import { startRedis } from '../support/redis.js';
@@ -102,6 +103,7 @@ describeWith(['redis-server'], 'a Redis that is far away', () => {
   const limits = [slidingLog({ limit: 100, window: '1m' }), '1000/h'];
 
   async function openDistant(delayMs, options) {
+    withoutPauses();
     const redis = forTest(await startRedis());
     const relay = forTest(await startRelay(redis.port));
     const fleet = watched(forTest(redisStore({ url: `redis://127.0.0.1:${relay.port}` })), { limits, ...options });

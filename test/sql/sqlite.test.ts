@@ -121,7 +121,9 @@ it.runIf(spawnSync('unshare', ['-rm', 'true']).status === 0)(
 it('stores format 1 under the prefix, the name and the key', async () => {
   const [file, limit, now] = [newFile(), fixedWindow({ limit: 5, window: '1s' }), Date.UTC(2100, 0) + 250];
   await watched(open({ file, clock: () => now }), { ...PATIENT, limits: limit }).limiter.consume("o'é 1");
-  const [{ key, value, expires_at }] = forTest(new Database(file)).prepare('SELECT * FROM sluicegate').all();
+  const [{ key, value, expires_at }] = forTest(new Database(file))
+    .prepare("SELECT * FROM sluicegate WHERE key NOT LIKE 'sluicegate::%'")
+    .all();
   expect([key, expires_at, value.length, value[0]]).toEqual(["sluicegate:api:o'é 1", now + 750, 53, 1]);
   expect([1, 9, 21, 29].map((at) => value.readDoubleLE(at))).toEqual([limit.id, now + 750, now, 1]);
 });

@@ -2,7 +2,7 @@ import { Redis } from 'ioredis';
 import { afterAll, afterEach, beforeAll, beforeEach, expect, it, vi } from 'vitest';
 import { calendarQuota, createLimiter, fixedWindow, slidingLog, slidingWindow, tokenBucket } from '../../src/index.js';
 import { redisStore } from '../../src/stores/redis/index.js';
-import { withoutHeartbeat } from '../support/heartbeat.js';
+import { withoutHeartbeat, withoutPauses } from '../support/heartbeat.js';
 import { eventually } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
 import { startRedis } from '../support/redis.js';
@@ -53,6 +53,7 @@ describeWith(['redis-server'], 'the script, on Redis’s own clock', () => {
   }
 
   it('sends a turn’s calls together, and reads and writes each key once', async () => {
+    withoutPauses();
     const limiter = open(fixedWindow({ limit: 100, window: '366d' }));
     await limiter.consume('warm-up');
     const turn = () => commandsDuring(() => atOnce(60, (i) => limiter.consume(`key${i % 3}`, 1 + (i % 2))));

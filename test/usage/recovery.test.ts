@@ -13,6 +13,7 @@ import { redisStore } from '../../src/stores/redis/index.js';
 import { sqliteStore } from '../../src/stores/sqlite/index.js';
 import { mapStore, writeTo } from '../custom/map-store.js';
 import { SimulatedServer } from '../outage/simulated-store.js';
+import { withoutHeartbeat } from '../support/heartbeat.js';
 import { startPostgres, urlAt } from '../support/postgres.js';
 import { eventually, scratchFolder } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
@@ -135,7 +136,7 @@ describe("a user's own store", () => {
       writeTo(data, decide(keys.map((key) => data.get(key))));
     };
     const open = (options) => defineStore({ name: 'counting', transact, ...options });
-    const plain = await loadRules({ rules: [{ name: 'api', limits: '9/h' }] }, { store: open({}) });
+    const plain = await loadRules({ rules: [{ name: 'api', limits: '9/h' }] }, { store: withoutHeartbeat(open({})) });
     onTestFinished(() => plain.store.close());
     await spend(plain, 'ada', 1);
     await plain.close();
