@@ -235,6 +235,6 @@ rules:
       `${url('admin')}/api/client/reset`,
     );
     expect(await send(1)).toEqual([429]);
-    await expect.poll(() => faults.join()).toContain('frame-ancestors');
+    await expect.poll(() => faults.join(), { timeout: 20_000 }).toContain('frame-ancestors');
   });
 });

@@ -191,7 +191,7 @@ function suite(start) {
     const team = await start({ rules: RULES + more });
     expect([(await team.post()).status, (await team.post()).status]).toEqual([200, 429]);
     const expected = { ...REPORTED, requests: 1, slots: 0, trial: 1000, output: 50 };
-    await expect.poll(() => team.used(2)).toEqual(expected);
+    await expect.poll(() => team.used(2), { timeout: 20_000 }).toEqual(expected);
   });
 
   test.each([

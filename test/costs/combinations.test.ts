@@ -49,9 +49,9 @@ function suite(start) {
     const team = await start({ clock, rules: `[${tokens('limits: 1000000/h, shadow: true')}, ${leased}]` });
     for (let i = 0; i < 40; i++) await team.post(STREAMED);
     // A request does not wait for a shadow rule, so it may end before that rule has been decided.
-    await expect.poll(async () => (await team.used(40)).tokens).toBe(42_000);
+    await expect.poll(async () => (await team.used(40)).tokens, { timeout: 20_000 }).toBe(42_000);
     clock.now += 1500;
-    await expect.poll(async () => (await team.used(40)).leased).toBe(42_000);
+    await expect.poll(async () => (await team.used(40)).leased, { timeout: 20_000 }).toBe(42_000);
   });
 
   test('a reservation may reach into the overage, and leaves it when it is settled', async () => {

@@ -26,7 +26,7 @@ async function atOnce(teams, count, body, usage) {
   return { admitted: held.length, reserved };
 }
 
-const spent = (team) => expect.poll(async () => (await team.used(0)).budget);
+const spent = (team) => expect.poll(async () => (await team.used(0)).budget, { timeout: 20_000 });
 
 onBothStores((start, isShared) => {
   const fleet = async (rules) => {

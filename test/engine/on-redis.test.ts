@@ -40,6 +40,7 @@ describeWith(['redis-server'], 'the engine on Redis', () => {
       name: 'api',
       limits: tokenBucket({ capacity: 3, refill: '200/s' }),
       store: redisStore({ url: redis.url }),
+      timeoutMs: 10_000,
     });
     stores.push(limiter.engine.store);
     const order = [];

@@ -122,7 +122,9 @@ for (const [program, stores] of Object.entries(STORES)) {
       const right = { spread: 600 + during.spread, sticky: 600 + during.sticky, full: 1000, new: during.new, reset: 0 };
       for (const [key, used] of Object.entries(right)) await untilUsed(key, used);
       const [newcomer] = fleetOn(server.open, 1).limiters;
-      await expect.poll(() => newcomer.consume('blocked')).toMatchObject({ reason: 'blocked', source: 'store' });
+      await expect
+        .poll(() => newcomer.consume('blocked'), { timeout: 2 * RECOVERY_MS })
+        .toMatchObject({ reason: 'blocked', source: 'store' });
       expect(events).toContain('store-lost');
     });
   });

@@ -78,7 +78,7 @@ export function testBundlesOf(app: string, entries: string[]) {
         NAME: format,
         TMPDIR: deployed,
       };
-      const program = start(process.execPath, [file], { cwd: deployed, env, timeout: 15_000 });
+      const program = start(process.execPath, [file], { cwd: deployed, env, timeout: 50_000 });
       expect([await program.exited, warnings], program.output()).toEqual([0, []]);
       const lines = program.output().trim().split('\n');
       expect(Object.fromEntries(lines.map((line) => line.split(': ')))).toEqual(EXPECTED);

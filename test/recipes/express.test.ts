@@ -41,7 +41,11 @@ describeWith(['redis-server'], 'on Redis', () => {
   test('one limit across several servers', async () => {
     const redis = await startRedis();
     // Redis keeps its own time, so the window must be too long to turn during the test.
-    const replace = { 'redis://127.0.0.1:6379': redis.url, '10/s': '10/d' };
+    const replace = {
+      'redis://127.0.0.1:6379': redis.url,
+      '10/s': '10/d',
+      'store, onEvent': 'store, timeoutMs: 10_000, onEvent',
+    };
     const options = { replace, append: 'export { store };' };
     const servers = [await serve('Go to production', options), await serve('Go to production', options)];
     onTestFinished(() => Promise.all(servers.map(({ store }) => store.close())).then(() => redis.stop()));

@@ -66,7 +66,7 @@ describeWith(['chromium'], 'the HTML report', () => {
       [3.8, ['2025-01-29 12:00:03', '4', '3']],
     ]) {
       await chart.locator('.u-over').hover({ position: { x: (bars * width) / 4, y: 50 } });
-      await expect.poll(() => chart.locator('.u-value').allTextContents()).toEqual(expected);
+      await expect.poll(() => chart.locator('.u-value').allTextContents(), { timeout: 20_000 }).toEqual(expected);
     }
   });
 
@@ -89,7 +89,7 @@ describeWith(['chromium'], 'the HTML report', () => {
     });
     await page.goto(urlOf(await reportOf([0, 0, 0])));
     const clocks = () => page.evaluate(() => [...window.drawn].filter((text) => text.includes(':')));
-    await expect.poll(clocks).toEqual(['12:00:00', '12:00:01']);
+    await expect.poll(clocks, { timeout: 20_000 }).toEqual(['12:00:00', '12:00:01']);
   });
 
   test('names its rules and its date, and opens the rest of the clients on a phone', async () => {

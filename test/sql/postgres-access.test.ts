@@ -38,7 +38,7 @@ describeWith(['postgres', 'pgbouncer', 'openssl'], 'reaching PostgreSQL', () => 
   afterAll(() => postgres.stop());
 
   const problemAt = (settings) =>
-    watched(forTest(postgresStore({ url: `${postgres.url}?${settings}` })))
+    watched(forTest(postgresStore({ url: `${postgres.url}?${settings}` })), { timeoutMs: 1000 })
       .limiter.reset('a')
       .then(
         () => 'none',

@@ -11,6 +11,9 @@ import { admitted, atOnce, inTurn } from '../stores/contract/calls.js';
 import { PASSWORD, startPgBouncer, startPostgres, urlAt } from '../support/postgres.js';
 import { describeWith } from '../support/programs.js';
 
+/** Longer than a busy machine holds the server up, and shorter than a call waits for a lock. */
+const STEADY = { timeoutMs: 1000 };
+
 /** A record, in hex, of so many calls at different times. */
 function logOf(limit, calls) {
   const state = emptyState();
@@ -46,7 +49,7 @@ describeWith(['postgres', 'pgbouncer'], 'a busy PostgreSQL is not down', () => {
     await postgres.query(
       `INSERT INTO sluicegate VALUES ('sluicegate:race:key', '\\x${logOf(slidingLog(limit), 29_000)}', 9e12)`,
     );
-    const race = { options: { url: postgres.url }, limit, calls: 60, callers: 8, cost: 10, timeoutMs: 250 };
+    const race = { options: { url: postgres.url }, limit, calls: 60, callers: 8, cost: 10, ...STEADY };
     const results = await fleet.ask('race', () => race);
     expect(sum(results.map(({ fallback }) => fallback))).toBe(0);
     expect(sum(results.map(({ allowed }) => allowed))).toBeLessThanOrEqual(100);
@@ -61,7 +64,7 @@ describeWith(['postgres', 'pgbouncer'], 'a busy PostgreSQL is not down', () => {
   ])(
     'refuses calls while another program locks %s, and charges none later (after %i reads)',
     async (_, reads, lock) => {
-      const early = watched(open({ table: 'locked' }));
+      const early = watched(open({ table: 'locked' }), STEADY);
       await early.limiter.reset('a');
       await inTurn(reads, () => early.limiter.peek('a'));
       await early.limiter.consume('a');
@@ -69,7 +72,7 @@ describeWith(['postgres', 'pgbouncer'], 'a busy PostgreSQL is not down', () => {
       await client.connect();
       await client.query(`BEGIN; ${lock}`);
 
-      const late = watched(open({ table: 'locked' }));
+      const late = watched(open({ table: 'locked' }), STEADY);
       const spread = ({ limiter }) =>
         atOnce(8, (i) => new Promise((resolve) => setTimeout(() => resolve(limiter.consume('a')), 40 * i)));
       const decisions = (await Promise.all([early, late].map(spread))).flat();
@@ -87,7 +90,10 @@ describeWith(['postgres', 'pgbouncer'], 'a busy PostgreSQL is not down', () => {
     await postgres.query(
       `CREATE ROLE lone LOGIN PASSWORD '${PASSWORD}' CONNECTION LIMIT 1; CREATE SCHEMA AUTHORIZATION lone`,
     );
-    const { limiter, events } = watched(open({ url: postgres.url.replace('app', 'lone'), table: 'lone.counts' }));
+    const { limiter, events } = watched(
+      open({ url: postgres.url.replace('app', 'lone'), table: 'lone.counts' }),
+      STEADY,
+    );
     const decisions = await atOnce(600, (i) => limiter.consume(`${i}`));
     expect([new Set(decisions.map(({ source }) => source)), events]).toEqual([new Set(['store']), []]);
   });

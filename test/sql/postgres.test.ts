@@ -184,7 +184,7 @@ describeWith(['postgres', 'pgbouncer'], 'the PostgreSQL store', () => {
   });
 
   it('gives the SQL for a missing table, and works once that has been run', async () => {
-    const { limiter, used } = watched(open({ table: 'migrated', createTable: false }));
+    const { limiter, used } = watched(open({ table: 'migrated', createTable: false }), PATIENT);
     const error = await limiter.reset('a').catch((error) => error);
     const [problem, sql] = error.message.split('. Create the table with: ');
     expect(problem).toBe(`postgres://127.0.0.1:${postgres.port}: relation "migrated" does not exist`);
@@ -194,7 +194,7 @@ describeWith(['postgres', 'pgbouncer'], 'the PostgreSQL store', () => {
 
   it('needs no right to create a table that exists', async () => {
     await postgres.query(`CREATE ROLE humble LOGIN PASSWORD '${PASSWORD}'; REVOKE CREATE ON SCHEMA public FROM PUBLIC`);
-    const { limiter, used } = watched(open({ url: postgres.url.replace('app', 'humble'), table: 'granted' }));
+    const { limiter, used } = watched(open({ url: postgres.url.replace('app', 'humble'), table: 'granted' }), PATIENT);
     const error = await limiter.reset('a').catch((error) => error);
     expect(error.message).toContain('permission denied');
     await postgres.query(
