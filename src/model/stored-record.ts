@@ -5,9 +5,15 @@ import { FORMAT_VERSION, KEEP_UNTIL_OFFSET, LENGTH_OFFSET, readState, stateBytes
 /** A count that is over by our clock may still be in force by another process's. */
 const CLOCK_SKEW_MS = 60_000;
 
-/** Most records are written here and copied out, since a small array is cheap until something asks for its buffer. */
+/** Most records are read and written here, since a small array is cheap until something asks for its buffer. */
 const scratch = new Uint8Array(1024);
 const scratchView = new DataView(scratch.buffer);
+
+function viewOf(bytes: Uint8Array): DataView {
+  if (bytes.length > scratch.length) return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  scratch.set(bytes);
+  return scratchView;
+}
 
 /** A record that is read and written whole, decoded. A log's entries are part of its state. */
 export class StoredRecord {
@@ -74,7 +80,7 @@ export class StoredRecord {
 
   #decode(bytes: Uint8Array): boolean {
     if (bytes[0] !== FORMAT_VERSION) return false;
-    const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+    const view = viewOf(bytes);
     let at = 1;
     while (at + stateBytes(0) <= bytes.length) {
       const length = view.getUint32(at + LENGTH_OFFSET, true);

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import pg from 'pg';
 import { afterAll, beforeAll, expect, it, onTestFinished, vi } from 'vitest';
-import { consumeAll, memoryStore } from '../../src/index.js';
+import { consumeAll, memoryStore, slidingLog, tokenBucket } from '../../src/index.js';
 import { postgresStore } from '../../src/stores/postgres/index.js';
 import { forTest, PATIENT, watched } from '../remote/fixtures.js';
 import { atOnce, inTurn } from '../stores/contract/calls.js';
@@ -20,7 +20,8 @@ describeWith(['postgres'], 'PostgreSQL, on connections that name their statement
   function spyOnStatements() {
     const { mock } = vi.spyOn(pg.Client.prototype, 'query');
     onTestFinished(() => void vi.restoreAllMocks());
-    return (text) => mock.calls.map(([sent]) => sent).filter((sent) => JSON.stringify(sent).includes(text));
+    const mentions = (sent, text) => (sent.values ?? [sent]).some((value) => value.includes(text));
+    return (text) => mock.calls.map(([sent]) => sent).filter((sent) => mentions(sent, text));
   }
 
   async function wellUsed(options = {}) {
@@ -99,6 +100,23 @@ describeWith(['postgres'], 'PostgreSQL, on connections that name their statement
     await eventually(async () => (await postgres.query(waiters)).length > 0);
     await rival.query('COMMIT');
     expect(await remaining).toEqual([89, 99, 89]);
+  });
+
+  it('keeps a record that never expires, and one that is too long to remember', async () => {
+    const store = forTest(postgresStore({ url: postgres.url, table: 'extremes' }));
+    let now = Date.UTC(2100, 0);
+    const logged = forTest(postgresStore({ url: postgres.url, table: 'extremes', clock: () => now++ }));
+    const debtor = watched(store, { ...PATIENT, limits: tokenBucket({ capacity: 1, refill: '1/300d' }) }).limiter;
+    await inTurn(70, () => debtor.peek('warm'));
+    const decisions = await atOnce(2, (i) => debtor.consume(`debt${i}`));
+    await Promise.all(decisions.map((decision) => debtor.settle(decision, 1e12)));
+    const expiries = await postgres.query("SELECT expires_at > 1e14 AS is_far FROM extremes WHERE key LIKE '%debt_'");
+    expect(expiries).toEqual([{ is_far: true }, { is_far: true }]);
+
+    const log = watched(logged, { ...PATIENT, limits: slidingLog({ limit: 200, window: '1h' }) }).limiter;
+    expect(await inTurn(200, () => remainingOf(log, ['x', 'y']))).toEqual(
+      Array.from({ length: 200 }, (_, i) => [199 - i, 199 - i]),
+    );
   });
 
   it('creates again a table that was dropped', async () => {

@@ -1,18 +1,22 @@
 /** Each of two generations holds this much, so about 8 MB in all. */
 const GENERATION_BYTES = 4_000_000;
-const BYTES_PER_ENTRY = 150;
+const BYTES_PER_ENTRY = 300;
 /** A guess sends a record twice, which for a long log costs more than reading it. */
-const MAX_HEX_LENGTH = 4096;
+const MAX_RECORD_BYTES = 2048;
 /** How much the latest transaction counts in the share of right guesses. */
 const WEIGHT = 1 / 16;
 
 export interface Row {
-  /** The record. As text it takes less memory, and statements need it so. */
-  readonly hex: string;
-  readonly expiry: number;
+  readonly record: Uint8Array;
+  expiry: number;
 }
 
-const TOO_LONG: Row = { hex: '', expiry: Infinity };
+const TOO_LONG: Row = { record: new Uint8Array(), expiry: Infinity };
+
+function isSame(a: Row | undefined, b: Row | undefined): boolean {
+  if (!a || !b) return a === b;
+  return a.record.length === b.record.length && a.record.every((byte, i) => byte === b.record[i]);
+}
 
 /** A row that has expired counts as none, since it may have been swept. */
 const liveAt = (now: number, row: Row | undefined): Row | undefined => (row && row.expiry > now ? row : undefined);
@@ -35,7 +39,10 @@ export class LastSeen {
     this.#clockOffset = now - performance.now();
   }
 
-  /** A row for each key, where undefined means none. Gives nothing if a guess is not worth a round trip. */
+  /**
+   * A row for each key, where undefined means none. Gives nothing if a guess is not worth a round trip. `set` may
+   * change the rows.
+   */
   guess(keys: readonly string[]): (Row | undefined)[] | undefined {
     if (this.#shareRight < 0.5 || Number.isNaN(this.#clockOffset)) return undefined;
     const { now } = this;
@@ -49,13 +56,9 @@ export class LastSeen {
     let isRight = true;
     for (const [i, key] of keys.entries()) {
       const row = liveAt(now, rows[i]);
-      if (liveAt(now, this.#get(key))?.hex === row?.hex) continue;
+      if (isSame(liveAt(now, this.#get(key)), row)) continue;
       isRight = false;
-      // The text is made anew, since a part of a reply would keep all of it in memory.
-      this.set(
-        key,
-        row && (row.hex.length > MAX_HEX_LENGTH ? TOO_LONG : { ...row, hex: Buffer.from(row.hex).toString() }),
-      );
+      this.set(key, row);
     }
     this.score(isRight);
   }
@@ -74,9 +77,17 @@ export class LastSeen {
       this.#old.delete(key);
       return;
     }
-    const kept = row.hex.length > MAX_HEX_LENGTH ? TOO_LONG : row;
+    const { record, expiry } = row;
     const before = this.#young.get(key);
-    this.#youngBytes += kept.hex.length + (before ? -before.hex.length : BYTES_PER_ENTRY + key.length);
+    // A row that is changed in place leaves the garbage collector nothing to move.
+    if (before && before !== TOO_LONG && before.record.length === record.length) {
+      before.record.set(record);
+      before.expiry = expiry;
+      return;
+    }
+    // A copy, since a record that was read shares its memory with others.
+    const kept = record.length > MAX_RECORD_BYTES ? TOO_LONG : { record: new Uint8Array(record), expiry };
+    this.#youngBytes += kept.record.length + (before ? -before.record.length : BYTES_PER_ENTRY + key.length);
     this.#young.set(key, kept);
     if (this.#youngBytes < GENERATION_BYTES) return;
     [this.#old, this.#young, this.#youngBytes] = [this.#young, new Map(), 0];

@@ -2,7 +2,7 @@ import { withDeadline } from '../../common/deadline.js';
 import type { StopSignal } from '../records/aborter.js';
 import type { Progress } from '../records/transaction.js';
 import { codeOf, isConnectionLost, READ_ONLY } from './errors.js';
-import type { NamedStatement, PostgresClient } from './options.js';
+import type { PostgresClient } from './options.js';
 
 /** Longer than the server waits for a lock. A connection that is still silent after it is dead. */
 const ABANDONED_MS = 1500;
@@ -10,6 +10,18 @@ const ABANDONED_MS = 1500;
 const MAX_TRIAL_MS = 2000;
 
 export type TextRow = Record<string, string>;
+
+/** A statement that a connection plans once. */
+export interface NamedStatement {
+  readonly name: string;
+  readonly text: string;
+  readonly values: (string | Uint8Array)[];
+}
+
+/** A user's pool need take only text. Named statements go to the store's own. */
+interface NamingClient {
+  query(statement: string | NamedStatement): Promise<unknown>;
+}
 
 interface QueryResult {
   readonly fields: readonly unknown[];
@@ -65,7 +77,7 @@ export class Loan {
 
   /** Runs several statements, and gives the rows of each that has a result. They may take `graceMs` longer than usual. */
   async query(statement: string | NamedStatement, graceMs = 0): Promise<TextRow[][]> {
-    const { client } = this;
+    const client: NamingClient = this.client;
     // The server's own reason for closing the connection says more than the driver's "not queryable".
     if (this.#failure || this.#isOver) throw this.#failure ?? new Error('the connection was given back');
     const { progress, onReply } = this.#terms;

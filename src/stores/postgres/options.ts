@@ -14,16 +14,9 @@ export interface PostgresPool {
   listenerCount(event: 'error'): number;
 }
 
-/** A statement that a connection plans once. */
-export interface NamedStatement {
-  readonly name: string;
-  readonly text: string;
-  readonly values: string[];
-}
-
 export interface PostgresClient {
   readonly processID?: number | null;
-  query(statement: string | NamedStatement): Promise<unknown>;
+  query(text: string): Promise<unknown>;
   release(destroy?: boolean): void;
   on(event: 'error', listener: (error: Error) => void): unknown;
   off(event: 'error', listener: (error: Error) => void): unknown;

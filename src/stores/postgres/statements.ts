@@ -1,20 +1,11 @@
 // Each statement here is one round trip. Several statements can travel together only as plain text, which also suits PgBouncer.
-// So values are written into it, but only as digits, hex, and keys that `encodeKey` has made harmless.
 import { KEYS_PER_PAGE } from '../sql/listing.js';
 import { ROWS_PER_SWEEP } from '../sql/sweeper.js';
 import { MAX_WAIT_MS } from './contention.js';
 import type { Row } from './last-seen.js';
-import type { NamedStatement } from './options.js';
+import type { NamedStatement } from './loan.js';
+import { LITERALS, PARAMETERS, type ValueEncoding } from './values.js';
 
-/** ASCII with no space, quote, backslash or brace, so it is safe in an array's literal and in any database's encoding. */
-const encodeKey = (key: string): string => (/^[\w:./-]*$/.test(key) ? key : encodeURI(key).replaceAll("'", '%27'));
-export const decodeKey = (key: string): string => (key.includes('%') ? decodeURIComponent(key) : key);
-
-const array = (items: readonly (string | number)[]): string => `{${items.join(',')}}`;
-const keyArray = (keys: readonly string[]): string => array(keys.map((key) => `"${encodeKey(key)}"`));
-const recordArray = (rows: readonly (Row | undefined)[]): string =>
-  array(rows.map((row) => (row ? row.hex || '""' : 'NULL')));
-const quoted = (value: string): string => `'${value}'`;
 const epochMs = (time: string): string => `floor(date_part('epoch', ${time}) * 1000)::bigint`;
 const NOW = `${epochMs('clock_timestamp()')}::text AS now`;
 const ROW_AS_TEXT = `concat_ws(' ', key, expires_at, encode(value, 'hex'))`;
@@ -33,18 +24,21 @@ export interface Delivery {
   readonly isNamed: boolean;
 }
 
-function columnsOf(changes: readonly RowChange[]): [keys: string, values: string, expiries: string] {
+/** The keys, the records to write, and their expiries. */
+function columnsOf<Value>(changes: readonly RowChange[], as: ValueEncoding<Value>): Value[] {
   return [
-    keyArray(changes.map(({ key }) => key)),
-    recordArray(changes.map(({ before, after }) => (after === before ? undefined : after))),
-    array(changes.map(({ after }) => after?.expiry ?? 0)),
+    as.keys(changes.map(({ key }) => key)),
+    as.records(changes.map(({ before, after }) => (after === before ? undefined : after?.record))),
+    as.integers(changes.map(({ after }) => after?.expiry ?? 0)),
   ];
 }
 
 function givenRows(changes: readonly RowChange[]): string {
-  const [keys, values, expiries] = columnsOf(changes);
-  return `unnest('${keys}'::text[], '${values}'::text[], '${expiries}'::bigint[]) AS given (key, value, expiry)`;
+  const [keys, values, expiries] = columnsOf(changes, LITERALS);
+  return `unnest(${keys}::text[], ${values}::bytea[], ${expiries}::bigint[]) AS given (key, value, expiry)`;
 }
+
+const encodingFor = ({ isNamed }: Delivery): ValueEncoding<string | Buffer> => (isNamed ? PARAMETERS : LITERALS);
 
 const insertInto = (table: string): string => `INSERT INTO ${table} AS stored (key, value, expires_at)`;
 const OR_REPLACE = 'ON CONFLICT (key) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at';
@@ -55,20 +49,20 @@ const FREQUENT = {
   readAll: (table, keys) =>
     `SELECT string_agg(${ROW_AS_TEXT}, ' ') AS found, ${NOW} FROM ${table} WHERE key = ANY (${keys}::text[])`,
   addOne: (table, key, value, expiry, now) =>
-    `${insertInto(table)} VALUES (${key}, decode(${value}, 'hex'), ${expiry})
+    `${insertInto(table)} VALUES (${key}, ${value}, ${expiry})
       ${OR_REPLACE} WHERE stored.expires_at <= ${now} RETURNING ${NOW}`,
   swapOne: (table, key, value, expiry, seen) =>
-    `UPDATE ${table} SET value = decode(${value}, 'hex'), expires_at = ${expiry}
-      WHERE key = ${key} AND value = decode(${seen}, 'hex') RETURNING ${NOW}`,
+    `UPDATE ${table} SET value = ${value}, expires_at = ${expiry}
+      WHERE key = ${key} AND value = ${seen} RETURNING ${NOW}`,
   // No join with the table, not even to update it: a plan that was made while it was small would go on reading it whole.
   swapAll: (table, keys, values, expiries, seen, now) =>
     `WITH checked AS (
-      SELECT key, decode(value, 'hex') AS value, expiry, seen IS NULL AS is_new, EXISTS (
+      SELECT key, value, expiry, seen IS NULL AS is_new, EXISTS (
         SELECT FROM ${table} held
-        WHERE held.key = given.key AND coalesce(held.value = decode(seen, 'hex'), held.expires_at <= ${now})
+        WHERE held.key = given.key AND coalesce(held.value = seen, held.expires_at <= ${now})
         FOR UPDATE SKIP LOCKED
       ) AS is_held
-      FROM unnest(${keys}::text[], ${values}::text[], ${expiries}::bigint[], ${seen}::text[])
+      FROM unnest(${keys}::text[], ${values}::bytea[], ${expiries}::bigint[], ${seen}::bytea[])
         AS given (key, value, expiry, seen)
     ), unchanged AS (
       SELECT FROM checked
@@ -127,9 +121,10 @@ export class Statements {
 
   /** Returns what `lockAndRead` does, with no lock. */
   read(keys: readonly string[], delivery: Delivery): string | NamedStatement {
+    const as = encodingFor(delivery);
     return keys.length > 1
-      ? this.#frequent('readAll', [keyArray(keys)], delivery)
-      : this.#frequent('readOne', [encodeKey(keys[0]!)], delivery);
+      ? this.#frequent('readAll', [as.keys(keys)], delivery)
+      : this.#frequent('readOne', [as.key(keys[0]!)], delivery);
   }
 
   /**
@@ -141,7 +136,7 @@ export class Statements {
     return `${begin(waitMs)} SET LOCAL statement_timeout = ${waitMs};
       SELECT string_agg(${ROW_AS_TEXT}, ' ') AS found,
         ${NOW}
-      FROM (SELECT * FROM ${this.#table} WHERE key = ANY ('${keyArray(keys)}') ORDER BY key FOR UPDATE) locked`;
+      FROM (SELECT * FROM ${this.#table} WHERE key = ANY (${LITERALS.keys(keys)}) ORDER BY key FOR UPDATE) locked`;
   }
 
   /**
@@ -151,7 +146,7 @@ export class Statements {
   insert(changes: readonly RowChange[]): string {
     return `WITH added AS (
         ${insertInto(this.#table)}
-          SELECT key, decode(value, 'hex'), expiry FROM ${givenRows(changes)} ORDER BY key COLLATE "C"
+          SELECT key, value, expiry FROM ${givenRows(changes)} ORDER BY key COLLATE "C"
           ON CONFLICT DO NOTHING RETURNING 1
       ) SELECT count(*)::text AS added FROM added`;
   }
@@ -161,9 +156,9 @@ export class Statements {
     const updates = changes.filter(({ before, after }) => before && after);
     const deletions = changes.filter(({ after }) => !after).map(({ key }) => key);
     const deletion =
-      deletions.length > 0 ? `DELETE FROM ${this.#table} WHERE key = ANY ('${keyArray(deletions)}');` : '';
+      deletions.length > 0 ? `DELETE FROM ${this.#table} WHERE key = ANY (${LITERALS.keys(deletions)});` : '';
     if (updates.length === 0) return `${deletion} COMMIT`;
-    return `UPDATE ${this.#table} stored SET value = decode(given.value, 'hex'), expires_at = expiry
+    return `UPDATE ${this.#table} stored SET value = given.value, expires_at = expiry
       FROM ${givenRows(updates)} WHERE stored.key = given.key; ${deletion} COMMIT`;
   }
 
@@ -173,12 +168,14 @@ export class Statements {
    * one of several rows at that very moment, it fails with a unique violation.
    */
   swap(changes: readonly RowChange[], now: number, delivery: Delivery): string | NamedStatement {
+    const as = encodingFor(delivery);
     if (changes.length > 1) {
-      const seen = recordArray(changes.map(({ before }) => before));
-      return this.#frequent('swapAll', [...columnsOf(changes), seen, `${now}`], delivery);
+      const seen = as.records(changes.map(({ before }) => before?.record));
+      return this.#frequent('swapAll', [...columnsOf(changes, as), seen, as.integer(now)], delivery);
     }
     const { key, before, after } = changes[0]!;
-    const values = [encodeKey(key), after!.hex, `${after!.expiry}`, before ? before.hex : `${now}`];
+    const condition = before ? as.record(before.record) : as.integer(now);
+    const values = [as.key(key), as.record(after!.record), as.integer(after!.expiry), condition];
     return this.#frequent(before ? 'swapOne' : 'addOne', values, delivery);
   }
 
@@ -198,14 +195,14 @@ export class Statements {
 
   page(from: string): string {
     return `${BEGIN}
-      SELECT key FROM ${this.#table} WHERE key >= '${encodeKey(from)}' ORDER BY key LIMIT ${KEYS_PER_PAGE};
+      SELECT key FROM ${this.#table} WHERE key >= ${LITERALS.key(from)} ORDER BY key LIMIT ${KEYS_PER_PAGE};
       COMMIT`;
   }
 
-  #frequent(name: FrequentName, values: string[], { waitMs, isNamed }: Delivery): string | NamedStatement {
+  #frequent(name: FrequentName, values: (string | Buffer)[], { waitMs, isNamed }: Delivery): string | NamedStatement {
     const textOf: (table: string, ...values: string[]) => string = FREQUENT[name];
     if (!isNamed) {
-      const text = textOf(this.#table, ...values.map(quoted));
+      const text = textOf(this.#table, ...values.map(String));
       return `SET LOCAL lock_timeout = ${waitMs}; SET LOCAL enable_seqscan = off; ${text}`;
     }
     this.#namedTexts[name] ??= textOf(this.#table, ...values.map((_, i) => `$${i + 1}`));

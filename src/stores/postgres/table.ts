@@ -9,7 +9,8 @@ import { LockWaits, MAX_WAIT_MS } from './contention.js';
 import { codeOf, INSUFFICIENT_PRIVILEGE, isBusy, isConnectionLost, READ_ONLY, UNDEFINED_TABLE } from './errors.js';
 import type { Loan } from './loan.js';
 import { Preparer } from './plans.js';
-import { decodeKey, Statements } from './statements.js';
+import { Statements } from './statements.js';
+import { decodeKey } from './values.js';
 import { RowWriter } from './writer.js';
 
 /** A server with no room for a connection says so at once. */

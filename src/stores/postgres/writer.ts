@@ -3,32 +3,23 @@ import { expiryFor } from '../sql/expiry.js';
 import { briefWaitMs, type LockWaits } from './contention.js';
 import { codeOf, UNIQUE_VIOLATION } from './errors.js';
 import { LastSeen, type Row } from './last-seen.js';
-import type { Loan } from './loan.js';
-import type { NamedStatement } from './options.js';
+import type { Loan, NamedStatement } from './loan.js';
 import type { Preparer } from './plans.js';
-import { type Delivery, decodeKey, type RowChange, type Statements } from './statements.js';
+import type { Delivery, RowChange, Statements } from './statements.js';
+import { decodeKey } from './values.js';
 
 /** `raced` means that another process made a row for one of the keys meanwhile. The next attempt will lock it. */
 export type WriteResult = 'written' | 'unchanged' | 'raced';
 
 const LOCK_AFTER_LOSS_MS = 100;
 
-/** Most records pass through here, since a small array is cheap until something asks for its buffer. */
-const scratch = Buffer.alloc(1024);
-
-function hexOf(bytes: Uint8Array): string {
-  const buffer = bytes.length <= scratch.length ? scratch : Buffer.allocUnsafe(bytes.length);
-  buffer.set(bytes);
-  return buffer.toString('hex', 0, bytes.length);
-}
-
-const recordIn = (row: Row | undefined): Buffer | undefined => row && Buffer.from(row.hex, 'hex');
+const recordIn = (row: Row | undefined): Uint8Array | undefined => row?.record;
 
 function rowsIn(text: string | undefined): Map<string, Row> {
   const rows = new Map<string, Row>();
   const fields = text?.split(' ') ?? [];
   for (let i = 0; i < fields.length; i += 3) {
-    rows.set(decodeKey(fields[i]!), { expiry: Number(fields[i + 1]), hex: fields[i + 2]! });
+    rows.set(decodeKey(fields[i]!), { expiry: Number(fields[i + 1]), record: Buffer.from(fields[i + 2]!, 'hex') });
   }
   return rows;
 }
@@ -48,7 +39,7 @@ function changesTo(
     if (writes[next]?.key !== key) return { key, before, after: before };
     const { value, expiresAt } = writes[next++]!;
     const expiry = before ? expiryFor(expiresAt, before.expiry, now) : expiresAt;
-    return { key, before, after: value && { hex: hexOf(value), expiry } };
+    return { key, before, after: value && { record: value, expiry } };
   });
 }
 
