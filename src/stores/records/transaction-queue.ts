@@ -3,7 +3,7 @@ import type { Charge } from '../../model/charge.js';
 import { StoreError } from '../../model/outcome.js';
 import type { Call, CallBatch, Link, Transport } from '../remote/batch.js';
 import type { Health } from '../remote/health.js';
-import { isWanted, type ProgressListener, type QueuedCall, Transaction } from './transaction.js';
+import { isWanted, type ProgressListener, QueuedCall, Transaction } from './transaction.js';
 import { outcomeOf, workOf } from './whole-records.js';
 
 // A burst waits here, and not in the database's connection pool with its deadline running.
@@ -40,9 +40,9 @@ export class TransactionQueue implements Transport, ProgressListener {
   readonly #settings: QueueSettings;
   readonly #health: Health;
   #running = 0;
-  readonly #holders = new Map<string, Transaction>();
+  #holders = new Map<string, Transaction>();
   #waiting: QueuedCall[] = [];
-  readonly #waitingBatches = new Set<CallBatch>();
+  #waitingBatches: readonly CallBatch[] = [];
   /** Until when a running transaction may be silent, and so keep others waiting. */
   #graceEndsAt = 0;
   #isStartDue = false;
@@ -67,7 +67,7 @@ export class TransactionQueue implements Transport, ProgressListener {
       };
       for (const call of batch.calls) {
         const keys = call.charges.map(this.#settings.keyOf);
-        this.#waiting.push({ call, batch, keys, follows: undefined, tries: 0, done });
+        this.#waiting.push(new QueuedCall(call, batch, keys, done));
       }
       this.#startWaiting();
     });
@@ -136,8 +136,8 @@ export class TransactionQueue implements Transport, ProgressListener {
       return true;
     };
     this.#waiting = this.#waiting.filter(mustWait);
-    this.#waitingBatches.clear();
-    for (const { batch } of this.#waiting) this.#waitingBatches.add(batch);
+    // A batch's calls wait side by side.
+    this.#waitingBatches = this.#waiting.map(({ batch }) => batch).filter((batch, i, all) => batch !== all[i - 1]);
     const graceMs = this.#waiting.length > 0 ? this.#graceEndsAt - performance.now() : 0;
     if (graceMs > 0) for (const batch of this.#waitingBatches) batch.restartDeadline(graceMs);
     for (const transaction of fresh) transaction.stage = 'running';
@@ -210,7 +210,19 @@ export class TransactionQueue implements Transport, ProgressListener {
     if (transaction.stage === 'over') return;
     transaction.stage = 'over';
     this.#running--;
-    for (const key of transaction.keys) this.#holders.delete(key);
+    this.#freeKeys(transaction);
     for (const queued of transaction.calls) queued.done(queued.call, failure);
+  }
+
+  // A Map's discarded tables lead to its later ones, so one that lasted would keep every transaction alive past young
+  // garbage collections. It is replaced whenever that is about as cheap as deleting from it.
+  #freeKeys(transaction: Transaction): void {
+    const holders = this.#holders;
+    if (holders.size > 2 * transaction.keys.length) {
+      for (const key of transaction.keys) holders.delete(key);
+      return;
+    }
+    this.#holders = new Map();
+    for (const [key, holder] of holders) if (holder !== transaction) this.#holders.set(key, holder);
   }
 }

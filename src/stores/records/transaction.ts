@@ -4,15 +4,20 @@ import type { Call, CallBatch } from '../remote/batch.js';
 import type { Decide } from './definition.js';
 import { decideWrites, type KeyedCall } from './whole-records.js';
 
-export interface QueuedCall extends KeyedCall {
-  readonly call: Call;
-  readonly batch: CallBatch;
+// A class, since after a burst V8 would make a literal in the old generation, where it keeps all that it names alive.
+export class QueuedCall implements KeyedCall {
   /** The transaction that held all the call's keys when it came. */
   follows: Transaction | undefined;
   /** How often a transaction has decided the call. */
-  tries: number;
-  /** Called when the call's transaction ends, with why that failed if it did. */
-  done(call: Call, failure?: { cause: unknown }): void;
+  tries = 0;
+
+  /** @param done Called when the call's transaction ends, with why that failed if it did. */
+  constructor(
+    readonly call: Call,
+    readonly batch: CallBatch,
+    readonly keys: readonly string[],
+    readonly done: (call: Call, failure?: { cause: unknown }) => void,
+  ) {}
 }
 
 /** How a built-in store says that it is at work, so that a wait is not taken for an outage. */
