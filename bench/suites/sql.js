@@ -4,7 +4,7 @@ import { compare } from '../support/contenders.js';
 import { scratchFolder } from '../support/processes.js';
 import { oursUnder, ratiosIn, steadyRatiosIn } from '../support/ratios.js';
 
-const CONTENDERS = [oursUnder('token bucket'), oursUnder('fixed window'), 'rate-limiter-flexible'];
+const CONTENDERS = [oursUnder('token bucket'), 'rate-limiter-flexible'];
 const UNTUNED = "rate-limiter-flexible, SQLite's default journal";
 const LOADS = [
   { name: 'one call at a time', keyCount: 10_000, inFlight: 1 },
@@ -30,7 +30,8 @@ export async function* run({ wants, chosen, ...timing }) {
         'sql.js',
         chosen(postgres ? CONTENDERS : [...CONTENDERS, UNTUNED]),
         settingsOf,
-        timing,
+        // A commit waits for the disk, so the usual warm-up would make too few calls for the compiler.
+        { ...timing, warmUpSeconds: (postgres ? 2 : 1) * timing.warmUpSeconds },
       );
       await postgres?.stop();
       yield { work, ratios: (load.perSecond ? steadyRatiosIn : ratiosIn)(figures), figures };
