@@ -68,8 +68,9 @@ async function redisFigures() {
 
 const keys = clientKeys(keyCount);
 const { call, held } = await CONTENDERS[library]();
-// Every key exists before the clock starts, however few calls a contender makes.
-await Promise.all(keys.map((key) => call(key)));
+// Every key exists before the clock starts, however few calls a contender makes. They are made a few at a time: after
+// one great burst, V8 may put a client's short-lived objects in its old generation, which slows it for good.
+for (let i = 0; i < keyCount; i += 50) await Promise.all(keys.slice(i, i + 50).map((key) => call(key)));
 let charged = keyCount;
 
 async function round(seconds) {
