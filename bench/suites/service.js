@@ -138,48 +138,49 @@ async function compareGrpc(services, load, timing) {
 
 const speedOf = (own) => `${rounded(own[SPEED])} a second, p99 ${rounded(own['p99 ms'])} ms`;
 
+/** A service lasts for one use, since an idle one collects its garbage on the core of the one that is measured. */
+async function withServices(names, use) {
+  const start = async (name) => [name, await startService(name === RELEASED ? builtRelease() : undefined)];
+  const services = Object.fromEntries(await Promise.all(names.map(start)));
+  return use(services).finally(() => Promise.all(Object.values(services).map((service) => service.stop())));
+}
+
 export async function* run(settings) {
   const { rounds, wants, chosen } = settings;
   const timing = { rounds, ...overHttp(settings) };
-  const services = { [OURS]: await startService() };
-  const service = services[OURS];
-
-  async function withRelease() {
-    if (chosen([RELEASED]).length > 0) services[RELEASED] ??= await startService(builtRelease());
-    return services;
-  }
+  const versions = [OURS, ...chosen([RELEASED])];
 
   const rows = {
     'Service on Redis, gRPC at its peak': async () => {
       // node:http2 is much code, and its compiler shares the one core.
-      const warmUpSeconds = 1.5 * timing.warmUpSeconds;
-      const figures = await compareGrpc(await withRelease(), { inFlight: IN_FLIGHT }, { ...timing, warmUpSeconds });
+      const longer = { ...timing, warmUpSeconds: 1.5 * timing.warmUpSeconds };
+      const figures = await withServices(versions, (all) => compareGrpc(all, { inFlight: IN_FLIGHT }, longer));
       return { figures, ratios: ratioOf(figures, OURS, RELEASED), result: speedOf(figures[OURS]) };
     },
     'Service on Redis, gRPC at a steady 5,000 a second': async () => {
       // One long round, since the median of short ones would hide a pause that comes every few seconds.
-      const seconds = 2 * rounds * timing.seconds;
-      const figures = await compareGrpc(await withRelease(), STEADY, { ...timing, rounds: 1, seconds });
-      const lateness = ([name, own]) => `${name}: ${rounded(own['% late'])}% later than ${STEADY.lateAfterMs} ms`;
-      return { figures, result: Object.entries(figures).map(lateness) };
+      const once = { ...timing, rounds: 1, seconds: 2 * rounds * timing.seconds };
+      const figures = {};
+      for (const name of versions)
+        Object.assign(figures, await withServices([name], (one) => compareGrpc(one, STEADY, once)));
+      const lateness = (name) => `${name}: ${rounded(figures[name]['% late'])}% later than ${STEADY.lateAfterMs} ms`;
+      return { figures, result: versions.map(lateness) };
     },
-    'Service on Redis, /v1/auth': async () => {
-      const bare = await startServer('service.js');
-      const contenders = {
-        [OURS]: { service, load: httpLoad(service.url, AUTH) },
-        [BARE]: { pid: bare.child.pid, load: httpLoad(bare.url, AUTH) },
-      };
-      const figures = await compare(contenders, timing).finally(() => bare.stop());
-      return { figures, ratios: ratioOf(figures, OURS, BARE), result: speedOf(figures[OURS]) };
-    },
-    'Service on Redis, /v1/check': async () => {
-      const figures = await compare({ [OURS]: { service, load: httpLoad(service.url, CHECK) } }, timing);
-      return { figures, result: speedOf(figures[OURS]) };
-    },
+    'Service on Redis, /v1/auth': () =>
+      withServices([OURS], async ({ [OURS]: service }) => {
+        const bare = await startServer('service.js');
+        const contenders = {
+          [OURS]: { service, load: httpLoad(service.url, AUTH) },
+          [BARE]: { pid: bare.child.pid, load: httpLoad(bare.url, AUTH) },
+        };
+        const figures = await compare(contenders, timing).finally(() => bare.stop());
+        return { figures, ratios: ratioOf(figures, OURS, BARE), result: speedOf(figures[OURS]) };
+      }),
+    'Service on Redis, /v1/check': () =>
+      withServices([OURS], async ({ [OURS]: service }) => {
+        const figures = await compare({ [OURS]: { service, load: httpLoad(service.url, CHECK) } }, timing);
+        return { figures, result: speedOf(figures[OURS]) };
+      }),
   };
-  try {
-    for (const [work, measure] of Object.entries(rows)) if (wants(work)) yield { work, ...(await measure()) };
-  } finally {
-    await Promise.all(Object.values(services).map((each) => each.stop()));
-  }
+  for (const [work, measure] of Object.entries(rows)) if (wants(work)) yield { work, ...(await measure()) };
 }
