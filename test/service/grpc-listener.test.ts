@@ -149,17 +149,19 @@ describe('the listener', () => {
     expect(remainingIn(await call())).toBe(LIMIT - 1 - admitted.length);
   });
 
-  it('opens again on its port if its thread ends, with the counts as they were', async () => {
+  it('opens again on its port if its thread fails, with the counts as they were', async () => {
     const started = once(process, 'worker');
-    const { grpc, url, runtime, warnings } = await startEnvoyService(PER_USER);
+    const { grpc, url, runtime, logs, warnings } = await startEnvoyService(PER_USER);
     const [thread] = await started;
     const { release, untilHeld } = holdCalls(runtime);
     const cutOff = grpc.open(SHOULD_RATE_LIMIT, ANN).on('error', () => {});
     const closed = new Promise((resolve) => cutOff.resume().on('close', resolve));
     await untilHeld(1);
-    await thread.terminate();
+    const answerToNoCall = [99, status.OK, ''];
+    thread.postMessage([answerToNoCall]);
     await closed;
     await eventually(() => warnings().includes('listener reopened'));
+    expect(logs.at(-2)).toMatchObject({ msg: 'listener failed', error: expect.stringContaining('TypeError') });
     release();
     expect(remainingIn(await connectTo(url('grpc')).call(SHOULD_RATE_LIMIT, ANN))).toBe(LIMIT - 2);
   });

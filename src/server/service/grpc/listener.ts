@@ -12,6 +12,7 @@ import {
   batching,
   CallFailure,
   type CallMetadata,
+  type FromThread,
   GRPC_STATUS,
   type RelayedAnswer,
   type RelayedCall,
@@ -28,7 +29,7 @@ export interface GrpcMethod {
 }
 
 /** Well above what the thread lets its calls hold. V8 lets a heap with a higher cap grow further between collections. */
-const HEAP = { maxYoungGenerationSizeMb: 24, maxOldGenerationSizeMb: 256 };
+const HEAP = { maxYoungGenerationSizeMb: 24, maxOldGenerationSizeMb: 1024 };
 const REOPEN_EVERY_MS = 1000;
 
 /**
@@ -53,8 +54,9 @@ export class GrpcListener {
     if (!('port' in result)) throw cannotListen(address, 'service.grpc', result);
     const bound = { host: address.host, port: result.port };
     const send = batching<RelayedAnswer>((answers) => thread.postMessage(answers satisfies ToThread));
-    thread.on('message', (calls: RelayedCall[]) => {
-      for (const call of calls) void this.#answer(call, send);
+    thread.on('message', (message: FromThread) => {
+      if (typeof message === 'string') this.#logFailure(message);
+      else for (const call of message) void this.#answer(call, send);
     });
     thread.once('exit', () => this.#reopen(bound));
     return bound;
@@ -84,7 +86,7 @@ export class GrpcListener {
       execArgv: [],
       resourceLimits: HEAP,
     });
-    thread.on('error', (error) => this.#log.error({ listener: 'grpc', error: error.message }, 'listener failed'));
+    thread.on('error', (error) => this.#logFailure(error.message));
     thread.once('exit', () => {
       if (this.#thread === thread) this.#thread = undefined;
     });
@@ -111,9 +113,13 @@ export class GrpcListener {
         this.#log.warn({ listener: 'grpc' }, 'listener reopened');
         return;
       } catch (error) {
-        this.#log.error({ listener: 'grpc', error: (error as Error).message }, 'listener failed');
+        this.#logFailure((error as Error).message);
         await pause(REOPEN_EVERY_MS, undefined, { signal }).catch(() => {});
       }
     }
+  }
+
+  #logFailure(error: string): void {
+    this.#log.error({ listener: 'grpc', error }, 'listener failed');
   }
 }

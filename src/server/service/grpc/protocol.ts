@@ -41,7 +41,10 @@ export type RelayedAnswer = [id: number, status: number, text: string, farewell?
 
 export type ToThread = RelayedAnswer[] | 'drain' | 'close';
 
-/** The thread's first message. All later ones are lists of calls. */
+/** Calls, or the error for which the thread is ending. */
+export type FromThread = RelayedCall[] | string;
+
+/** The thread's first message. */
 export type BindResult = { readonly port: number } | { readonly code: string | undefined; readonly message: string };
 
 /** Sends what is added in one turn of the event loop as one list, since each message wakes the other thread. */

@@ -5,7 +5,14 @@ import type { AddressInfo, Socket } from 'node:net';
 import { parentPort, workerData } from 'node:worker_threads';
 import { GrpcCalls } from './calls.js';
 import { CollectionPacer, letStreamsDieYoung } from './garbage.js';
-import { type BindResult, batching, type RelayedCall, type ThreadSettings, type ToThread } from './protocol.js';
+import {
+  type BindResult,
+  batching,
+  type FromThread,
+  type RelayedCall,
+  type ThreadSettings,
+  type ToThread,
+} from './protocol.js';
 
 /** The most calls on one connection. HTTP/2 makes the caller queue any more. */
 const MAX_CALLS_AT_ONCE = 4096;
@@ -19,7 +26,7 @@ const port = parentPort!;
 const settings = workerData as ThreadSettings;
 const calls = new GrpcCalls(
   settings,
-  batching<RelayedCall>((batch) => port.postMessage(batch)),
+  batching<RelayedCall>((batch) => port.postMessage(batch satisfies FromThread)),
 );
 const sockets = new Set<Socket>();
 const sessions = new Set<Http2Session>();
@@ -56,7 +63,15 @@ function close(): void {
   port.close();
 }
 
+/** Node can abort the whole process if a thread is cut short while it reads HTTP/2, so this one always runs out. */
+function closeAfter(error: unknown): void {
+  port.postMessage(`${error}` satisfies FromThread);
+  server.close();
+  close();
+}
+
 function serve(): void {
+  process.on('uncaughtException', closeAfter);
   // A connection that cannot be accepted, as when no file descriptor is left, must not end the others.
   server.off('error', giveUp).on('error', () => {});
   port.postMessage({ port: (server.address() as AddressInfo).port } satisfies BindResult);
