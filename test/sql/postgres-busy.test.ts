@@ -1,14 +1,16 @@
 import pg from 'pg';
-import { afterAll, beforeAll, expect, it } from 'vitest';
+import { afterAll, beforeAll, expect, it, onTestFinished, vi } from 'vitest';
 import { emptyState } from '../../src/algorithms/limit.js';
 import { slidingLog } from '../../src/index.js';
 import { StoredRecord } from '../../src/model/stored-record.js';
 import { postgresStore } from '../../src/stores/postgres/index.js';
+import { PostgresTable } from '../../src/stores/postgres/table.js';
 import { forTest, PATIENT, watched } from '../remote/fixtures.js';
 import { sum, useFleet } from '../remote/fleet.js';
 import { startRelay } from '../remote/relay.js';
 import { admitted, atOnce, inTurn } from '../stores/contract/calls.js';
 import { PASSWORD, startPgBouncer, startPostgres, urlAt } from '../support/postgres.js';
+import { eventually } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
 
 /** Longer than a busy machine holds the server up, and shorter than a call waits for a lock. */
@@ -35,7 +37,11 @@ describeWith(['postgres', 'pgbouncer'], 'a busy PostgreSQL is not down', () => {
   it.each(['directly', 'through PgBouncer'])('16 instances on one key, 20 ms away, connected %s', async (way) => {
     const { port } = way === 'directly' ? postgres : forTest(await startPgBouncer(postgres.port, 40));
     const relay = Object.assign(forTest(await startRelay(port)), { delayMs: 20 });
+    const logins = vi.spyOn(PostgresTable.prototype, 'open');
+    onTestFinished(() => logins.mockRestore());
     const instances = Array.from({ length: 16 }, () => watched(open({ url: urlAt(relay.port), prefix: way })));
+    // Sixteen logins at once can take a small machine longer than a call waits for its first connection.
+    await eventually(() => logins.mock.settledResults.filter(({ type }) => type === 'fulfilled').length === 16);
     const decisions = await Promise.all(
       instances.map(({ limiter }) => atOnce(10, () => inTurn(4, () => limiter.consume('hot')))),
     );
