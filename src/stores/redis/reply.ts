@@ -60,7 +60,7 @@ class SeenRecords implements Ledger {
   /** Where the calls that failed start in the request's numbers. */
   failedStarts: Set<number> | undefined;
   readonly #uses: readonly RecordUse[];
-  readonly #records: (SeenCount | undefined)[] = [];
+  readonly #records: (SeenCount | undefined)[];
   /** By list: pairs of time and total, at the entry's index. */
   readonly #entries: [number, number][][] = [];
   #charges: readonly Charge[] = [];
@@ -70,7 +70,8 @@ class SeenRecords implements Ledger {
   constructor(request: RequestWriter, view: DataView, notesEnd: number) {
     this.#uses = request.uses;
     let at = 0;
-    for (let i = 0; i < request.recordKeys.length; i++) at = this.#decodeRecord(view, at);
+    this.#records = new Array(request.recordKeys.length);
+    for (let i = 0; i < request.recordKeys.length; i++) at = this.#decodeRecord(i, view, at);
     for (; at < notesEnd; at += NOTE_BYTES) {
       const [list, index, time, total] = [0, 8, 16, 24].map((offset) => view.getFloat64(at + offset, true)) as State;
       if (list === 0)
@@ -140,7 +141,7 @@ class SeenRecords implements Ledger {
   }
 
   /** Returns where the next record starts. */
-  #decodeRecord(view: DataView, start: number): number {
+  #decodeRecord(index: number, view: DataView, start: number): number {
     let record: SeenCount | undefined;
     let at = start + 1;
     for (let id = view.getFloat64(at, true); id !== END_OF_RECORD; id = view.getFloat64(at, true)) {
@@ -152,7 +153,7 @@ class SeenRecords implements Ledger {
       };
       at += stateBytes(record.state.length);
     }
-    this.#records.push(record);
+    this.#records[index] = record;
     return at + 8;
   }
 

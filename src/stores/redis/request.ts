@@ -55,18 +55,20 @@ interface ScopeRecords {
   readonly scope: string;
   readonly stem: string;
   readonly records: Map<string, RecordUse>;
+  readonly next: ScopeRecords | undefined;
 }
 
 interface PlacedPolicy {
   readonly encoded: EncodedPolicy;
   /** Where its limits start in the input. */
   readonly place: number;
+  readonly next: PlacedPolicy | undefined;
 }
 
 /** Builds a batch's request, and notes what is needed to read its reply. */
 export class RequestWriter {
   /** Where each call starts in `numbers`. Copies have the same start. */
-  readonly starts: number[] = [];
+  readonly starts: number[];
   /** The record of each charge of each call. */
   readonly uses: RecordUse[] = [];
   readonly numbers: number[] = [];
@@ -76,9 +78,9 @@ export class RequestWriter {
 
   readonly #prefix: string;
   readonly #serverNow: number;
-  // Lists, since they are short and a Map takes longer to make than to search them.
-  readonly #scopes: ScopeRecords[] = [];
-  readonly #policies: PlacedPolicy[] = [];
+  // Linked lists, which take less to make than an array or a Map. Most batches have one of each.
+  #scopes: ScopeRecords | undefined;
+  #policies: PlacedPolicy | undefined;
   #callsStart = FIRST_LIMIT;
   #hasBan = false;
   // The latest charge's policy, and what was looked up for it. Most batches have only one policy.
@@ -95,7 +97,8 @@ export class RequestWriter {
   ) {
     this.#prefix = prefix;
     this.#serverNow = serverNow;
-    for (let i = 0; i < calls.length; i++) this.#add(calls[i]!);
+    this.starts = new Array(calls.length);
+    for (let i = 0; i < calls.length; i++) this.starts[i] = this.#add(calls[i]!);
   }
 
   finish(time: number | undefined, entry: { key: string; number: number }): Request {
@@ -112,7 +115,7 @@ export class RequestWriter {
       this.calls.length,
       this.#plainUnits(),
     ]);
-    for (const { encoded, place } of this.#policies) writeDoubles(view, place - 1, encoded.numbers);
+    for (let each = this.#policies; each; each = each.next) writeDoubles(view, each.place - 1, each.encoded.numbers);
     writeDoubles(view, this.#callsStart - 1, numbers);
     return new Request(recordKeys.concat(listKeys), input);
   }
@@ -120,7 +123,7 @@ export class RequestWriter {
   /** What each call takes, if the batch is plain. Otherwise 0. */
   #plainUnits(): number {
     const { numbers, recordKeys } = this;
-    if (this.#policies.length > 1 || this.#policy!.limits.length > 1) return 0;
+    if (this.#policies!.next || this.#policy!.limits.length > 1) return 0;
     if (numbers.length !== PLAIN_CALL_LENGTH * recordKeys.length) return 0;
     const units = numbers[PLAIN_CALL_LENGTH - 1]!;
     for (let start = 0; start < numbers.length; start += PLAIN_CALL_LENGTH) {
@@ -130,7 +133,8 @@ export class RequestWriter {
     return units;
   }
 
-  #add({ operation, charges }: Call): void {
+  /** Returns where the call starts. */
+  #add({ operation, charges }: Call): number {
     const { numbers } = this;
     const first = charges[0]!;
     const use = this.#select(first);
@@ -139,12 +143,10 @@ export class RequestWriter {
     // However hot a key is, Redis decides it once a batch.
     if (takesCopies && use.lastCharge && areAlike(use.lastCharge, first)) {
       numbers[use.lastStart + COPIES]!++;
-      this.starts.push(use.lastStart);
-      return;
+      return use.lastStart;
     }
     const start = numbers.length;
     let isShort = operation === 'consume';
-    this.starts.push(start);
     numbers.push(0, 0, 1, 0);
     for (let i = 0; i < charges.length; i++) {
       const own = i === 0 ? use : this.#select(charges[i]!);
@@ -156,6 +158,7 @@ export class RequestWriter {
     if (operation === 'adjust' || operation === 'restore') numbers.push(...closingNumbers(first));
     numbers[start] = 8 * (numbers.length - start);
     numbers[start + OPERATION] = isShort ? OPERATION_CODES.shortConsume : OPERATION_CODES[operation];
+    return start;
   }
 
   #addItems(operation: Operation, charge: Charge, use: RecordUse): number {
@@ -192,25 +195,25 @@ export class RequestWriter {
   }
 
   #selectPolicy(policy: Policy): void {
-    const encoded = encodePolicy(policy, this.#serverNow);
     this.#policy = policy;
-    this.#scope = this.#scopes.find(({ scope }) => scope === policy.scope) ?? this.#addScope(policy.scope);
-    this.#encoded = encoded;
-    this.#place = this.#policies.find((each) => each.encoded === encoded)?.place ?? this.#addPolicy(encoded);
+    this.#scope = this.#recordsOf(policy.scope);
+    this.#encoded = encodePolicy(policy, this.#serverNow);
+    this.#place = this.#placeOf(this.#encoded);
     this.#hasBan ||= policy.ban !== undefined;
   }
 
-  #addScope(scope: string): ScopeRecords {
-    const added = { scope, stem: `${this.#prefix}${scopeNames.getOrMake(scope, wireScope)}:`, records: new Map() };
-    this.#scopes.push(added);
-    return added;
+  #recordsOf(scope: string): ScopeRecords {
+    for (let each = this.#scopes; each; each = each.next) if (each.scope === scope) return each;
+    const stem = `${this.#prefix}${scopeNames.getOrMake(scope, wireScope)}:`;
+    this.#scopes = { scope, stem, records: new Map(), next: this.#scopes };
+    return this.#scopes;
   }
 
-  #addPolicy(encoded: EncodedPolicy): number {
-    const place = this.#callsStart;
-    this.#policies.push({ encoded, place });
+  #placeOf(encoded: EncodedPolicy): number {
+    for (let each = this.#policies; each; each = each.next) if (each.encoded === encoded) return each.place;
+    this.#policies = { encoded, place: this.#callsStart, next: this.#policies };
     this.#callsStart += 8 * encoded.numbers.length;
-    return place;
+    return this.#policies.place;
   }
 
   #listOf(use: RecordUse, { id }: Meter): number {

@@ -4,6 +4,15 @@ import type { Request } from './request.js';
 
 const CRLF = Buffer.from('\r\n');
 
+/** What ends one argument, and gives the size of the next. Those of the usual sizes are made once. */
+const sizeLineOf = (size: number): string => ['\r\n$', size, '\r\n'].join('');
+const SIZE_LINES = Array.from({ length: 256 }, (_, size) => sizeLineOf(size));
+
+function word(text: string, isBeyondAscii: boolean): string {
+  const size = isBeyondAscii ? Buffer.byteLength(text) : text.length;
+  return (SIZE_LINES[size] ?? sizeLineOf(size)) + text;
+}
+
 /** ioredis flattens, measures and copies each argument, which for a batch's keys costs more than deciding them. */
 export class ScriptCall extends Command {
   readonly #keys: readonly string[];
@@ -11,7 +20,7 @@ export class ScriptCall extends Command {
   constructor(name: string, script: string, { keys, input }: Request, keyPrefix: string) {
     super(name);
     this.#keys = keyPrefix ? keys.map((key) => keyPrefix + key) : keys;
-    this.args = [script, keys.length, ...this.#keys, asBuffer(input)];
+    this.args = ([script, keys.length] as Command['args']).concat(this.#keys, [asBuffer(input)]);
   }
 
   override toWritable(): Buffer {
@@ -31,10 +40,10 @@ export class ScriptCall extends Command {
   }
 
   #textBefore(input: Buffer, isBeyondAscii: boolean): string {
-    const word = (text: string): string => `$${isBeyondAscii ? Buffer.byteLength(text) : text.length}\r\n${text}\r\n`;
     const keys = this.#keys;
-    let text = `*${this.args.length + 1}\r\n${word(this.name)}${word(this.args[0] as string)}${word(String(keys.length))}`;
-    for (let i = 0; i < keys.length; i++) text += word(keys[i]!);
-    return `${text}$${input.length}\r\n`;
+    let text = `*${this.args.length + 1}${word(this.name, isBeyondAscii)}${word(this.args[0] as string, isBeyondAscii)}`;
+    text += word(String(keys.length), isBeyondAscii);
+    for (let i = 0; i < keys.length; i++) text += word(keys[i]!, isBeyondAscii);
+    return `${text}\r\n$${input.length}\r\n`;
   }
 }
