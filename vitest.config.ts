@@ -10,6 +10,7 @@ export default defineConfig(({ mode }) => ({
     // Tests start real servers and processes, which takes a while on a small machine.
     testTimeout: 60_000,
     hookTimeout: 60_000,
+    expect: { poll: { timeout: 20_000 } },
     maxWorkers: 2,
   },
 }));

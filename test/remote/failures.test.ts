@@ -1,5 +1,6 @@
-import { setTimeout as pause } from 'node:timers/promises';
-import { expect, it } from 'vitest';
+import { setImmediate as nextTurn, setTimeout as pause } from 'node:timers/promises';
+import { expect, it, vi } from 'vitest';
+import { ManualScheduler } from '../../src/common/scheduler.js';
 import { consumeAll, fixedWindow } from '../../src/index.js';
 import { admitted, atOnce, inTurn } from '../stores/contract/calls.js';
 import { withoutPauses } from '../support/heartbeat.js';
@@ -68,6 +69,20 @@ for (const { name, program, scheme, startServer, open } of SERVERS) {
       server.child.kill('SIGCONT');
       // Redis still runs what was written, and that is not charged again.
       expect(await used('a')).toBe(10_000);
+    });
+
+    it('holds no call behind a more patient heartbeat after a pause', async () => {
+      const server = forTest(await startServer());
+      const store = Object.assign(storeAt(server.port), { scheduler: new ManualScheduler() });
+      const [patient, hasty] = [watched(store, PATIENT), watched(store, { timeoutMs: 50 })];
+      withoutPauses();
+      await patient.limiter.consume('warm');
+      await freeze(server);
+      store.scheduler.runNext();
+      await nextTurn();
+      vi.setSystemTime(Date.now() + 2000);
+      expect(await hasty.limiter.consume('b')).toMatchObject({ allowed: true, source: 'fallback' });
+      server.child.kill('SIGCONT');
     });
 
     it('gives each call its own deadline', async () => {

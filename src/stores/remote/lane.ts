@@ -111,9 +111,10 @@ export class Lane {
     if (this.#trial) return true;
     if (!link.renew || !this.#inFlight.every(isUpkeep) || !hasPausedSince(this.#usedAt) || link.state !== 'ready')
       return false;
-    // A freeze may have caught the engine's own batch in flight. The ping follows it.
-    if (this.#inFlight.length > 0) return true;
-    this.#trial = this.#pingBatch('reset', this.#queue.oldest!.shortestTimeoutMs);
+    // A freeze may have caught the engine's own batch in flight. The ping follows it, if the calls can wait that long.
+    const timeoutMs = this.#queue.oldest!.shortestTimeoutMs;
+    if (this.#inFlight.some((batch) => batch.shortestTimeoutMs <= timeoutMs)) return true;
+    this.#trial = this.#pingBatch('reset', timeoutMs);
     this.#send(this.#trial);
     return true;
   }
