@@ -25,7 +25,11 @@ const TRAIL = Symbol('sluicegate.trail');
 type Trailed = { [TRAIL]?: Trail };
 const trailsBeside = new WeakMap<object, Trail>();
 
-export const trailOn = (request: object): Trail | undefined => (request as Trailed)[TRAIL] ?? trailsBeside.get(request);
+/** The same for a request of Node's and for a proxy or an heir of it, as the trail's own property would be. */
+const identityOf = (request: object): object => (request as { rawHeaders?: object }).rawHeaders ?? request;
+
+export const trailOn = (request: object): Trail | undefined =>
+  (request as Trailed)[TRAIL] ?? trailsBeside.get(identityOf(request));
 
 /** `request` must live exactly as long as the request does. */
 export function attachTrail(request: object, given?: Trail): Trail {
@@ -38,6 +42,6 @@ export function attachTrail(request: object, given?: Trail): Trail {
 /** `attachTrail` for a request of Express, whose whole shape V8 copies for each property that it is given. */
 export function keepTrailBeside(request: object): Trail {
   const trail = trailOn(request) ?? new Trail();
-  trailsBeside.set(request, trail);
+  trailsBeside.set(identityOf(request), trail);
   return trail;
 }

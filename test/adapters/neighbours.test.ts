@@ -42,6 +42,17 @@ async function statusesOf(url, count) {
   return statuses;
 }
 
+test.each([
+  ['a proxy', (request) => new Proxy(request, {})],
+  ['an heir', (request) => Object.create(request)],
+])('Express charges once for a request that comes again as %s', async (_, wrap) => {
+  const limit = forExpress({ limiter: limiterOf('2/h') });
+  const app = express()
+    .use(limit, (request, response, next) => limit(wrap(request), response, next))
+    .use((_, response) => response.end());
+  expect(await statusesOf(await listen(createServer(app)), 3)).toEqual([200, 200, 429]);
+});
+
 describe.each(Object.keys(FRAMEWORKS))('%s', (framework) => {
   const serve = async (limits, handle = ok) => listen(await FRAMEWORKS[framework](limits, handle));
 
