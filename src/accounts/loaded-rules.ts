@@ -3,7 +3,7 @@ import { type Duration, parseDuration } from '../common/units.js';
 import type { Holding } from '../engine/accounting.js';
 import { checkedTime } from '../engine/survey.js';
 import type { ClientPlan } from '../identity/identity.js';
-import { MAX_BLOCK_MS } from '../limiter/account-calls.js';
+import { MAX_BLOCK_MS } from '../model/policy.js';
 import type { Notifier } from '../notify/notifier.js';
 import type { RuleCharge } from '../rules/demand.js';
 import { clientIn } from '../rules/keys.js';

@@ -1,14 +1,12 @@
 import { ArgumentError, oneOf } from '../common/arguments.js';
-import { type Duration, MAX_PERIOD_MS, parseDuration } from '../common/units.js';
+import { type Duration, parseDuration } from '../common/units.js';
 import { type Holding, limitFor } from '../engine/accounting.js';
 import type { Engine } from '../engine/engine.js';
 import { blockOf, checkedTime, historyOf, periodsAt, type Reading, survey, viewsOf } from '../engine/survey.js';
 import { type GrantBalance, grantsIn, type Period } from '../model/books/statement.js';
-import type { Policy } from '../model/policy.js';
+import { MAX_BLOCK_MS, type Policy } from '../model/policy.js';
 import { type Usage, usageOf } from '../model/usage.js';
 import type { BlockedKey, GrantOptions, KeyPeriod, LimitChoice, OverrideOptions, ReportOptions } from './types.js';
-
-export const MAX_BLOCK_MS = 100 * MAX_PERIOD_MS;
 
 const CHOICE_OPTIONS = ['name', 'limits'];
 

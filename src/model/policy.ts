@@ -1,4 +1,5 @@
 import type { Meter } from '../algorithms/limit.js';
+import { MAX_PERIOD_MS } from '../common/units.js';
 import type { Thresholds } from './thresholds.js';
 
 /** What decides while the store cannot: counts in this process, or the same answer for everyone. */
@@ -13,6 +14,7 @@ export interface Ban {
 
 /** Each refusal that counts toward a ban is stored, so their number is bounded. */
 export const MAX_BAN_AFTER = 1000;
+export const MAX_BLOCK_MS: number = 100 * MAX_PERIOD_MS;
 
 export interface PolicyOptions {
   /** The limiter's or the rule's name. A scope and a key name one record in a store. */

@@ -1,5 +1,5 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import { sha256 } from '../common/digest.js';
+import { nextTurn } from '../common/timers.js';
 import type { Engine } from '../engine/engine.js';
 import { boundedKey } from '../model/keys.js';
 import type { Policy } from '../model/policy.js';

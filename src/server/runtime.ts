@@ -1,5 +1,6 @@
 import type { Server } from 'node:http';
-import { setImmediate as nextTurn, setTimeout as pause } from 'node:timers/promises';
+import { setTimeout as pause } from 'node:timers/promises';
+import { nextTurn } from '../common/timers.js';
 import { warnOnce } from '../common/warnings.js';
 import type { Config } from '../config/config.js';
 import type { ListenAddress } from '../config/fields.js';

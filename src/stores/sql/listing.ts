@@ -1,5 +1,5 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import { withDeadline } from '../../common/deadline.js';
+import { nextTurn } from '../../common/timers.js';
 import { ADMIN_TIMEOUT_MS } from '../remote/remote-backend.js';
 
 export const KEYS_PER_PAGE = 1000;

@@ -1,5 +1,5 @@
 import { type FileHandle, open, rename, rm } from 'node:fs/promises';
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { nextTurn } from '../../../common/timers.js';
 import type { TrackedBackend } from './backend.js';
 import { encodeEntry, HEADER, type SavedRecord } from './format.js';
 
