@@ -65,15 +65,16 @@ describeWith(['postgres'], 'PostgreSQL, on connections that name their statement
     expect(names).toEqual(expect.arrayContaining(['readOne', 'readAll', 'addOne', 'swapOne', 'swapAll']));
   });
 
-  it('decides a batch of old and new keys in one round trip', async () => {
+  it('decides a batch of keys that it has seen in one round trip', async () => {
     const sent = spyOnStatements();
     const limiter = await wellUsed();
     // A process that has been held up reads first, so a busy machine may need another go.
     await eventually(async () => {
-      const [old, fresh] = [`old${Math.random()}`, `new${Math.random()}`];
-      await limiter.consume(old);
-      expect(await remainingOf(limiter, [old, fresh])).toEqual([98, 99]);
-      expect(sent(fresh).map(({ name }) => name)).toEqual(['swapAll']);
+      const keys = [`one${Math.random()}`, `two${Math.random()}`];
+      await remainingOf(limiter, keys);
+      const before = sent(keys[0]).length;
+      expect(await remainingOf(limiter, keys)).toEqual([98, 98]);
+      expect(sent(keys[0]).slice(before)).toMatchObject([{ name: 'swapAll' }]);
       return true;
     });
   });
@@ -87,7 +88,7 @@ describeWith(['postgres'], 'PostgreSQL, on connections that name their statement
     expect(await remainingOf(ours, ['kept', 'added', 'unseen'])).toEqual([97, 97, 99]);
   });
 
-  it('writes none of a batch if one of its rows is being added at that moment', async () => {
+  it('leaves no key in the server’s log when another instance adds it at the same moment', async () => {
     const limiter = await wellUsed();
     await limiter.consume('first', 10);
     const rival = new pg.Client(postgres.url);
@@ -100,6 +101,7 @@ describeWith(['postgres'], 'PostgreSQL, on connections that name their statement
     await eventually(async () => (await postgres.query(waiters)).length > 0);
     await rival.query('COMMIT');
     expect(await remaining).toEqual([89, 99, 89]);
+    expect(postgres.output()).not.toContain('duplicate key');
   });
 
   it('keeps a record that never expires, and one that is too long to remember', async () => {

@@ -1,7 +1,6 @@
 // What PostgreSQL's errors mean for a call, and for whoever reads them.
 
 export const UNDEFINED_TABLE = '42P01';
-export const UNIQUE_VIOLATION = '23505';
 export const INSUFFICIENT_PRIVILEGE = '42501';
 /** The connection leads to a standby, as it may after a failover. */
 export const READ_ONLY = '25006';

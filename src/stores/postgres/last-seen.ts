@@ -40,14 +40,18 @@ export class LastSeen {
   }
 
   /**
-   * A row for each key, where undefined means none. Gives nothing if a guess is not worth a round trip. `set` may
-   * change the rows.
+   * A row for each key, where undefined means none. Gives nothing if a swap is unlikely to do: one statement cannot add
+   * several rows all or nothing, other than by an error that the server would log. `set` may change the rows.
    */
-  guess(keys: readonly string[]): (Row | undefined)[] | undefined {
-    if (this.#shareRight < 0.5 || Number.isNaN(this.#clockOffset)) return undefined;
+  rowsToSwap(keys: readonly string[]): (Row | undefined)[] | undefined {
     const { now } = this;
     const rows = keys.map((key) => liveAt(now, this.#get(key)));
-    return rows.includes(TOO_LONG) ? undefined : rows;
+    return rows.includes(TOO_LONG) || (keys.length > 1 && rows.includes(undefined)) ? undefined : rows;
+  }
+
+  /** Whether a guess is worth a round trip. */
+  get isReliable(): boolean {
+    return this.#shareRight >= 0.5 && !Number.isNaN(this.#clockOffset);
   }
 
   /** Keeps score from rows that were read, too, so that guessing starts again when it would pay. */
@@ -61,10 +65,6 @@ export class LastSeen {
       this.set(key, row);
     }
     this.score(isRight);
-  }
-
-  isLong(key: string): boolean {
-    return this.#get(key) === TOO_LONG;
   }
 
   score(isRight: boolean): void {

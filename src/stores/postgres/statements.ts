@@ -55,24 +55,17 @@ const FREQUENT = {
     `UPDATE ${table} SET value = ${value}, expires_at = ${expiry}
       WHERE key = ${key} AND value = ${seen} RETURNING ${NOW}`,
   // No join with the table, not even to update it: a plan that was made while it was small would go on reading it whole.
-  swapAll: (table, keys, values, expiries, seen, now) =>
+  swapAll: (table, keys, values, expiries, seen) =>
     `WITH checked AS (
-      SELECT key, value, expiry, seen IS NULL AS is_new, EXISTS (
-        SELECT FROM ${table} held
-        WHERE held.key = given.key AND coalesce(held.value = seen, held.expires_at <= ${now})
-        FOR UPDATE SKIP LOCKED
+      SELECT key, value, expiry, EXISTS (
+        SELECT FROM ${table} held WHERE held.key = given.key AND held.value = seen FOR UPDATE SKIP LOCKED
       ) AS is_held
       FROM unnest(${keys}::text[], ${values}::bytea[], ${expiries}::bigint[], ${seen}::bytea[])
         AS given (key, value, expiry, seen)
     ), unchanged AS (
-      SELECT FROM checked
-      HAVING every(is_held OR is_new AND (SELECT true FROM ${table} WHERE key = checked.key) IS NULL)
+      SELECT FROM checked HAVING every(is_held)
     ), replaced AS (
-      ${insertInto(table)} SELECT key, value, expiry FROM checked, unchanged WHERE is_held AND value IS NOT NULL
-      ${OR_REPLACE}
-    ), added AS (
-      ${insertInto(table)} SELECT key, value, expiry FROM checked, unchanged WHERE NOT is_held AND value IS NOT NULL
-      ORDER BY key COLLATE "C"
+      ${insertInto(table)} SELECT key, value, expiry FROM checked, unchanged WHERE value IS NOT NULL ${OR_REPLACE}
     ) SELECT ${NOW} FROM unchanged`,
 } satisfies Record<string, (table: string, ...values: string[]) => string>;
 
@@ -163,15 +156,14 @@ export class Statements {
   }
 
   /**
-   * Makes all the changes if every row is still as it was, and then returns the time. A row that has expired by `now`
-   * counts as none. It deletes nothing, and of several rows some may stay as they are. If another process is adding
-   * one of several rows at that very moment, it fails with a unique violation.
+   * Makes all the changes if every row is still as it was, and then returns the time. It deletes nothing, and of several
+   * rows some may stay as they are. Only a lone row may be new, or replace one that has expired by `now`.
    */
   swap(changes: readonly RowChange[], now: number, delivery: Delivery): string | NamedStatement {
     const as = encodingFor(delivery);
     if (changes.length > 1) {
-      const seen = as.records(changes.map(({ before }) => before?.record));
-      return this.#frequent('swapAll', [...columnsOf(changes, as), seen, as.integer(now)], delivery);
+      const seen = as.records(changes.map(({ before }) => before!.record));
+      return this.#frequent('swapAll', [...columnsOf(changes, as), seen], delivery);
     }
     const { key, before, after } = changes[0]!;
     const condition = before ? as.record(before.record) : as.integer(now);

@@ -1,7 +1,6 @@
 import type { Decide } from '../records/definition.js';
 import { expiryFor } from '../sql/expiry.js';
 import { briefWaitMs, type LockWaits } from './contention.js';
-import { codeOf, UNIQUE_VIOLATION } from './errors.js';
 import { LastSeen, type Row } from './last-seen.js';
 import type { Loan, NamedStatement } from './loan.js';
 import type { Preparer } from './plans.js';
@@ -75,9 +74,9 @@ export class RowWriter {
     const isNamed = plans !== undefined && (plans.isReady(loan, waitMs) || (await plans.prepare(loan, waitMs)));
     const delivery = { waitMs, isNamed };
 
+    const guessed = this.#lastSeen.rowsToSwap(keys);
     // A swap that was written to a dead connection could not be repeated.
-    const guessed = loan.isInDoubt ? undefined : this.#lastSeen.guess(keys);
-    if (guessed) {
+    if (guessed && this.#lastSeen.isReliable && !loan.isInDoubt) {
       const { now } = this.#lastSeen;
       const changes = changesTo(keys, guessed, decide, now);
       // A key is refused only by the database's own time.
@@ -88,11 +87,11 @@ export class RowWriter {
     }
 
     // To plan the swap of several rows costs more than to lock them.
-    if ((isNamed || keys.length === 1) && !keys.some((key) => this.#lastSeen.isLong(key))) {
+    if (guessed && (isNamed || keys.length === 1)) {
       const { rows, now } = await this.#read(loan, keys, this.#sql.read(keys, delivery), 0, timeoutMs);
       const changes = changesTo(keys, rows, decide, now);
       if (!changes.some(isChange)) return 'unchanged';
-      if (!changes.some(isDeletion)) {
+      if (!changes.some(isDeletion) && (keys.length === 1 || !rows.includes(undefined))) {
         if (await this.#swap(loan, changes, now, delivery)) return 'written';
         this.#lockUntil = performance.now() + LOCK_AFTER_LOSS_MS;
       }
@@ -101,14 +100,9 @@ export class RowWriter {
   }
 
   async #swap(loan: Loan, changes: readonly RowChange[], now: number, delivery: Delivery): Promise<boolean> {
-    try {
-      const [swapped] = await loan.commit(this.#sql.swap(changes, now, delivery), 0);
-      if (swapped!.length === 0) return false;
-      this.#lastSeen.noteTime(Number(swapped![0]!.now));
-    } catch (error) {
-      if (codeOf(error) === UNIQUE_VIOLATION) return false;
-      throw error;
-    }
+    const [swapped] = await loan.commit(this.#sql.swap(changes, now, delivery), 0);
+    if (swapped!.length === 0) return false;
+    this.#lastSeen.noteTime(Number(swapped![0]!.now));
     for (const change of changes) if (isChange(change)) this.#lastSeen.set(change.key, change.after);
     return true;
   }
