@@ -67,7 +67,8 @@ class Watch {
 class ServerLink<Kind extends IoredisClient> implements RedisLink {
   protected readonly watch: Watch;
   protected readonly keyPrefix: string;
-  #nextTurn = Promise.resolve();
+  /** Resolves when the next reply may be handed on. */
+  #handOver = Promise.resolve();
 
   constructor(
     protected readonly client: Kind,
@@ -104,16 +105,16 @@ class ServerLink<Kind extends IoredisClient> implements RedisLink {
     } finally {
       const index = unanswered.indexOf(request);
       if (index >= 0) unanswered.splice(index, 1);
-      await this.#takeTurn();
+      await this.#inOrder();
     }
   }
 
   // Replies that were read together are handed on in order, two microtasks apart. So the callers that one reply frees
   // give Redis its next batch before the other replies are worked through.
-  #takeTurn(): Promise<void> {
-    const turn = this.#nextTurn;
-    this.#nextTurn = turn.then().then();
-    return turn;
+  #inOrder(): Promise<void> {
+    const own = this.#handOver;
+    this.#handOver = own.then().then();
+    return own;
   }
 
   // A lazy client would connect at its first command, and we send none until it has.
