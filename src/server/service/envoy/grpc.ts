@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import type { Warn } from '../../../common/warnings.js';
 import type { ListenAddress } from '../../../config/fields.js';
 import { Problem } from '../../../request/problem.js';
@@ -27,6 +28,9 @@ export async function startGrpc(
   envoy: EnvoyService,
   warn: Warn,
 ): Promise<void> {
+  // Under a steady load V8 would collect a large heap each time that it grew by a tenth, and each time some answers
+  // would be too late for Envoy.
+  setFlagsFromString('--heap-growing-percent=50');
   const listener = new GrpcListener([rateLimitMethod(runtime, envoy, warn), ...healthMethods(runtime)], runtime.log);
   runtime.addresses.grpc = await listener.open(address);
   runtime.log.info({ listener: 'grpc', url: runtime.urlOf('grpc') }, 'listening');
