@@ -4,7 +4,7 @@ import { connect } from 'node:net';
 import { deflateSync, gzipSync } from 'node:zlib';
 import { Client, credentials, Metadata, status } from '@grpc/grpc-js';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { streamTablesOf } from '../../src/server/service/grpc/garbage.js';
+import { HAS_KNOWN_TABLES, streamTablesOf } from '../../src/server/service/grpc/garbage.js';
 import { fieldsOf, frame, grpcClient, rateLimitRequest, replyTo, SHOULD_RATE_LIMIT } from '../support/grpc.js';
 import { eventually } from '../support/processes.js';
 import { startServerProcess } from '../support/server.js';
@@ -204,7 +204,7 @@ describe('the listener', () => {
     expect(await server.exited).toBe(0);
   });
 
-  it('finds where this Node lists the streams of a session', async () => {
+  it.runIf(HAS_KNOWN_TABLES)('finds where this Node lists the streams of a session', async () => {
     const { grpc } = await startEnvoyService(PER_USER);
     await grpc.call(CHECK, []);
     const stream = grpc.begin(CHECK).on('error', () => {});

@@ -1,19 +1,12 @@
 import type { IncomingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import { ENCODINGS, framed, MessageReader, timeoutOf } from './framing.js';
-import {
-  CallFailure,
-  type CallMetadata,
-  GRPC_STATUS,
-  type RelayedAnswer,
-  type RelayedCall,
-  type ThreadSettings,
-} from './protocol.js';
+import type { Holdings } from './holdings.js';
+import type { CallMetadata, RelayedAnswer, RelayedCall, ThreadSettings } from './protocol.js';
+import { CallFailure, GRPC_STATUS } from './protocol.js';
 
-/** The most that open calls may hold, on all connections together. */
-const MAX_HELD_BYTES = 128 * 1024 * 1024;
-/** About what a call takes without its message, and a chunk without its bytes. */
+/** About what a call takes without its headers and message, and a header or a chunk without its bytes. */
 const CALL_BYTES = 4096;
-const CHUNK_BYTES = 64;
+const PIECE_BYTES = 64;
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 const RESPONSE = { ':status': 200, 'content-type': 'application/grpc+proto' };
@@ -23,6 +16,7 @@ const SUCCESS = { 'grpc-status': `${GRPC_STATUS.ok}` };
 
 const NO_SUCH_METHOD = new CallFailure(GRPC_STATUS.unimplemented, 'There is no such method.');
 const TOO_LATE = new CallFailure(GRPC_STATUS.deadlineExceeded, 'The deadline has passed.');
+const TOO_SLOW = new CallFailure(GRPC_STATUS.deadlineExceeded, 'The message took too long to arrive.');
 const TOO_BUSY = new CallFailure(GRPC_STATUS.unavailable, 'Too many calls are open. Try again.');
 
 const ignore = (): void => {};
@@ -44,8 +38,16 @@ function fail(stream: ServerHttp2Stream, { status, detail }: CallFailure): void 
   if (stream.state.remoteClose === 0) stream.close();
 }
 
-interface AwaitedCall {
+interface IncomingCall {
   readonly stream: ServerHttp2Stream;
+  readonly headers: IncomingHttpHeaders;
+  readonly namesAndValues: readonly string[];
+  /** Those of its connection. */
+  readonly holdings: Holdings;
+}
+
+interface AwaitedCall {
+  readonly call: IncomingCall;
   readonly bytes: number;
 }
 
@@ -53,14 +55,15 @@ interface AwaitedCall {
 export class GrpcCalls {
   readonly #settings: ThreadSettings;
   readonly #relay: (call: RelayedCall) => void;
+  readonly #onBusy: () => void;
   // By id. Not a Map, whose discarded tables would keep finished calls alive past young garbage collections.
   readonly #awaited: (AwaitedCall | undefined)[] = [];
   readonly #freeIds: number[] = [];
   readonly #farewells = new Map<ServerHttp2Stream, string>();
-  #heldBytes = 0;
   #isStopping = false;
 
-  constructor(settings: ThreadSettings, relay: (call: RelayedCall) => void) {
+  constructor(settings: ThreadSettings, relay: (call: RelayedCall) => void, onBusy: () => void) {
+    this.#onBusy = onBusy;
     this.#settings = settings;
     this.#relay = relay;
   }
@@ -70,7 +73,8 @@ export class GrpcCalls {
     return this.#freeIds.length === this.#awaited.length;
   }
 
-  accept(stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void {
+  accept(call: IncomingCall): void {
+    const { stream, headers } = call;
     stream.on('error', ignore);
     const method = this.#settings.paths.indexOf(headers[':path']!);
     const timeout = headers['grpc-timeout'] ? timeoutOf(`${headers['grpc-timeout']}`) : Infinity;
@@ -78,15 +82,15 @@ export class GrpcCalls {
       if (awaitsAnswer(stream)) stream.respond({ ':status': 415 }, WITHOUT_BODY);
     } else if (method < 0) fail(stream, NO_SUCH_METHOD);
     else if (timeout instanceof CallFailure) fail(stream, timeout);
-    else if (this.#heldBytes >= MAX_HELD_BYTES) fail(stream, TOO_BUSY);
-    else this.#read(stream, headers, method, timeout);
+    else this.#read(call, method, timeout);
   }
 
   answer([id, status, text, farewell]: RelayedAnswer): void {
-    const { stream, bytes } = this.#awaited[id]!;
+    const { call, bytes } = this.#awaited[id]!;
+    const { stream, holdings } = call;
     this.#awaited[id] = undefined;
     this.#freeIds.push(id);
-    this.#heldBytes -= bytes;
+    holdings.release(bytes);
     if (status !== GRPC_STATUS.ok) fail(stream, new CallFailure(status, text));
     if (!awaitsAnswer(stream)) return;
     stream.respond(RESPONSE, WITH_TRAILERS);
@@ -102,41 +106,49 @@ export class GrpcCalls {
     this.#farewells.clear();
   }
 
-  #read(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, method: number, timeoutMs: number): void {
-    const reader = new MessageReader(this.#settings.maxMessageBytes);
-    const timer = timeoutMs <= MAX_TIMER_MS ? setTimeout(fail, timeoutMs, stream, TOO_LATE) : undefined;
-    let bytes = CALL_BYTES;
-    this.#heldBytes += bytes;
+  #read(call: IncomingCall, method: number, timeoutMs: number): void {
+    const { stream, headers, namesAndValues, holdings } = call;
+    const { messageBytes, arrivalMs } = this.#settings.bounds;
+    const bareBytes = namesAndValues.reduce((sum, text) => sum + PIECE_BYTES + text.length, CALL_BYTES);
+    if (!this.#hold(call, bareBytes)) return;
+    let bytes = bareBytes;
+    const reader = new MessageReader(messageBytes);
+    const deadline = timeoutMs <= MAX_TIMER_MS ? setTimeout(fail, timeoutMs, stream, TOO_LATE) : undefined;
+    const arrival = timeoutMs > arrivalMs ? setTimeout(fail, arrivalMs, stream, TOO_SLOW) : undefined;
     stream.on('data', (chunk: Buffer) => {
-      if (!awaitsAnswer(stream)) return;
-      bytes += CHUNK_BYTES + chunk.length;
-      this.#heldBytes += CHUNK_BYTES + chunk.length;
-      const failure = this.#heldBytes > MAX_HELD_BYTES ? TOO_BUSY : reader.add(chunk);
+      if (!awaitsAnswer(stream) || !this.#hold(call, PIECE_BYTES + chunk.length)) return;
+      bytes += PIECE_BYTES + chunk.length;
+      const failure = reader.add(chunk);
       if (failure) fail(stream, failure);
     });
     stream.on('end', () => {
+      clearTimeout(arrival);
       if (!awaitsAnswer(stream)) return;
       const message = reader.end(headers['grpc-encoding']?.toString());
       if (message instanceof CallFailure) fail(stream, message);
-      else this.#await(stream, method, message, this.#metadataIn(headers));
+      else this.#await({ call, bytes: bareBytes + message.length }, method, message);
     });
     stream.on('close', () => {
-      clearTimeout(timer);
-      this.#heldBytes -= bytes;
+      clearTimeout(arrival);
+      clearTimeout(deadline);
+      holdings.release(bytes);
     });
   }
 
+  /** Refuses the call if there is no room. */
+  #hold({ stream, holdings }: IncomingCall, bytes: number): boolean {
+    if (holdings.take(bytes)) return true;
+    this.#onBusy();
+    fail(stream, TOO_BUSY);
+    return false;
+  }
+
   /** The main thread's copy is counted until it is answered, since a caller can leave sooner than that. */
-  #await(stream: ServerHttp2Stream, method: number, message: string, metadata: CallMetadata | undefined): void {
-    const bytes = CALL_BYTES + message.length;
-    if (this.#heldBytes + bytes > MAX_HELD_BYTES) {
-      fail(stream, TOO_BUSY);
-      return;
-    }
+  #await(awaited: AwaitedCall, method: number, message: string): void {
+    if (!this.#hold(awaited.call, awaited.bytes)) return;
     const id = this.#freeIds.pop() ?? this.#awaited.length;
-    this.#awaited[id] = { stream, bytes };
-    this.#heldBytes += bytes;
-    this.#relay([id, method, message, metadata]);
+    this.#awaited[id] = awaited;
+    this.#relay([id, method, message, this.#metadataIn(awaited.call.headers)]);
   }
 
   #metadataIn(headers: IncomingHttpHeaders): CallMetadata | undefined {

@@ -3,6 +3,8 @@
 import type { Http2Session } from 'node:http2';
 import { isMap, isSet } from 'node:util/types';
 
+/** The major versions of Node whose tables are known to be safe to replace. */
+export const HAS_KNOWN_TABLES: boolean = [20, 22, 24].includes(Number.parseInt(process.versions.node, 10));
 const STREAMS_PER_RENEWAL = 128;
 
 /** About 2,000 calls, whose headers take a third of Envoy's 20 ms to free. */
@@ -31,7 +33,7 @@ export function streamTablesOf(session: Http2Session): StreamTables | undefined 
  * collections. Copying the session's lists now and then keeps them young.
  */
 export function letStreamsDieYoung(session: Http2Session): void {
-  const tables = streamTablesOf(session);
+  const tables = HAS_KNOWN_TABLES && streamTablesOf(session);
   if (!tables) return;
   let untilRenewal = 0;
   session.on('stream', () => {

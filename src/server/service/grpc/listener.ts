@@ -7,18 +7,17 @@ import { BACKLOG, cannotListen } from '../../listener.js';
 import type { Logger } from '../../log.js';
 import { TOKEN_HEADERS } from '../../token.js';
 import { MAX_BODY_BYTES } from '../bounds.js';
-import {
-  type BindResult,
-  batching,
-  CallFailure,
-  type CallMetadata,
-  type FromThread,
-  GRPC_STATUS,
-  type RelayedAnswer,
-  type RelayedCall,
-  type ThreadSettings,
-  type ToThread,
+import type {
+  BindResult,
+  CallBounds,
+  CallMetadata,
+  FromThread,
+  RelayedAnswer,
+  RelayedCall,
+  ThreadSettings,
+  ToThread,
 } from './protocol.js';
+import { batching, CallFailure, GRPC_STATUS } from './protocol.js';
 
 export interface GrpcMethod {
   readonly path: string;
@@ -28,6 +27,14 @@ export interface GrpcMethod {
   readonly farewell?: Buffer;
 }
 
+const MIB = 1024 * 1024;
+const BOUNDS: CallBounds = {
+  messageBytes: MAX_BODY_BYTES,
+  arrivalMs: 10_000,
+  sharedBytes: 128 * MIB,
+  ownBytes: MIB,
+  mostBytes: 512 * MIB,
+};
 /** Well above what the thread lets its calls hold. V8 lets a heap with a higher cap grow further between collections. */
 const HEAP = { maxYoungGenerationSizeMb: 24, maxOldGenerationSizeMb: 1024 };
 const REOPEN_EVERY_MS = 1000;
@@ -39,10 +46,12 @@ const REOPEN_EVERY_MS = 1000;
 export class GrpcListener {
   readonly #methods: readonly GrpcMethod[];
   readonly #log: Logger;
+  readonly #bounds: CallBounds;
   readonly #stopping = new AbortController();
   #thread: Worker | undefined;
 
-  constructor(methods: readonly GrpcMethod[], log: Logger) {
+  constructor(methods: readonly GrpcMethod[], log: Logger, bounds: Partial<CallBounds> = {}) {
+    this.#bounds = { ...BOUNDS, ...bounds };
     this.#methods = methods;
     this.#log = log;
   }
@@ -55,8 +64,9 @@ export class GrpcListener {
     const bound = { host: address.host, port: result.port };
     const send = batching<RelayedAnswer>((answers) => thread.postMessage(answers satisfies ToThread));
     thread.on('message', (message: FromThread) => {
-      if (typeof message === 'string') this.#logFailure(message);
-      else for (const call of message) void this.#answer(call, send);
+      if (Array.isArray(message)) for (const call of message) void this.#answer(call, send);
+      else if (message === 'busy') this.#log.warn({ listener: 'grpc' }, 'calls refused, since too many are open');
+      else this.#logFailure(message.error);
     });
     thread.once('exit', () => this.#reopen(bound));
     return bound;
@@ -79,7 +89,7 @@ export class GrpcListener {
       backlog: BACKLOG,
       paths: this.#methods.map(({ path }) => path),
       metadataNames: TOKEN_HEADERS,
-      maxMessageBytes: MAX_BODY_BYTES,
+      bounds: this.#bounds,
     };
     const thread = new Worker(new URL('./thread.js', import.meta.url), {
       workerData,

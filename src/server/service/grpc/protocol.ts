@@ -22,6 +22,17 @@ export class CallFailure {
   ) {}
 }
 
+export interface CallBounds {
+  readonly messageBytes: number;
+  /** How long a call has to send its message. Its token is checked only then. */
+  readonly arrivalMs: number;
+  /** While all open calls hold more than this, a connection may hold only `ownBytes`. */
+  readonly sharedBytes: number;
+  readonly ownBytes: number;
+  /** The most that they may hold, on however many connections. */
+  readonly mostBytes: number;
+}
+
 export interface ThreadSettings {
   readonly address: ListenAddress;
   readonly backlog: number;
@@ -29,7 +40,7 @@ export interface ThreadSettings {
   readonly paths: readonly string[];
   /** The only metadata that the methods read. */
   readonly metadataNames: readonly string[];
-  readonly maxMessageBytes: number;
+  readonly bounds: CallBounds;
 }
 
 export type CallMetadata = Readonly<Record<string, string>>;
@@ -41,8 +52,8 @@ export type RelayedAnswer = [id: number, status: number, text: string, farewell?
 
 export type ToThread = RelayedAnswer[] | 'drain' | 'close';
 
-/** Calls, or the error for which the thread is ending. */
-export type FromThread = RelayedCall[] | string;
+/** Calls, word that some were refused for want of room, or the error for which the thread is ending. */
+export type FromThread = RelayedCall[] | 'busy' | { readonly error: string };
 
 /** The thread's first message. */
 export type BindResult = { readonly port: number } | { readonly code: string | undefined; readonly message: string };
