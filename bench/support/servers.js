@@ -26,4 +26,7 @@ export const startApi = () =>
   startNginx(OTHER_CORE, 'default_type application/json;', `return 200 '{"message":"hello"}';`);
 
 /** A server's round must outlast the opening of wrk's connections, and it has more code to compile than a library. */
-export const overHttp = ({ seconds, warmUpSeconds }) => ({ seconds: 2.5 * seconds, warmUpSeconds: 1.5 * warmUpSeconds });
+export const overHttp = ({ seconds, warmUpSeconds }) => ({
+  seconds: 2.5 * seconds,
+  warmUpSeconds: 1.5 * warmUpSeconds,
+});
