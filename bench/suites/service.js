@@ -17,7 +17,9 @@ import { interleave } from '../support/rounds.js';
 import { overHttp } from '../support/servers.js';
 import { rounded } from '../support/tables.js';
 
-const IN_FLIGHT = 64;
+const CONNECTIONS = 64;
+/** With fewer calls in flight, the service waits for its client and for Redis part of the time. */
+const PEAK = { inFlight: 256 };
 const STEADY = { perSecond: 5000, lateAfterMs: 20 };
 const [OURS, BARE, RELEASED] = ['Sluicegate', 'bare node:http', `release ${RELEASE}`];
 const ADDRESSES = Array.from({ length: 10_000 }, (_, i) => `10.0.${i >> 8}.${i & 255}`);
@@ -89,10 +91,10 @@ function chargesIn({ url }) {
 }
 
 const httpLoad = (url, args) => async (seconds) => {
-  const { calls, refused, figures } = await wrk(url, { seconds, connections: IN_FLIGHT, args });
+  const { calls, refused, figures } = await wrk(url, { seconds, connections: CONNECTIONS, args });
   if (refused > 0) throw new Error(`${url} refused ${refused} of ${calls} requests.`);
   // wrk does not count the requests that are under way when it stops.
-  return { calls, unanswered: IN_FLIGHT, figures };
+  return { calls, unanswered: CONNECTIONS, figures };
 };
 
 /** The contenders' medians. Each has a `load(seconds)`, and its `service` must have charged for the calls of that. */
@@ -154,7 +156,7 @@ export async function* run(settings) {
     'Service on Redis, gRPC at its peak': async () => {
       // node:http2 is much code, and its compiler shares the one core.
       const longer = { ...timing, warmUpSeconds: 1.5 * timing.warmUpSeconds };
-      const figures = await withServices(versions, (all) => compareGrpc(all, { inFlight: IN_FLIGHT }, longer));
+      const figures = await withServices(versions, (all) => compareGrpc(all, PEAK, longer));
       return { figures, ratios: ratioOf(figures, OURS, RELEASED), result: speedOf(figures[OURS]) };
     },
     'Service on Redis, gRPC at a steady 5,000 a second': async () => {

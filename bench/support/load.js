@@ -18,6 +18,14 @@ export function keyPicker(keys) {
   };
 }
 
+/**
+ * Makes every key exist before the clock starts, a few at a time. After one great burst, V8 may put a client's
+ * short-lived objects in its old generation, which slows it for good.
+ */
+export async function callEach(call, keys) {
+  for (let i = 0; i < keys.length; i += 50) await Promise.all(keys.slice(i, i + 50).map((key) => call(key)));
+}
+
 function figuresOf(calls, latencies, startedAt) {
   const speed = (calls * 1000) / (performance.now() - startedAt);
   const sorted = Float64Array.from(latencies).sort();

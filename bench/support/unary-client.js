@@ -62,6 +62,11 @@ export function unaryClient(url) {
     call(body) {
       lastStream += 2;
       const frames = [frame(HEADERS, END_HEADERS, lastStream, headers), frame(DATA, END_STREAM, lastStream, body)];
+      // The calls of one turn share a write, or this client would be the ceiling.
+      if (!socket.writableCorked) {
+        socket.cork();
+        process.nextTick(() => socket.uncork());
+      }
       socket.write(Buffer.concat(frames));
       return new Promise((resolve) => calls.set(lastStream, { resolve, reply: undefined }));
     },

@@ -7,7 +7,7 @@ import { redisStore } from 'sluicegate/redis';
 import { serveRounds } from '../support/contenders.js';
 import { withCpu } from '../support/cpu.js';
 import { checkCharges, DAY_SECONDS, LIMITS, QUOTA, regainedUnder, sumOver, usedBy } from '../support/limits.js';
-import { applyLoad, clientKeys } from '../support/load.js';
+import { applyLoad, callEach, clientKeys } from '../support/load.js';
 
 const { contender, url, storePids, keyCount, inFlight, perSecond, lease, isFlood } = JSON.parse(process.argv[2]);
 const [library, variant] = contender.split(', ');
@@ -68,9 +68,7 @@ async function redisFigures() {
 
 const keys = clientKeys(keyCount);
 const { call, held } = await CONTENDERS[library]();
-// Every key exists before the clock starts, however few calls a contender makes. They are made a few at a time: after
-// one great burst, V8 may put a client's short-lived objects in its old generation, which slows it for good.
-for (let i = 0; i < keyCount; i += 50) await Promise.all(keys.slice(i, i + 50).map((key) => call(key)));
+await callEach(call, keys);
 let charged = keyCount;
 
 async function round(seconds) {

@@ -8,7 +8,7 @@ import { sqliteStore } from 'sluicegate/sqlite';
 import { serveRounds } from '../support/contenders.js';
 import { withCpu } from '../support/cpu.js';
 import { checkCharges, DAY_SECONDS, LIMITS, QUOTA, regainedUnder, sumOver, usedBy } from '../support/limits.js';
-import { applyLoad, clientKeys } from '../support/load.js';
+import { applyLoad, callEach, clientKeys } from '../support/load.js';
 
 const { contender, place, storePids, keyCount, inFlight, perSecond, instances = 1 } = JSON.parse(process.argv[2]);
 const [library, variant] = contender.split(', ');
@@ -51,8 +51,7 @@ while (fleet.length < instances) fleet.push(await CONTENDERS[library]());
 const { afterFilling, held } = fleet[0];
 let turn = 0;
 const call = (key) => fleet[turn++ % instances].call(key);
-// Every key exists before the clock starts, however few calls a contender makes.
-await Promise.all(keys.map((key) => call(key)));
+await callEach(call, keys);
 afterFilling?.();
 let charged = keyCount;
 
