@@ -204,6 +204,29 @@ describe('a store that has lost counts', () => {
     expect(await used()).toBe(48);
   });
 
+  it.each([true, false])(
+    'gets back a charge whose reply a refund made look like a loss (run id: %s)',
+    async (hasRunId) => {
+      const { server, limiters, recover, used } = await fleetOf(2, {}, new SimulatedServer(hasRunId));
+      const refunded = await limiters[1].consume('a', 50);
+      await limiters[0].consume('a', 100);
+      await limiters[1].settle(refunded, 10);
+      const [connection] = server.connections;
+      connection.set('paused');
+      const unanswered = limiters[0].peek('b');
+      await server.pass(200);
+      const slow = limiters[0].consume('a', 7);
+      await server.pass(100);
+      connection.set('up');
+      expect([(await unanswered).source, (await slow).source]).toEqual(['fallback', 'store']);
+      await settled();
+      server.setAll('down');
+      server.restart();
+      await recover();
+      expect(await used()).toBe(117);
+    },
+  );
+
   it('gets back a refund that had emptied the count', async () => {
     const { server, limiters, recover, used } = await fleetOf(1);
     const decision = await limiters[0].consume('a', 4);

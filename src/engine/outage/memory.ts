@@ -26,6 +26,8 @@ export class StoreMemory {
   readonly shards: (Shard | undefined)[] = [];
   /** That of the most patient limiter, for the calls that no limiter makes. */
   timeoutMs = 0;
+  /** The records that will be read again once their shard has been checked. */
+  readonly #unbelieved = new Set<RecordSighting>();
   readonly #store: Backend;
   readonly #instance: number;
   readonly #onReset: (digests: ReadonlyMap<number, number>) => void;
@@ -137,9 +139,10 @@ export class StoreMemory {
       const units = change ? change.take - change.giveBack : isCharged ? limit.unitsFor(charge.cost) : 0;
       const wasLive = count.seenAt > 0 && status.seenAt < count.resetAt;
       // A reply that may come from a store that has just lost data is believed only if it shows no loss.
-      if (!watch.isTrusted && wasLive && (status.isFirst || (limit.isCounter && status.used < count.used + units)))
+      if (!watch.isTrusted && count.maybeLostIn(status, units)) {
+        if (units !== 0 && this.#store.canPoolWork) void this.#readAgain(record);
         return;
-      if (!watch.isTrusted && status.isFirst && status.seenAt < count.endsAt) return;
+      }
       if ((status.isFirst && wasLive && count.used > 0 && !limit.isHeld) || count.missesEntitlement(status))
         shard.noteMissing(record, status.seenAt);
       const others = count.see(status, units);
@@ -152,6 +155,15 @@ export class StoreMemory {
       record.seeBlock(blockedUntil, seenAt, isBanned);
     if (watch.isTrusted && seenAt >= watch.soundAt + 1) watch.soundAt = Math.floor(seenAt);
     record.beat = watch.beat;
+  }
+
+  /** A change whose reply was not believed is in no sighting, so a loss before the next one would take it. */
+  async #readAgain(record: RecordSighting): Promise<void> {
+    if (this.#unbelieved.has(record)) return;
+    this.#unbelieved.add(record);
+    const failure = await this.#shard(record.shard).watch.check(this.timeoutMs);
+    this.#unbelieved.delete(record);
+    if (!(failure ?? (await this.restore(record.charge)))) await this.send('peek', [record.charge]);
   }
 
   #claim(record: RecordSighting, now: number): void {

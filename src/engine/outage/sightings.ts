@@ -85,6 +85,12 @@ export class CountSighting {
     };
   }
 
+  /** Whether a status that `ownUnits` of ours led to has less than it should. A refund can look the same. */
+  maybeLostIn({ isFirst, seenAt, used }: StampedStatus, ownUnits: number): boolean {
+    if (isFirst && seenAt < this.endsAt) return true;
+    return this.seenAt > 0 && seenAt < this.resetAt && this.limit.isCounter && used < this.used + ownUnits;
+  }
+
   /** Whether the status lacks grants or an override that should still be there. */
   missesEntitlement({ books, seenAt }: StampedStatus): boolean {
     const entitlement = this.books?.entitlement;
