@@ -8,7 +8,7 @@ import { slidingLog } from '../../src/index.js';
 import { memcachedStore } from '../../src/stores/memcached/index.js';
 import { redisStore } from '../../src/stores/redis/index.js';
 import { atOnce, inTurn } from '../stores/contract/calls.js';
-import { freePort, ROOT, scratchFolder } from '../support/processes.js';
+import { eventually, freePort, ROOT, scratchFolder } from '../support/processes.js';
 import { describeWith, findProgram } from '../support/programs.js';
 import { startRedis } from '../support/redis.js';
 import { startCluster } from '../support/redis-groups.js';
@@ -16,11 +16,15 @@ import { forTest, PATIENT, watched } from './fixtures.js';
 
 const PASSWORD = 's3cret/#?@%';
 
-/** The error that a call on the store leads to, with all that it holds. */
+/**
+ * The error for which the store is declared down, with all that it holds. An earlier one may only say that the
+ * connection was closed: Redis hangs up on a stranger's long command, and the reset can overtake its reply.
+ */
 async function failureOf(store) {
   const { limiter, events } = watched(forTest(store), { timeoutMs: 1000 });
   expect((await limiter.consume('a')).source).toBe('fallback');
-  return inspect(events[0].error, { depth: 10, showHidden: true });
+  const { error } = await eventually(() => events.find(({ type }) => type === 'store-down'));
+  return inspect(error, { depth: 10, showHidden: true });
 }
 
 const sourceOf = async (store) => (await watched(forTest(store), PATIENT).limiter.consume('a')).source;

@@ -1,5 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
-import { afterAll, beforeAll, expect, it } from 'vitest';
+import ConnectionPool from 'ioredis/built/cluster/ConnectionPool.js';
+import { afterAll, beforeAll, expect, it, onTestFinished, vi } from 'vitest';
 import { withDeadline } from '../../src/common/deadline.js';
 import { memcachedStore } from '../../src/stores/memcached/index.js';
 import { postgresStore } from '../../src/stores/postgres/index.js';
@@ -88,6 +89,21 @@ for (const [name, setUp] of Object.entries(SETUPS)) {
       expect(decisions.map(({ source, remaining }) => `${source} ${remaining}`)).toEqual(Array(24).fill('store 98'));
       expect(changes()).toEqual([]);
     });
+
+    // Its lanes find the silence one after another, and a late one must not end what an earlier one has opened.
+    if (name === 'Cluster')
+      it('is replaced once, however many lanes use it', async () => {
+        const store = forTest(setup.open('once:'));
+        await eventually(() => store.check(500));
+        const replace = vi.spyOn(ConnectionPool.prototype, 'recreate');
+        onTestFinished(() => replace.mockRestore());
+        for (const relay of setup.relays) relay.silence();
+        freezeFor(150);
+        expect(await store.check(500)).toBe(true);
+        expect(replace.mock.calls.map(([{ port }]) => port).sort()).toEqual(
+          setup.relays.map(({ port }) => port).sort(),
+        );
+      });
 
     // With no limiter, whose heartbeat would keep the connection in use.
     it('is no outage when it was dropped in a second of quiet', async () => {

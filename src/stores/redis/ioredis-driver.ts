@@ -138,6 +138,8 @@ class ServerLink<Kind extends IoredisClient> implements RedisLink {
 /** Minds the node that holds one slot, so that losing another node does not concern it. */
 class SlotLink extends ServerLink<Cluster> {
   readonly #slot: number;
+  /** Links share a node, and each finds it dead in its own time. A late one must spare the node that has replaced it. */
+  #usedNode: Redis | undefined;
 
   constructor(cluster: Cluster, isOwn: boolean, stem: string) {
     super(cluster, isOwn);
@@ -150,6 +152,11 @@ class SlotLink extends ServerLink<Cluster> {
     return this.client.status === 'ready' && (!node || isWritable(node));
   }
 
+  override evaluate<Reply>(command: ScriptCommand, script: string, request: Request): Promise<Reply> {
+    this.#usedNode = this.#node;
+    return super.evaluate(command, script, request);
+  }
+
   override connect(): void {
     super.connect();
     const node = this.#node;
@@ -158,7 +165,7 @@ class SlotLink extends ServerLink<Cluster> {
   }
 
   override reconnect(): void {
-    if (this.isOwn) this.#node?.disconnect();
+    if (this.isOwn) this.#usedNode?.disconnect();
     this.#refreshSlots();
   }
 
@@ -166,8 +173,8 @@ class SlotLink extends ServerLink<Cluster> {
   override renew(isSilent: boolean): void {
     const node = this.#node;
     const [, host, port] = /(.*):(\d+)/.exec(this.client.slots[this.#slot]?.[0] ?? '') ?? [];
-    if (!this.isOwn || !host || this.client.status !== 'ready' || (node && !isSilent && node.status !== 'close'))
-      return;
+    const isDead = !node || node.status === 'close' || (isSilent && node === this.#usedNode);
+    if (!this.isOwn || !host || this.client.status !== 'ready' || !isDead) return;
     (this.client as unknown as PooledCluster).connectionPool.recreate({ host, port: Number(port) });
   }
 
