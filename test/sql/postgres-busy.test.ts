@@ -37,6 +37,8 @@ describeWith(['postgres', 'pgbouncer'], 'a busy PostgreSQL is not down', () => {
   it.each(['directly', 'through PgBouncer'])('16 instances on one key, 20 ms away, connected %s', async (way) => {
     const { port } = way === 'directly' ? postgres : forTest(await startPgBouncer(postgres.port, 40));
     const relay = Object.assign(forTest(await startRelay(port)), { delayMs: 20 });
+    // A table's first write makes its files, which a cold disk can hold up for longer than the default timeout.
+    await watched(open(), PATIENT).limiter.consume('first');
     const logins = vi.spyOn(PostgresTable.prototype, 'open');
     onTestFinished(() => logins.mockRestore());
     const instances = Array.from({ length: 16 }, () => watched(open({ url: urlAt(relay.port), prefix: way })));
