@@ -1,8 +1,10 @@
-import { emptyState, type State } from '../../algorithms/limit.js';
+import { emptyState, type Meter, type State } from '../../algorithms/limit.js';
 import { RollingWindow } from '../../algorithms/rolling-window.js';
 import { StampedStatus } from '../../algorithms/status.js';
-import type { InPlaceLimit } from './in-force.js';
 import { RING_ENTRIES, Rings } from './rings.js';
+
+/** What the shortcut needs of a limit. */
+export type InPlaceLimit = Pick<Meter, 'id' | 'admitInPlace'>;
 
 /** The numbers of a state that is packed. */
 export const WIDTH = 4;

@@ -5,8 +5,8 @@ import { isBooksId, isEntitlementId } from '../../model/books/format.js';
 import type { Charge } from '../../model/charge.js';
 import { EngineDecision } from '../../model/decision.js';
 import { GUARD_ID, type StoredCount } from '../../model/ledger.js';
-import { Column, WIDTH } from './column.js';
-import { type InPlaceLimit, type LimitsInForce, limitsInForce } from './in-force.js';
+import { Column, type InPlaceLimit, WIDTH } from './column.js';
+import { LimitsInForce } from './in-force.js';
 import { LooseStates } from './loose.js';
 
 export const PAGE_BITS = 10;
@@ -42,7 +42,7 @@ export class Page {
   /** Apart, so that the shortcut does not search them. */
   #books: LooseStates | undefined;
   /** Any write to a row drops its entry. */
-  #inForce: (LimitsInForce | undefined)[] | undefined;
+  #inForce: LimitsInForce | undefined;
   /** No row before this one is free. */
   #firstFree = 0;
 
@@ -83,7 +83,7 @@ export class Page {
 
   /** Returns whether it kept the array itself, and not a copy. `isPacked` is whether a column can hold the state. */
   write(row: number, id: number, state: State, keepUntil: number, now: number, isPacked: boolean): boolean {
-    if (this.#inForce) this.#inForce[row] = undefined;
+    this.#inForce?.delete(row);
     if (isEntitlementId(id)) this.setRank(row, Rank.entitled);
     else if (id !== GUARD_ID) this.#keep(row, keepUntil);
     if (isBooksId(id)) {
@@ -106,7 +106,8 @@ export class Page {
 
   /** Admits the charge by `Column.admit`. If that gives nothing, nothing has changed. */
   admit(row: number, charge: Charge, now: number): EngineDecision | undefined {
-    const limits = this.ranks[row]! < Rank.blocked ? charge.policy.limits : this.#limitsInForce(row, charge, now);
+    const { policy } = charge;
+    const limits = this.ranks[row]! < Rank.blocked ? policy.limits : this.#inForce?.get(row, policy, now);
     if (limits === undefined || charge.cost === 0) return undefined;
     if (limits.length !== 1) return this.#admitAll(row, charge, limits, now);
     const status = this.#columnFor(row, limits[0]!)?.admit(row, limits[0]!, now, charge.cost);
@@ -118,8 +119,8 @@ export class Page {
   /** Lets the shortcut follow an admission by the general path, on a row that has grants or an override. */
   noteAdmission(row: number, decision: EngineDecision, now: number): void {
     if (this.ranks[row] !== Rank.entitled) return;
-    this.#inForce ??= new Array(this.rows);
-    this.#inForce[row] = limitsInForce(decision, now);
+    this.#inForce ??= new LimitsInForce(this.rows);
+    this.#inForce.set(row, decision, now);
   }
 
   /** When the row's rank ends, if it is blocked or entitled, and else when the row expires. */
@@ -153,7 +154,7 @@ export class Page {
     for (const column of this.#columns) column.clear(row);
     this.#loose?.clear(row);
     this.#books?.clear(row);
-    if (this.#inForce) this.#inForce[row] = undefined;
+    this.#inForce?.delete(row);
   }
 
   setRank(row: number, rank: number): void {
@@ -202,11 +203,6 @@ export class Page {
   /** The column that holds the row's state under this limit. */
   #columnFor(row: number, { id }: InPlaceLimit): Column | undefined {
     return this.#loose?.get(row, id) ? undefined : this.#columnOf(id);
-  }
-
-  #limitsInForce(row: number, { policy }: Charge, now: number): readonly InPlaceLimit[] | undefined {
-    const inForce = this.#inForce?.[row];
-    return inForce !== undefined && inForce.policy === policy && now < inForce.until ? inForce.limits : undefined;
   }
 
   #entitledUntil(row: number): number {
