@@ -9,7 +9,8 @@ const [OURS, PEER] = ['#0b72b9', '#9aa7b5'];
 
 const rows = JSON.parse(readFileSync(process.argv[2], 'utf8'))
   .filter(({ suite }) => suite === 'redis' || suite === 'memory')
-  .filter(({ figures }) => figures[BUCKET][SPEED])
+  // At a steady rate all are equally fast, and the row has no ratio of speeds.
+  .filter(({ ratios = [] }) => ratios.some(({ heading }) => heading === SPEED))
   .map(({ work, figures }) => ({ work, speeds: [BUCKET, fastestPeer(figures)].map((name) => figures[name][SPEED]) }));
 
 function drawRow({ work, speeds }, index) {
