@@ -13,10 +13,8 @@ import { IS_PINNED, moveToOtherCore } from './support/cores.js';
 import { figuresTable, summaryTable } from './support/tables.js';
 
 const ALL_SUITES = readdirSync(new URL('suites', import.meta.url)).map((file) => file.replace('.js', ''));
-/** In 11 rounds, their ratios move by over a tenth between runs on a shared host. */
-const NOISY_SUITES = ['gateway', 'growth', 'memory', 'redis', 'scale-out', 'sql'];
-const FULL = { suites: ALL_SUITES, rounds: 11, noisyRounds: 25, seconds: 0.2, warmUpSeconds: 2 };
-const QUICK = { suites: ['memory', 'redis'], rounds: 3, noisyRounds: 3, seconds: 0.2, warmUpSeconds: 1.5 };
+const FULL = { suites: ALL_SUITES, rounds: 11, seconds: 0.2, warmUpSeconds: 2 };
+const QUICK = { suites: ['memory', 'redis'], rounds: 3, seconds: 0.2, warmUpSeconds: 1.5 };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -32,6 +30,7 @@ const { values, positionals } = parseArgs({
 });
 const defaults = values.quick ? QUICK : FULL;
 const settings = {
+  rounds: Number(values.rounds ?? defaults.rounds),
   seconds: Number(values.seconds ?? defaults.seconds),
   warmUpSeconds: Number(values['warm-up'] ?? defaults.warmUpSeconds),
   wants: (work) => work.toLowerCase().includes(values.only.toLowerCase()),
@@ -42,15 +41,14 @@ const unknown = positionals.find((name) => !ALL_SUITES.includes(name));
 if (unknown) throw new Error(`There is no suite "${unknown}". Choose from: ${ALL_SUITES.join(', ')}.`);
 
 console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0].model}.`);
+console.log(`Medians of ${settings.rounds} interleaved rounds of ${settings.seconds} s.`);
 console.log(IS_PINNED ? 'Each side is pinned to a core.' : 'Nothing is pinned, for want of taskset or a second core.');
 moveToOtherCore();
 
 const rows = [];
 for (const suite of positionals.length > 0 ? positionals : defaults.suites) {
   const { run } = await import(`./suites/${suite}.js`);
-  const rounds = Number(values.rounds ?? (NOISY_SUITES.includes(suite) ? defaults.noisyRounds : defaults.rounds));
-  console.log(`\n## ${suite}: medians of ${rounds} interleaved rounds of ${settings.seconds} s`);
-  for await (const row of run({ ...settings, rounds })) {
+  for await (const row of run(settings)) {
     rows.push({ suite, ...row });
     if (values.json) writeFileSync(values.json, `${JSON.stringify(rows, null, 2)}\n`);
     console.log(`\n### ${row.work}\n\n${figuresTable(row.figures)}`);
